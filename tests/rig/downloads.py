@@ -1,0 +1,134 @@
+"""What the rig needs from package registries, fetched once into the checkout's ignored `.rig` folder.
+
+`python -m tests.rig.downloads` fetches everything ahead of time; `... python 3.13` prints such an interpreter's path.
+"""
+
+import asyncio
+import fcntl
+import functools
+import shutil
+import subprocess
+import sys
+import tempfile
+import zipfile
+from pathlib import Path
+
+CHECKOUT = Path(__file__).resolve().parents[2]
+CACHE = CHECKOUT / ".rig"
+CONSTRAINTS = CHECKOUT / "tests/requirements/constraints.txt"
+
+CONDA_PACKAGES = {"vault": "vault=2.0", "sshd": "openssh=10", "nss_wrapper": "nss_wrapper=1.1"}
+# The release of the `ansible` package that goes with the oldest supported ansible-core.
+ANSIBLE_PACKAGE = "ansible==12.3.0"
+OTHER_COLLECTIONS = (
+    "amazon/aws",
+    "community/aws",
+    "community/docker",
+    "community/general",
+    "community/hashi_vault",
+    "community/library_inventory_filtering_v1",
+    "kubernetes/core",
+)
+
+
+def once(name, fill):
+    """Return the folder `.rig/NAME`, after `fill(folder)` has completed in this or any other process."""
+    CACHE.mkdir(exist_ok=True)
+    folder, done = CACHE / name, CACHE / f"{name}.done"
+    with open(CACHE / f"{name}.lock", "w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not done.exists():
+            shutil.rmtree(folder, ignore_errors=True)
+            folder.mkdir()
+            fill(folder)
+            done.touch()
+    return folder
+
+
+def conda(name, *specs):
+    async def install(prefix):
+        import rattler
+
+        records = await rattler.solve(["conda-forge"], specs, virtual_packages=rattler.VirtualPackage.detect())
+        await rattler.install(records, prefix, cache_dir=CACHE / "conda-packages", show_progress=False)
+
+    def fill(prefix):
+        print(f"Installing {', '.join(specs)} from conda-forge", file=sys.stderr)
+        asyncio.run(install(prefix))
+
+    return once(name, fill)
+
+
+@functools.cache
+def program(name):
+    """Return `vault` or one of OpenSSH's programs: from PATH if it is there, else from conda-forge."""
+    if found := shutil.which(name):
+        return Path(found)
+    package = "vault" if name == "vault" else "sshd"
+    return conda(package, CONDA_PACKAGES[package]) / "bin" / name
+
+
+def nss_wrapper():
+    return conda("nss_wrapper", CONDA_PACKAGES["nss_wrapper"]) / "lib/libnss_wrapper.so"
+
+
+def python(version):
+    """Return a working interpreter of that version: from PATH if there is one, else from conda-forge."""
+    found = shutil.which(f"python{version}")
+    if found and subprocess.run([found, "-c", "import ensurepip"], capture_output=True).returncode == 0:
+        return Path(found)
+    return conda(f"python{version}", f"python={version}", "pip") / "bin/python"
+
+
+def pip(*arguments):
+    subprocess.run([sys.executable, "-m", "pip", "-qq", *map(str, arguments)], check=True)
+
+
+def wheels(name, *requirements, pinned=True):
+    """Return a folder of wheels for this interpreter, from which `pip --no-index` installs the requirements."""
+    pins = ["--constraint", CONSTRAINTS] if pinned else []
+    return once(
+        f"wheels-{name}-{sys.implementation.cache_tag}",
+        lambda folder: pip("wheel", "--wheel-dir", folder, *pins, *requirements),
+    )
+
+
+def runtime_wheels():
+    return wheels("runtime", "--requirement", CHECKOUT / "meta/requirements.txt")
+
+
+def other_collections():
+    """Return a collections path with the unmodified collections that tests compare with, or work beside."""
+
+    def fill(folder):
+        with tempfile.TemporaryDirectory() as scratch:
+            pip("download", "--no-deps", "--dest", scratch, ANSIBLE_PACKAGE)
+            with zipfile.ZipFile(next(Path(scratch).glob("*.whl"))) as wheel:
+                wanted = tuple(f"ansible_collections/{name}/" for name in OTHER_COLLECTIONS)
+                wheel.extractall(folder, [name for name in wheel.namelist() if name.startswith(wanted)])
+
+    return once("other-collections", fill)
+
+
+def this_collection():
+    """Return a collections path that holds the checkout as gatehouse.core."""
+
+    def fill(folder):
+        collection = folder / "ansible_collections/gatehouse/core"
+        collection.mkdir(parents=True)
+        for part in ("galaxy.yml", "docs", "meta", "playbooks", "plugins", "roles"):
+            (collection / part).symlink_to(Path("../../../../..", part))
+
+    return once("this-collection", fill)
+
+
+if __name__ == "__main__":
+    if sys.argv[1:2] == ["python"]:
+        print(python(sys.argv[2]))
+    else:
+        program("vault")
+        program("sshd")
+        nss_wrapper()
+        runtime_wheels()
+        other_collections()
+        this_collection()

@@ -1,0 +1,173 @@
+"""A real Vault server, with its audit log as the count of what it was asked."""
+
+import contextlib
+import json
+import os
+import tempfile
+import uuid
+from pathlib import Path
+
+import requests
+
+from . import downloads, tls
+from .process import free_port, listening, serve, wait_until
+
+EVERYTHING = 'path "*" { capabilities = ["create", "read", "update", "patch", "delete", "list", "sudo"] }'
+
+
+class Vault:
+    """KV v2 at `secret`, KV v1 at `kv` and AppRole, served at `url`, `tls_url`, `mutual_tls_url` and `unix_url`."""
+
+    def __init__(self, folder):
+        self.folder = Path(folder)
+        self.folder.mkdir(parents=True, exist_ok=True)
+        self.ca = tls.issue(self.folder, "ca")
+        self.client_cert = tls.issue(self.folder, "client", self.ca)
+        self._audit_log = self.folder / "audit.log"
+        self._http = requests.Session()
+        self._http.trust_env = False
+        self._stack = contextlib.ExitStack()
+        self._server = contextlib.ExitStack()
+        self.token = ""
+
+    def __enter__(self):
+        with contextlib.ExitStack() as stack:
+            stack.enter_context(self._server)
+            self._configure(Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="rig")), "vault.sock"))
+            self._start()
+            keys = self.write("sys/init", secret_shares=1, secret_threshold=1)
+            self._unseal_key, self.token = keys["keys"][0], keys["root_token"]
+            self.unseal()
+            self.write("sys/mounts/kv", type="kv")
+            self.mount_kv2("secret")
+            self.write("sys/auth/approle", type="approle")
+            self.write("sys/policies/acl/everything", policy=EVERYTHING)
+            self._stack = stack.pop_all()
+        return self
+
+    def __exit__(self, *_):
+        self._stack.close()
+
+    def _configure(self, socket):
+        self._port, tls_port, mutual_port = free_port(), free_port(), free_port()
+        self.url = f"http://127.0.0.1:{self._port}"
+        self.tls_url = f"https://127.0.0.1:{tls_port}"
+        self.mutual_tls_url = f"https://127.0.0.1:{mutual_port}"
+        self.unix_url = f"unix://{socket}"
+        server = tls.issue(self.folder, "server", self.ca)
+        pair = f'tls_cert_file = "{server.cert}"\ntls_key_file = "{server.key}"'
+        (self.folder / "vault.hcl").write_text(
+            f"""
+            disable_mlock = true
+            disable_clustering = true
+            storage "file" {{ path = "{self.folder}/data" }}
+            listener "tcp" {{
+              address = "127.0.0.1:{self._port}"
+              tls_disable = true
+            }}
+            listener "tcp" {{
+              address = "127.0.0.1:{tls_port}"
+              {pair}
+            }}
+            listener "tcp" {{
+              address = "127.0.0.1:{mutual_port}"
+              {pair}
+              tls_require_and_verify_client_cert = true
+              tls_client_ca_file = "{self.ca.cert}"
+            }}
+            listener "unix" {{ address = "{socket}" }}
+            """
+        )
+
+    def _start(self):
+        self.process = self._server.enter_context(
+            serve(
+                [downloads.program("vault"), "server", "-config", self.folder / "vault.hcl"],
+                log=self.folder / "vault.log",
+                ready=lambda: listening("127.0.0.1", self._port),
+                env={"PATH": os.defpath, "HOME": str(self.folder), "AWS_EC2_METADATA_DISABLED": "true"},
+            )
+        )
+
+    def unseal(self):
+        self.write("sys/unseal", key=self._unseal_key)
+        wait_until(lambda: self.request("GET", "sys/health").ok, "Vault to be active")
+        if not self._audit_log.exists():
+            self.write("sys/audit/file", type="file", options={"file_path": str(self._audit_log), "log_raw": "true"})
+
+    def restart(self):
+        self._server.close()
+        self._start()
+        self.unseal()
+
+    def request(self, method, path, body=None, token=None):
+        headers = {"X-Vault-Token": token or self.token, "User-Agent": "rig"}
+        return self._http.request(method, f"{self.url}/v1/{path}", json=body, headers=headers, timeout=60)
+
+    def _json(self, method, path, body=None):
+        response = self.request(method, path, body)
+        assert response.ok, f"{method} {path}: {response.text}"
+        return response.json() if response.content else {}
+
+    def read(self, path):
+        return self._json("GET", path)
+
+    def write(self, path, /, **body):
+        return self._json("POST", path, body)
+
+    def mount_kv2(self, mount):
+        self.write(f"sys/mounts/{mount}", type="kv", options={"version": "2"})
+        wait_until(lambda: self.request("POST", f"{mount}/config", {}).ok, "the KV engine")
+
+    def put(self, path, data):
+        """Store a secret in the KV v2 mount `secret`."""
+        self.write(f"secret/data/{path}", data=data)
+
+    def get(self, path):
+        return self.read(f"secret/data/{path}")["data"]["data"]
+
+    def policy(self, rules):
+        """Return the name of a new policy, from a mapping of path to capabilities."""
+        name = uuid.uuid4().hex
+        text = json.dumps({"path": {path: {"capabilities": allowed} for path, allowed in rules.items()}})
+        self.write(f"sys/policies/acl/{name}", policy=text)
+        return name
+
+    def approle(self, **role):
+        """Return the Ansible variables that log in as a new AppRole. By default it may do everything."""
+        path = f"auth/approle/role/{uuid.uuid4().hex}"
+        self.write(path, **{"token_policies": ["everything"], **role})
+        return {
+            "ansible_hashi_vault_url": self.url,
+            "ansible_hashi_vault_auth_method": "approle",
+            "ansible_hashi_vault_role_id": self.read(f"{path}/role-id")["data"]["role_id"],
+            "ansible_hashi_vault_secret_id": self.write(f"{path}/secret-id")["data"]["secret_id"],
+        }
+
+    def is_valid(self, token):
+        return self.request("POST", "auth/token/lookup", {"token": token}).ok
+
+    def watch(self):
+        """Return a view of the requests that Vault answers from now on."""
+        return Audit(self._audit_log)
+
+
+class Audit:
+    def __init__(self, log):
+        self._log, self._start = log, log.stat().st_size
+
+    def entries(self):
+        with self._log.open("rb") as log:
+            log.seek(self._start)
+            entries = [json.loads(line) for line in log if line.endswith(b"\n")]
+        return [entry for entry in entries if entry["type"] == "response"]
+
+    def paths(self):
+        return [entry["request"]["path"] for entry in self.entries()]
+
+    def logins(self):
+        return [entry for entry in self.entries() if "/login" in entry["request"]["path"]]
+
+    def tokens(self):
+        """Return the tokens that logins were given."""
+        return [entry["auth"]["client_token"] for entry in self.logins() if not entry.get("error")]
