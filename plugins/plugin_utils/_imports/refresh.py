@@ -1,0 +1,161 @@
+# GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
+"""Makes this process import what a newly started interpreter would.
+
+Python reads its site directories once, at start, and caches directory listings after that. Running `site` again is no
+cure: it puts the user site after the system's, and runs every line of every .pth file a second time.
+"""
+
+from __future__ import annotations
+
+import importlib
+import itertools
+import logging
+import os
+import re
+import site
+import sys
+import threading
+import time
+
+# Some file systems keep times to two seconds, so a younger time stamp can hide a further change.
+_TIME_STAMP_STEP = 2.0
+_CODE = ("import ", "import\t")
+
+_Stamp = tuple[float, int] | None
+
+
+class _Refresher:
+    def __init__(self) -> None:
+        self._lock = threading.RLock()
+        self._stamps: dict[str, _Stamp] = {}
+        self._settled = False
+        self._entries: list[str] = []
+        self._has_run: set[tuple[str, str]] | None = None
+
+    def refresh(self) -> None:
+        with self._lock:
+            if self._settled and all(_stamp(path) == stamp for path, stamp in self._stamps.items()):
+                return
+            self._settled, self._stamps, now = False, {}, time.time()
+            for entry in sys.path:
+                self._watch(entry)
+            _forget_listings()
+            if not sys.flags.no_site:
+                self._follow_sites()
+                _forget_listings()
+            self._settled = all(abs(now - stamp[0]) > _TIME_STAMP_STEP for stamp in self._stamps.values() if stamp)
+
+    def _watch(self, path: str) -> bool:
+        """Note the path's state before it is read, and return whether it exists."""
+        return self._stamps.setdefault(path, _stamp(path)) is not None
+
+    def _follow_sites(self) -> None:
+        steps = self._read_sites()
+        if self._has_run is None:
+            self._has_run = {(file, line) for file, line in steps if file and _ran_at_start(file, line)}
+
+        # PYTHONPATH and the standard library come before all sites, and keep their places.
+        library = os.path.dirname(os.__file__)
+        start = sys.path.index(library) + 1 if library in sys.path else 0
+        entries = [entry for file, entry in steps if not file and entry not in sys.path[:start]]
+        for entry in set(self._entries).difference(entries).intersection(sys.path[start:]):
+            sys.path.remove(entry)
+        self._entries = entries
+
+        later, failed = set(entries), set()
+        for file, text in steps:
+            if not file and text in later:
+                later.remove(text)
+                _place(text, start, later)
+            elif file and file not in failed and (file, text) not in self._has_run:
+                self._has_run.add((file, text))
+                before = set(sys.path)
+                if not _run(os.path.dirname(file), text):
+                    failed.add(file)
+                for added in [entry for entry in sys.path[start:] if entry not in before]:
+                    _place(added, start, later)
+
+    def _read_sites(self) -> list[tuple[str, str]]:
+        """Return what `site` would do, in order: `("", directory)` to add, or `(.pth file, line)` to run."""
+        steps = []
+        for directory in filter(self._watch, site_directories()):
+            steps.append(("", directory))
+            for file in filter(self._watch, _pth_files(directory)):
+                for line in _lines(file):
+                    if line.startswith(_CODE):
+                        steps.append((file, line))
+                    elif self._watch(entry := os.path.abspath(os.path.join(directory, line))):
+                        steps.append(("", entry))
+        return steps
+
+
+def site_directories() -> list[str]:
+    """Return the sites that this interpreter may use, in its order, whether or not they exist."""
+    venv = site.getsitepackages([sys.prefix]) if sys.prefix != sys.base_prefix else []
+    user = [site.getusersitepackages()] if site.ENABLE_USER_SITE else []
+    return list(dict.fromkeys(map(os.path.abspath, [*venv, *user, *site.getsitepackages()])))
+
+
+def _stamp(path: str) -> _Stamp:
+    """Installers carry modification times over from their caches, but cannot set the change time."""
+    try:
+        status = os.stat(path or ".")
+    except (OSError, ValueError):
+        return None
+    return status.st_ctime, status.st_ino
+
+
+def _pth_files(directory: str) -> list[str]:
+    try:
+        names = sorted(name for name in os.listdir(directory) if name.endswith(".pth") and not name.startswith("."))
+    except OSError:
+        return []
+    return [os.path.join(directory, name) for name in names]
+
+
+def _lines(file: str) -> list[str]:
+    try:
+        with open(file, encoding="utf-8-sig", errors="surrogateescape") as lines:
+            return [line.rstrip() for line in lines if line.strip() and not line.startswith("#")]
+    except OSError:
+        return []
+
+
+def _ran_at_start(file: str, line: str) -> bool:
+    """Python keeps no record of the lines it ran, and this module may be loaded long after, in a fork."""
+    directory, stamp = os.path.dirname(file), _stamp(file)
+    if directory not in sys.path:
+        return False
+    # Ansible and the broker load `logging` as they start, and a fork inherits its clock.
+    now = logging.makeLogRecord({})
+    if stamp and stamp[0] < now.created - now.relativeCreated / 1000:
+        return True
+    # A reinstall writes the same line anew. What that line imported precedes `site` in sys.modules.
+    early = set(itertools.takewhile("site".__ne__, list(sys.modules))).intersection(re.findall(r"\w+", line))
+    return any(str(getattr(sys.modules[name], "__file__", "")).startswith(directory + os.sep) for name in early)
+
+
+def _run(sitedir: str, line: str) -> bool:
+    """Run a line as `site` does. Those that setuptools writes read `sitedir` from this frame."""
+    try:
+        exec(line, dict(vars(site)))
+    except Exception:
+        return False
+    return True
+
+
+def _place(entry: str, start: int, later: set[str]) -> None:
+    """Have `entry` on sys.path before all of `later`."""
+    position = next((index for index in range(start, len(sys.path)) if sys.path[index] in later), len(sys.path))
+    if entry not in sys.path[:position]:
+        sys.path[position:] = [entry, *(other for other in sys.path[position:] if other != entry)]
+
+
+def _forget_listings() -> None:
+    importlib.invalidate_caches()
+    # Before Python 3.11.9 and 3.12.3, that leaves out the listings of installed distributions.
+    if finder := getattr(sys.modules.get("importlib.metadata"), "MetadataPathFinder", None):
+        finder().invalidate_caches()
+
+
+refresh = _Refresher().refresh

@@ -1,0 +1,73 @@
+# GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
+"""The one way in which the collection imports a third-party package on the controller."""
+
+from __future__ import annotations
+
+import importlib
+import re
+import sys
+import threading
+from types import ModuleType
+
+from .._errors import GatehouseError
+from .locate import find_module, version_of
+from .refresh import refresh
+
+# Import name: the distribution that provides it, and the oldest version that works.
+PACKAGES = {
+    "azure.identity": ("azure-identity", ""),
+    "boto3": ("boto3", "1.34.0"),
+    "cryptography": ("cryptography", ""),
+    "hvac": ("hvac", "2.0.0"),
+}
+
+# Two threads that import packages with common dependencies can each see the other's half-made modules.
+_lock = threading.RLock()
+_imported: dict[str, ModuleType] = {}
+
+
+def require(name: str) -> ModuleType:
+    """Return one of `PACKAGES`, or raise an error that leads to the fix. No failure is remembered."""
+    if name not in _imported:
+        with _lock:
+            _imported[name] = _import(name)
+    return _imported[name]
+
+
+def _import(name: str) -> ModuleType:
+    distribution, minimum = PACKAGES[name]
+    requirement = f"{distribution}>={minimum}" if minimum else distribution
+    refresh()
+
+    spec = find_module(name)
+    # A bare directory of that name, such as an uninstall leaves, would import as an empty namespace package.
+    if not spec or not spec.origin:
+        from .explain import missing
+
+        raise GatehouseError(missing(name, distribution, requirement))
+
+    version = version_of(distribution, name, spec) if minimum else None
+    if version and _release(version) < _release(minimum):
+        from .explain import wrong_version
+
+        raise GatehouseError(wrong_version(name, distribution, requirement, spec, version))
+
+    before = set(sys.modules)
+    try:
+        return importlib.import_module(name)
+    except Exception as error:
+        from .explain import broken
+
+        _forget_orphans(set(sys.modules) - before)
+        raise GatehouseError(broken(name, requirement, spec, error)) from error
+
+
+def _release(version: str) -> list[int]:
+    return [*map(int, re.findall(r"\d+", version)), 0, 0, 0][:3]
+
+
+def _forget_orphans(names: set[str]) -> None:
+    """A package that failed leaves its finished submodules behind, and a second attempt would not bind them."""
+    for name in sorted(names):
+        if "." in name and name.rpartition(".")[0] not in sys.modules:
+            sys.modules.pop(name, None)
