@@ -40,3 +40,12 @@ def module_ansible(tmp_path_factory):
 def vault(tmp_path_factory):
     with Vault(tmp_path_factory.mktemp("vault")) as server:
         yield server
+
+
+@pytest.fixture(scope="session")
+def aws():
+    # moto takes over a second to import, which tests of other parts need not pay.
+    from tests.rig.aws import AWS
+
+    with AWS() as cloud:
+        yield cloud

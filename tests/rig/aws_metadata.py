@@ -1,0 +1,50 @@
+"""An instance's metadata service, with tokens required as under IMDSv2."""
+
+import json
+import secrets
+
+from .aws_http import Reply
+
+CREDENTIALS = "/latest/meta-data/iam/security-credentials/"
+
+
+class Metadata:
+    """`credentials` are those of `role`; an instance without a profile has None for both."""
+
+    def __init__(self, instance_id, region, role, credentials):
+        self.requests = []
+        self._tokens = set()
+        self._pages = {"/latest/meta-data/instance-id": instance_id, "/latest/meta-data/placement/region": region}
+        if role:
+            self._pages[CREDENTIALS] = role
+            self._pages[CREDENTIALS + role] = json.dumps(
+                {
+                    "Code": "Success",
+                    "Type": "AWS-HMAC",
+                    "AccessKeyId": credentials.access_key,
+                    "SecretAccessKey": credentials.secret_key,
+                    "Token": credentials.session_token,
+                    "Expiration": f"{credentials.expires:%Y-%m-%dT%H:%M:%SZ}",
+                }
+            )
+
+    def __call__(self, request):
+        self.requests.append(f"{request.command} {request.path}")
+        if request.path == "/latest/api/token":
+            return self._new_token(request)
+        if request.headers.get("X-aws-ec2-metadata-token") not in self._tokens:
+            return Reply(401)
+        if request.command != "GET":
+            return Reply(405)
+        return Reply(200, self._pages[request.path]) if request.path in self._pages else Reply(404)
+
+    def _new_token(self, request):
+        seconds = request.headers.get("X-aws-ec2-metadata-token-ttl-seconds", "")
+        if request.command != "PUT":
+            return Reply(405)
+        if "X-Forwarded-For" in request.headers:
+            return Reply(403)
+        if not (seconds.isdigit() and 1 <= int(seconds) <= 21600):
+            return Reply(400)
+        self._tokens.add(token := secrets.token_urlsafe())
+        return Reply(200, token, {"X-aws-ec2-metadata-token-ttl-seconds": seconds})
