@@ -1,0 +1,90 @@
+"""Interpreters that have ansible-core but neither hvac nor boto3, made offline in a fraction of a second.
+
+Each function returns the path for `Ansible(folder, python=...)`. Their pip installs from the rig's wheels alone.
+"""
+
+import shutil
+import subprocess
+import sys
+import sysconfig
+from importlib import metadata
+from pathlib import Path
+
+from packaging.requirements import Requirement
+
+from . import downloads
+
+
+def with_user_site(folder, *, externally_managed=False):
+    """A system Python. Its user site is enabled, lies in the run's HOME, and does not exist until pip makes it."""
+    python = _bare_python(Path(folder))
+    if externally_managed:
+        marker = Path(ask(python, "sysconfig.get_path('stdlib')"), "EXTERNALLY-MANAGED")
+        marker.write_text("[externally-managed]\n")
+    return _equip(python, pip=True)
+
+
+def in_venv(folder, *, pip=True, system_site_packages=False):
+    """A virtual environment, `folder/venv`, over an empty Python, `folder/base`."""
+    folder = Path(folder)
+    options = ["--system-site-packages"] if system_site_packages else []
+    subprocess.run(
+        [_bare_python(folder / "base"), "-Im", "venv", "--without-pip", *options, folder / "venv"], check=True
+    )
+    return _equip(folder / "venv/bin/python", pip=pip)
+
+
+def site_packages(python):
+    return Path(ask(python, "sysconfig.get_path('purelib')"))
+
+
+def ask(python, expression, env=None):
+    """Return what a new interpreter prints for the expression."""
+    command = [python, "-Pc", f"import site, sys, sysconfig; print({expression})"]
+    return subprocess.check_output(command, env=env or {"PYTHONNOUSERSITE": "1"}, text=True).strip()
+
+
+def _bare_python(prefix):
+    """Python takes its prefix from where its executable really is, so a copy has none of the machine's packages."""
+    python = prefix / "bin/python"
+    python.parent.mkdir(parents=True)
+    shutil.copy(sys._base_executable, python)
+
+    original = Path(sysconfig.get_path("stdlib"))
+    library = prefix / sys.platlibdir / original.name
+    library.mkdir(parents=True)
+    for entry in original.iterdir():
+        if entry.name not in ("site-packages", "dist-packages", "EXTERNALLY-MANAGED"):
+            (library / entry.name).symlink_to(entry)
+    # A relocatable build looks for these relative to its executable.
+    for shared in original.parent.glob("libpython*"):
+        (library.parent / shared.name).symlink_to(shared)
+    return python
+
+
+def _equip(python, *, pip):
+    site = site_packages(python)
+    site.mkdir(parents=True, exist_ok=True)
+    for name in ["ansible-core", *(["pip"] if pip else [])]:
+        _link(metadata.distribution(name), site)
+    (python.parents[1] / "pip.conf").write_text(
+        f"[global]\nno-index = true\nfind-links = {downloads.runtime_wheels().as_uri()}\n"
+        "disable-pip-version-check = true\nroot-user-action = ignore\ncompile = false\n"
+    )
+    return python
+
+
+def _link(distribution, site):
+    """Lend `site` one of this interpreter's distributions, and those that it requires."""
+    for name in {file.parts[0] for file in distribution.files} - {"..", "__pycache__"}:
+        source, target = distribution.locate_file(name), site / name
+        if target.exists():
+            continue
+        if name.endswith(".dist-info"):
+            # Without a RECORD no installer can uninstall, which would reach through the links.
+            shutil.copytree(source, target, ignore=shutil.ignore_patterns("RECORD"))
+        else:
+            target.symlink_to(source)
+    for requirement in map(Requirement, distribution.requires or []):
+        if not requirement.marker or requirement.marker.evaluate({"extra": ""}):
+            _link(metadata.distribution(requirement.name), site)
