@@ -1,0 +1,61 @@
+# GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+name: connection_spec
+short_description: The settings with which Ansible reaches hosts
+version_added: 0.1.0
+author: The gatehouse.core maintainers
+description:
+  - Returns one flat dict of connection settings for each host, as the running task would reach that host if it were not
+    delegated. Nothing connects.
+  - Only the variables that a spec needs are evaluated. A masked password is not.
+  - To describe many hosts, give them all to one lookup.
+options:
+  _terms:
+    description: Inventory names, or lists of them. Without any, the current host.
+    type: list
+    elements: str
+  reveal_secrets:
+    description: Return passwords and tokens in clear, and not as V(********).
+    type: bool
+    default: false
+seealso:
+  - module: gatehouse.core.connection_spec
+"""
+
+EXAMPLES = r"""
+- name: Wait for the port that Ansible will use
+  ansible.builtin.wait_for:
+    host: "{{ spec.remote_addr }}"
+    port: "{{ spec.port or 22 }}"
+  vars:
+    spec: "{{ lookup('gatehouse.core.connection_spec') }}"
+  delegate_to: localhost
+
+- name: List the addresses of a group
+  ansible.builtin.debug:
+    msg: "{{ query('gatehouse.core.connection_spec', groups.web) | map(attribute='remote_addr') }}"
+  run_once: true
+"""
+
+RETURN = r"""
+_raw:
+  description: For each host, the dict that the task returns as RV(gatehouse.core.connection_spec#module:spec).
+  type: list
+  elements: dict
+"""
+
+from typing import Any
+
+from ..plugin_utils._ansible.connection_hosts import Hosts
+from ..plugin_utils._ansible.lookup import Lookup
+from ..plugin_utils._connection import spec
+
+
+class LookupModule(Lookup):
+    def find(self, terms: list[Any], variables: dict[str, Any], options_given: dict[str, Any]) -> list[Any]:
+        self.set_options(direct=options_given)
+        reveal = self.get_option("reveal_secrets")
+        hosts = Hosts(self._templar, variables)
+        return [spec.values(spec.describe(hosts.target(name), reveal_secrets=reveal)) for name in hosts.named(terms)]

@@ -1,0 +1,62 @@
+# GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+name: ssh_config
+short_description: An OpenSSH configuration that lands where Ansible does
+version_added: 0.1.0
+author: The gatehouse.core maintainers
+description:
+  - Returns a C(Host) block for each host and for each hop of its C(mitogen_via) chain, so that C(ssh -F FILE web1),
+    scp, rsync and editors reach the host as Ansible does.
+  - A block is what C(ssh -G) arrives at on the controller, from Ansible's arguments and your own ssh configuration.
+    Nothing connects. It holds no password, no C(SetEnv), and none of Ansible's connection sharing.
+  - A host or hop that ssh cannot express, such as a container or a become step between hops, is an error.
+options:
+  _terms:
+    description: Inventory names, or lists of them. Without any, the current host.
+    type: list
+    elements: str
+notes:
+  - Names and paths with spaces, quotes or C(%) stay text, and a newline in one is refused. A host whose name ssh would
+    not take on its command line also gets a plain name, which is the last word of its C(Host) line.
+  - C(mitogen_via), and a host's ssh program, arguments and host key checking, may not come from a fact that a host
+    returned.
+  - The keyword C(connection) is ignored, because it says where the task writes the file.
+seealso:
+  - module: gatehouse.core.connection_spec
+  - plugin: gatehouse.core.ssh_jump_args
+    plugin_type: lookup
+"""
+
+EXAMPLES = r"""
+- name: Write an ssh configuration for a group
+  ansible.builtin.copy:
+    content: "{{ lookup('gatehouse.core.ssh_config', groups.web) }}"
+    dest: "{{ playbook_dir }}/ssh_config"
+    mode: "0600"
+  delegate_to: localhost
+  run_once: true
+"""
+
+RETURN = r"""
+_raw:
+  description: One string, which is the whole configuration.
+  type: list
+  elements: str
+"""
+
+from typing import Any
+
+from ..plugin_utils._ansible.connection_hosts import Hosts
+from ..plugin_utils._ansible.lookup import Lookup
+from ..plugin_utils._connection import ssh_config
+from ..plugin_utils._connection.jump import COMMANDING_VARIABLES
+
+
+class LookupModule(Lookup):
+    def find(self, terms: list[Any], variables: dict[str, Any], options_given: dict[str, Any]) -> list[Any]:
+        hosts = Hosts(self._templar, variables, guarded=COMMANDING_VARIABLES)
+        # `connection: local` says where the task writes the file, not how the hosts in it are reached.
+        hosts.keywords.pop("connection", None)
+        return [ssh_config.render(hosts, hosts.named(terms))]

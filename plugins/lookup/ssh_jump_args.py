@@ -1,0 +1,62 @@
+# GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+name: ssh_jump_args
+short_description: The ssh arguments that follow a host's mitogen_via chain
+version_added: 0.1.0
+author: The gatehouse.core maintainers
+description:
+  - Put this lookup in C(ansible_ssh_common_args), and plain Ansible crosses the hops that C(mitogen_via) names. Each
+    hop has its own address, user, port, key and ssh arguments.
+  - It takes no terms. It serves the host whose variable holds it, under C(delegate_to) too, and may be set for all
+    hosts, the hops included.
+  - A hop that ssh cannot express, such as a container or a become step, is an error. So are a cycle, an unknown hop and
+    more than 10 hops.
+notes:
+  - Hops log in with keys. They are never offered a password, which would be the target's.
+  - Names and paths stay text, and a newline in one is refused. C(mitogen_via), and a hop's ssh program, arguments and
+    host key checking, may not come from a fact that a host returned.
+  - Mitogen follows the chain itself. Do not use this lookup in a play that has its strategy.
+seealso:
+  - module: gatehouse.core.connection_spec
+  - plugin: gatehouse.core.ssh_config
+    plugin_type: lookup
+"""
+
+EXAMPLES = r"""
+- name: Reach hosts through a bastion, which is an inventory host with a user and key of its own
+  hosts: private
+  vars:
+    mitogen_via: bastion
+    ansible_ssh_common_args: "{{ lookup('gatehouse.core.ssh_jump_args') }}"
+  tasks:
+    - name: Check the route
+      ansible.builtin.ping:
+"""
+
+RETURN = r"""
+_raw:
+  description: One string, with a C(-o ProxyCommand=...) argument. It is empty for a host that is reached directly.
+  type: list
+  elements: str
+"""
+
+from typing import Any
+
+from ..plugin_utils._ansible.connection_hosts import Hosts
+from ..plugin_utils._ansible.lookup import Lookup
+from ..plugin_utils._connection.jump import COMMANDING_VARIABLES, jump_arguments
+from ..plugin_utils._errors import GatehouseError
+
+
+class LookupModule(Lookup):
+    def find(self, terms: list[Any], variables: dict[str, Any], options_given: dict[str, Any]) -> list[Any]:
+        if terms:
+            raise GatehouseError(
+                "ssh_jump_args takes no terms. It follows the mitogen_via of the host that it is set for."
+            )
+        if "mitogen_via" not in variables:
+            return [""]
+        hosts = Hosts(self._templar, variables, guarded=COMMANDING_VARIABLES)
+        return [jump_arguments(hosts, hosts.caller())]

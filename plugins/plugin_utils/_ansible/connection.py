@@ -1,0 +1,68 @@
+# GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
+"""The running task's own connection, which already holds the values that Ansible will use. Nothing here connects."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+from ansible import constants as C
+from ansible.plugins.action import ActionBase
+
+from .._connection import spec, ssh
+from .._connection.setting import Setting
+from .connection_hosts import Hosts
+from .connection_plugins import Option, plain
+from .connection_settings import HostSettings
+
+
+class OwnConnection(NamedTuple):
+    spec: dict[str, Any]
+    """As the task connection_spec returns it, with passwords masked."""
+    ssh: ssh.Keywords | None
+    """Everything that `ssh -G` prints, such as `ssh["hostname"][0]`. None unless the transport is ssh."""
+
+
+def own_connection(action: ActionBase, task_vars: dict[str, Any]) -> OwnConnection:
+    """Tell any action how its task reaches its host, or its delegate."""
+    host = TaskSettings(Hosts(action._templar, task_vars), action, task_vars, traced=False)
+    return OwnConnection(spec.values(spec.describe(host)), ssh.keywords_of(host))
+
+
+class TaskSettings(HostSettings):
+    """Takes each value from the task's plugins. If `traced`, it is also resolved afresh, to learn its source."""
+
+    def __init__(self, hosts: Hosts, action: ActionBase, task_vars: dict[str, Any], *, traced: bool = True) -> None:
+        task = action._task
+        keywords = dict(hosts.keywords)
+        if task.delegate_to:
+            name, variables = task.delegate_to, task_vars["ansible_delegated_vars"][task.delegate_to]
+            if C.config.get_config_value("DEFAULT_REMOTE_PORT") is not None:
+                keywords.pop("port", None)  # Delegation turns the configured port into a variable.
+        else:
+            name, variables = task_vars["inventory_hostname"], task_vars
+        super().__init__(hosts, str(name), variables, keywords)
+
+        # The executor adds ansible_user and others to the variables. `vars` is a copy from before it does.
+        added = C.COMMON_CONNECTION_VARS - variables.get("vars", variables).keys()
+        self.declared = variables.keys() - added
+        self._task = task
+        self._traced = traced
+        self._plugins = {"connection": action._connection, "become": action._connection.become}
+
+    def _keyword(self, name: str, *, evaluate: bool = True) -> Setting:
+        if name not in self._keywords:
+            return super()._keyword(name, evaluate=evaluate)
+        # Keywords are templated for the original host, also under delegation.
+        return self._written(name).holding(plain(getattr(self._task, name)))
+
+    def _resolve(self, option: Option, *, evaluate: bool) -> Setting:
+        plugin = self._plugins.get(option.plugin[0] or "")
+        if plugin is None or option.name not in plugin.option_definitions:
+            return super()._resolve(option, evaluate=evaluate)
+        value = plain(plugin.get_option(option.name))
+        if value == "inventory_hostname":
+            value = None
+        if not self._traced:
+            return Setting(value, ("unknown",))
+        found = super()._resolve(option, evaluate=evaluate)
+        return found.holding(value) if found.value == value or not evaluate else Setting(value, ("unknown",))

@@ -1,0 +1,215 @@
+# GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
+"""One host's connection settings, resolved one at a time from the options that its plugins declare.
+
+Ansible's configuration manager decides between variables, keywords, the command line, the environment and
+ansible.cfg. What is here is the work that the task executor does before it asks: choosing the plugins, templating
+variables and collecting keywords. The executor does that for every option at once. This does it only on demand.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Collection, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from ansible import constants as C
+from ansible.config.manager import ensure_type
+from ansible.errors import AnsibleError, AnsibleUndefinedVariable
+
+from .._connection.setting import MASK, UNSET, Setting
+from .._errors import GatehouseError
+from . import connection_origins as origins
+from .connection_plugins import (
+    CONTEXT_KEYWORDS,
+    INTERPRETER,
+    Option,
+    Plugin,
+    below_keywords,
+    checked,
+    load_plugin,
+    plain,
+)
+
+if TYPE_CHECKING:
+    from .connection_hosts import Hosts
+
+
+class HostSettings:
+    """`variables` are untemplated. `keywords` are those that the playbook sets, and `fixed` overrules everything."""
+
+    may_become_self = bool(C.config.get_config_value("BECOME_ALLOW_SAME_USER"))
+
+    def __init__(
+        self,
+        hosts: Hosts,
+        name: str,
+        variables: dict[str, Any],
+        keywords: Mapping[str, Any],
+        fixed: Mapping[str, Setting] | None = None,
+    ) -> None:
+        self.name = name
+        self.variables = variables
+        self.declared: Collection[str] = variables
+        self._hosts = hosts
+        self._keywords = keywords
+        self._fixed = fixed or {}
+
+    @functools.cached_property
+    def transport(self) -> Setting:
+        chosen = self._chosen("connection")
+        return self._plugin_name("connection", chosen.holding("ssh") if chosen.value == "smart" else chosen)
+
+    @functools.cached_property
+    def become(self) -> Setting:
+        return self._typed(self._chosen("become"), "bool")
+
+    @functools.cached_property
+    def become_method(self) -> Setting:
+        return self._plugin_name("become", self._chosen("become_method"))
+
+    def option(self, *names: str, of: str = "connection") -> Setting:
+        """Return the first of these options that the host's connection or become plugin declares."""
+        option = self._declared_option(names, of)
+        return self._resolve(option, evaluate=True) if option else UNSET
+
+    def secret(self, *names: str, of: str = "connection", reveal: bool) -> Setting:
+        """Like `option`, but unless revealed it is a mask, and its template is not evaluated."""
+        option = self._declared_option(names, of)
+        setting = self._resolve(option, evaluate=reveal or self._hosts.surveying) if option else UNSET
+        if setting.value is None:
+            return setting
+        return setting.holding(None if setting.value == "" else str(setting.value) if reveal else MASK)
+
+    def variable(self, name: str, kind: str) -> Setting:
+        setting = self._strongest((name,))
+        return UNSET if setting.value == "" else self._typed(setting, kind)
+
+    def interpreter(self) -> Setting:
+        return self._resolve(INTERPRETER, evaluate=True)
+
+    def fallback_address(self) -> Setting:
+        """Return the play context's address, which is what plugins use when they have none of their own."""
+        found = self._strongest(C.MAGIC_VARIABLE_MAPPING["remote_addr"])
+        return found if found.value or found.broken else Setting(self.name, ("inventory name",))
+
+    def flags(self) -> Mapping[str, str]:
+        """Return the command-line flag for each option, which kubectl and its relatives list."""
+        plugin = self._plugin("connection")
+        return plugin.flags if plugin else {}
+
+    def survey(self) -> None:
+        """Evaluate each variable that Ansible would before it connects: one that loses to an alias stops it too."""
+        plugins = [self._plugin("connection"), self._plugin("become") if self.become.value else None]
+        names = [
+            name for plugin in plugins if plugin for option in plugin.options.values() for name in option.variables
+        ]
+        for name in dict.fromkeys([*names, *(aliases[-1] for aliases in C.MAGIC_VARIABLE_MAPPING.values())]):
+            if name in names or "become" not in name or self.become.value:
+                self._strongest((name,))
+
+    def fault(self, source: Sequence[str], problem: str) -> Setting:
+        """Refuse a value, or note it and carry on if this is a survey."""
+        message = f"Host {self.name!r}: {source[0]} {problem}"
+        if not self._hosts.surveying:
+            raise GatehouseError(message)
+        self._hosts.faults.setdefault(message)
+        return Setting(None, tuple(source), broken=True)
+
+    def _plugin(self, kind: str) -> Plugin | None:
+        name = (self.transport if kind == "connection" else self.become_method).value
+        return load_plugin(kind, name) or load_plugin(kind, f"mitogen_{name}") if name else None
+
+    def _plugin_name(self, kind: str, chosen: Setting) -> Setting:
+        if chosen.broken:
+            return chosen
+        try:
+            plugin = load_plugin(kind, str(chosen.value))
+        except AnsibleError as error:
+            return self.fault(chosen.source, f"names the {kind} plugin {chosen.value!r}, which fails to load: {error}")
+        if plugin is None:
+            remedy = f"`ansible-doc -t {kind} -l` lists those that are."
+            return self.fault(
+                chosen.source, f"names the {kind} plugin {chosen.value!r}, which is not installed. {remedy}"
+            )
+        return chosen.holding(plugin.name)
+
+    def _declared_option(self, names: Sequence[str], kind: str) -> Option | None:
+        if plugin := self._plugin(kind):
+            for name in names:
+                if name in plugin.options:
+                    return plugin.options[name]
+        return None
+
+    def _chosen(self, keyword: str) -> Setting:
+        """Return a setting that the executor itself takes from a variable, or else from the keyword."""
+        if keyword in self._fixed:
+            return self._fixed[keyword]
+        found = self._strongest((f"ansible_{keyword}",))
+        if found is UNSET or (keyword == "become_method" and found.value == ""):
+            return self._keyword(keyword)
+        return found
+
+    def _resolve(self, option: Option, *, evaluate: bool) -> Setting:
+        if option.name in self._fixed:
+            return self._fixed[option.name]
+        found = self._strongest(option.variables, evaluate=evaluate)
+        if found is UNSET and option.keyword:
+            found = self._keyword(option.keyword, evaluate=evaluate)
+        if found.broken or (found.value is not None and not evaluate):
+            return found
+        try:
+            if found.value is None:
+                return below_keywords(option)
+            return found.holding(checked(option, found.value))
+        except AnsibleError:
+            kind = option.definition.get("type") or "value"
+            return self.fault(found.source or (f"the configured {option.name}",), f"is not a valid {kind}. Correct it.")
+
+    def _strongest(self, names: Sequence[str], *, evaluate: bool = True) -> Setting:
+        """Return the first of these aliases that has a value, or else UNSET itself."""
+        present = [name for name in names if name in self.declared]
+        for index, name in enumerate(present, 1):
+            if name == "inventory_hostname":
+                return Setting(self.name, ("inventory name",))
+            lost = (f"beats {self._named(alias)}" for alias in present[index:] if alias != "inventory_hostname")
+            setting = Setting(self.variables[name], (f"variable {self._named(name)}", *lost))
+            if evaluate:
+                setting = self._templated(setting, name)
+            if setting.value is not None or setting.broken:
+                return setting
+        return UNSET
+
+    def _named(self, name: str) -> str:
+        return f"{name} {origins.place(self.variables[name])}"
+
+    def _keyword(self, name: str, *, evaluate: bool = True) -> Setting:
+        if name in CONTEXT_KEYWORDS:
+            found = self._strongest(C.MAGIC_VARIABLE_MAPPING[name], evaluate=evaluate)
+            return self._hosts.command_line(name) if found is UNSET else found
+        if name in self._keywords:
+            found = self._templated(self._written(name), name)
+            if found.value is not None or found.broken:
+                return found
+        return self._templated(self._hosts.command_line(name), name)
+
+    def _written(self, keyword: str) -> Setting:
+        value = self._keywords[keyword]
+        return Setting(value, (f"keyword {keyword} {origins.place(value)}",))
+
+    def _templated(self, raw: Setting, name: str) -> Setting:
+        try:
+            return raw.holding(self._hosts.evaluate(self, name, raw.value))
+        except AnsibleUndefinedVariable as error:
+            return self.fault(raw.source, f"cannot be evaluated: {error.message.rstrip('.')}. Define it for this host.")
+        except AnsibleError as error:
+            # Jinja quotes from a template that it rejects, and that template may be a password with `{{` in it.
+            detail = (
+                "" if any(part in name for part in ("pass", "token", "secret")) else f": {error.message.rstrip('.')}"
+            )
+            return self.fault(raw.source, f"cannot be evaluated{detail}. Correct its template.")
+
+    def _typed(self, setting: Setting, kind: str) -> Setting:
+        try:
+            return setting.holding(plain(ensure_type(setting.value, kind)))
+        except ValueError:
+            return self.fault(setting.source, f"is not a valid {kind}. Correct it.")

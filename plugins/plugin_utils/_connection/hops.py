@@ -1,0 +1,55 @@
+# GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
+"""The `mitogen_via` chain: each host names the one before it, back to the controller."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, NamedTuple
+
+from .._errors import GatehouseError
+from .setting import Setting
+
+if TYPE_CHECKING:
+    from .._ansible.connection_hosts import Hosts
+    from .._ansible.connection_settings import HostSettings
+
+# Quoting doubles with each level of a nested ProxyCommand, and an argument is limited to 128 kB.
+MAX_HOPS = 10
+
+
+class Via(NamedTuple):
+    host: str
+    become_user: str | None = None
+    become_method: str | None = None
+
+
+def parse_via(text: str) -> Via | None:
+    """Read `[[method:]user@]host`. Nothing at all means a direct connection."""
+    if not text.strip():
+        return None
+    prefix, _, host = text.rpartition("@")
+    method, _, user = prefix.rpartition(":")
+    return Via(host.strip(), user.strip() or None, method.strip() or None)
+
+
+def chain(hosts: Hosts, target: HostSettings) -> list[HostSettings]:
+    """Return the hops that lead to the target, from the controller outward."""
+    hops: list[HostSettings] = []
+    host = target
+    while (setting := host.variable("mitogen_via", "str")).value and (via := parse_via(setting.value)):
+        names = [target.name, *(hop.name for hop in hops)]
+        if via.host in names:
+            raise _refusal([*names, via.host], setting, "is a cycle", "Give the first hop an empty mitogen_via.")
+        if via.host not in hosts:
+            problem = f"leads to {via.host!r}, which is not in the inventory"
+            raise _refusal([*names, via.host], setting, problem, "Name an inventory host, as [[method:]user@]host.")
+        if len(hops) == MAX_HOPS:
+            raise _refusal([*names, via.host], setting, f"has more than {MAX_HOPS} hops", "Shorten it.")
+        host = hosts.hop(via, setting.source)
+        hops.append(host)
+    return hops[::-1]
+
+
+def _refusal(names: list[str], last: Setting, problem: str, remedy: str) -> GatehouseError:
+    return GatehouseError(
+        f"The mitogen_via chain {' -> '.join(names)} {problem}. Its last link is {last.source[0]}. {remedy}"
+    )

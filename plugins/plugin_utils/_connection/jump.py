@@ -1,0 +1,106 @@
+# GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
+"""A chain of hops as one ssh argument.
+
+ProxyJump cannot give a hop its own key, so this nests one ProxyCommand in another. On its way to the innermost ssh,
+text passes Ansible's word splitting once, and then ssh's `%` tokens and a shell at every level.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import re
+import shlex
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from .._errors import GatehouseError
+from . import spec
+from .hops import chain
+from .ssh import SshTarget, plain_address
+
+if TYPE_CHECKING:
+    from .._ansible.connection_hosts import Hosts
+    from .._ansible.connection_settings import HostSettings
+
+# Addresses, users and paths stay text whoever supplies them. These choose the route, or what the controller runs.
+COMMANDING_VARIABLES = frozenset(
+    {
+        "mitogen_via",
+        "ansible_ssh_executable",
+        "ansible_ssh_args",
+        "ansible_ssh_common_args",
+        "ansible_ssh_extra_args",
+        "ansible_host_key_checking",
+        "ansible_ssh_host_key_checking",
+    }
+)
+MAX_LENGTH = 120_000
+# A hop's ssh inherits the SSH_ASKPASS that answers with the target's password.
+_NO_PASSWORD = ("-o", "PasswordAuthentication=no", "-o", "KbdInteractiveAuthentication=no")
+
+_routing = False
+
+
+@contextlib.contextmanager
+def routing() -> Iterator[None]:
+    """Make `jump_arguments` empty, so that a hop whose own variables call it yields just its other arguments."""
+    global _routing
+    before, _routing = _routing, True
+    try:
+        yield
+    finally:
+        _routing = before
+
+
+def jump_arguments(hosts: Hosts, host: HostSettings) -> str:
+    if _routing:
+        return ""
+    with routing():
+        hops = ssh_hops(hosts, host)
+        if not hops:
+            return ""
+        plain_address(host.name, spec.address(host).value)
+    return "-o " + shlex.quote(f"ProxyCommand={proxy_command(hops)}")
+
+
+def ssh_hops(hosts: Hosts, host: HostSettings) -> list[SshTarget]:
+    """Return the hops that ssh has to cross, from the controller outward."""
+    targets = []
+    for hop in chain(hosts, host):
+        if spec.become(hop, spec.login_user(hop).value).value:
+            obstacle = f"becomes {hop.option('become_user', of='become').value!r}. Remove the user from mitogen_via"
+        elif hop.transport.value == "local":
+            continue
+        elif hop.transport.value != "ssh":
+            obstacle = f"is reached with {hop.transport.value}. Name an ssh host in mitogen_via"
+        elif hop.secret("private_key", reveal=False).value:
+            obstacle = "has its key in ansible_private_key. Give it an ansible_ssh_private_key_file instead"
+        else:
+            targets.append(SshTarget.of(hop))
+            continue
+        raise GatehouseError(
+            f"ssh cannot express the hop {hop.name!r} on the way to {host.name!r}, because it {obstacle}, "
+            "or run the play with Mitogen's strategy."
+        )
+    return targets
+
+
+def proxy_command(hops: list[SshTarget]) -> str:
+    command = ""
+    for hop in hops:
+        inner = ["-o", _double_quoted(f"ProxyCommand={command}")] if command else []
+        options = map(shlex.quote, [*hop.as_text(), *_NO_PASSWORD])
+        words = " ".join([shlex.quote(hop.executable), *inner, *options]).replace("%", "%%")
+        address = plain_address(hop.name, hop.address).replace("%", "%%")
+        command = f"{words} -W '[%h]:%p' {address}"
+        if len(command) > MAX_LENGTH:
+            raise GatehouseError(
+                f"The ProxyCommand through {hop.name!r} is longer than an argument may be. "
+                "Shorten the chain or its hops' ssh arguments, or use the lookup ssh_config."
+            )
+    return command
+
+
+def _double_quoted(text: str) -> str:
+    """Nested in itself this doubles at each level, where `shlex.quote` triples."""
+    return '"' + re.sub(r'["$\\`]', r"\\\g<0>", text) + '"'

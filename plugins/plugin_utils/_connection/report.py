@@ -1,0 +1,141 @@
+# GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
+"""A host's route and settings, laid out for a person at a terminal."""
+
+from __future__ import annotations
+
+import os
+import re
+import shlex
+from typing import Any
+
+from .setting import Setting
+
+Fields = dict[str, Setting]
+Row = tuple[str, str, str]
+
+VALUE_WIDTH = 44
+# The heading shows the first, and the second repeats `timeout`.
+_NOT_SHOWN = ("inventory_name", "ansible_ssh_timeout")
+# A hop's table leaves out its defaults, except for these.
+_ESSENTIAL = ("transport", "remote_addr")
+
+
+def render(fields: Fields, hops: list[Fields], effective: dict[str, Any] | None) -> str:
+    name = fields["inventory_name"].value
+    stops = ["controller", *(stop["inventory_name"].value for stop in (*hops, fields))]
+    width = max(map(len, stops))
+    lines = [f"How Ansible reaches {name}", "", "  controller"]
+    lines += [f"    -> {stop['inventory_name'].value:{width}}  {_summary(stop)}" for stop in (*hops, fields)]
+    if hops and effective and not (effective["proxy_command"] or effective["jump_hosts"]):
+        lines += [
+            "",
+            "  Only Mitogen follows this route: plain Ansible connects directly. To have it take the hops, set",
+            "  ansible_ssh_common_args: \"{{ lookup('gatehouse.core.ssh_jump_args') }}\"",
+        ]
+
+    sections = [(name, _rows(fields))]
+    if effective:
+        sections.append(("ssh -G", _effective_rows(effective, through_hops=bool(hops))))
+    for number, hop in enumerate(hops, 1):
+        chosen = {field: it for field, it in hop.items() if field in _ESSENTIAL or not _is_default(field, it)}
+        sections.append((f"hop {number}: {hop['inventory_name'].value}", _rows(chosen)))
+    return "\n".join(_printable(line.rstrip()) for line in ["", *lines, *_tables(sections), ""])
+
+
+def _summary(fields: Fields) -> str:
+    user, address, port = (_shown(fields[name]) for name in ("remote_user", "remote_addr", "port"))
+    words = [_shown(fields["transport"])]
+    if words != ["local"]:
+        address = f"[{address}]" if port and ":" in address else address
+        words.append(f"{user}{'@' if user else ''}{address}{':' if port else ''}{port}")
+    become = f", then {_shown(fields['become_method'])} to {_shown(fields['become_user']) or 'root'}"
+    return " ".join(words) + (become if fields["become"].value else "")
+
+
+def _is_default(field: str, setting: Setting) -> bool:
+    if field == "become" and not setting.value:
+        return len(setting.source) == 1
+    return all(phrase.startswith("default") for phrase in setting.source)
+
+
+def _shown(setting: Setting) -> str:
+    if setting.broken:
+        return "???"
+    if isinstance(setting.value, bool):
+        return "yes" if setting.value else "no"
+    return "" if setting.value is None else str(setting.value)
+
+
+def _rows(fields: Fields) -> list[Row]:
+    rows: list[Row] = []
+    for field, setting in fields.items():
+        if field in _NOT_SHOWN or (setting.value in (None, ()) and not setting.broken):
+            continue
+        for index, part in enumerate(setting.parts or [setting]):
+            values = _wrapped(part.value) if isinstance(part.value, tuple) and not part.broken else [_shown(part)]
+            rows += _spread("" if index else field, values, [_shortened(phrase) for phrase in part.source])
+    return rows
+
+
+def _effective_rows(effective: dict[str, Any], *, through_hops: bool) -> list[Row]:
+    rows: list[Row] = []
+    for field, value in effective.items():
+        if value and not (field == "proxy_command" and through_hops):
+            rows += _spread(field, _filled(value) if isinstance(value, list) else [str(value)], [])
+    return rows
+
+
+def _spread(field: str, values: list[str], sources: list[str]) -> list[Row]:
+    height = max(len(values), len(sources))
+    return list(zip(*([*column, *[""] * (height - len(column))] for column in ([field], values, sources)), strict=True))
+
+
+def _wrapped(words: tuple[str, ...]) -> list[str]:
+    """Keep each flag with its value. A nested ProxyCommand says no more than the route."""
+    groups: list[str] = []
+    for previous, word in zip(("", *words), words, strict=False):
+        shown = (
+            "ProxyCommand=(the route above)" if re.match(r"ProxyCommand=.* -W '\[%h]:%p' ", word) else shlex.quote(word)
+        )
+        if previous.startswith("-") and not word.startswith("-"):
+            groups[-1] += f" {shown}"
+        else:
+            groups.append(shown)
+    return _filled(groups)
+
+
+def _filled(groups: list[str]) -> list[str]:
+    lines: list[str] = []
+    for group in groups:
+        if lines and len(lines[-1]) + len(group) < VALUE_WIDTH:
+            lines[-1] += f" {group}"
+        else:
+            lines.append(group)
+    return lines
+
+
+def _tables(sections: list[tuple[str, list[Row]]]) -> list[str]:
+    """Align all sections on the same columns. A long value pushes its source to the next line, not the column out."""
+    rows = [row for _, section in sections for row in section]
+    left = max(len(text) for text in (*(title for title, _ in sections), *(row[0] for row in rows)))
+    middle = max(len(text) for text in ("value", *(row[1] for row in rows)) if len(text) <= VALUE_WIDTH)
+    lines = []
+    for title, section in sections:
+        heading = "source" if any(row[2] for row in section) else ""
+        lines += ["", f"  {title:{left}}  {'value':{middle}}  {heading}"]
+        lines.append(f"  {'-' * left}  {'-' * middle}  {'-' * len(heading)}")
+        for field, value, source in section:
+            if len(value) > middle and source:
+                lines.append(f"  {field:{left}}  {value}")
+                field = value = ""
+            lines.append(f"  {field:{left}}  {value:{middle}}  {source}")
+    return lines
+
+
+def _shortened(phrase: str) -> str:
+    return re.sub(rf"(?<= ){re.escape(os.getcwd())}/", "", phrase)
+
+
+def _printable(line: str) -> str:
+    """A value may come from a host, which must not get to move the cursor or to add lines."""
+    return "".join(character if character.isprintable() else repr(character)[1:-1] for character in line)

@@ -1,0 +1,160 @@
+# GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
+"""What OpenSSH is told about a host, and what it makes of that together with the user's own configuration."""
+
+from __future__ import annotations
+
+import re
+import subprocess
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from .._errors import GatehouseError
+from . import spec
+
+if TYPE_CHECKING:
+    from .._ansible.connection_settings import HostSettings
+
+EVALUATION_TIMEOUT = 30
+
+Keywords = dict[str, list[str]]
+"""The output of `ssh -G`: each keyword, in lower case, with the rest of each of its lines."""
+
+
+class SshTarget(NamedTuple):
+    """ssh keeps the first value it is given, so `leading` arguments beat the settings, and `trailing` ones lose."""
+
+    name: str
+    executable: str
+    leading: tuple[str, ...]
+    checks_host_key: bool
+    address: str
+    port: int | None
+    user: str | None
+    key_file: str | None
+    timeout: int | None
+    trailing: tuple[str, ...]
+
+    @classmethod
+    def of(cls, host: HostSettings) -> SshTarget:
+        return cls(
+            name=host.name,
+            executable=host.option("ssh_executable").value or "ssh",
+            leading=spec.arguments(host, "ssh_args").value,
+            checks_host_key=host.option("host_key_checking").value is not False,
+            address=spec.address(host).value,
+            port=spec.port(host).value,
+            user=spec.login_user(host).value,
+            key_file=spec.key_file(host).value,
+            timeout=host.option("timeout").value,
+            trailing=spec.arguments(host, "ssh_common_args", "ssh_extra_args").value,
+        )
+
+    def as_ansible_passes(self) -> list[str]:
+        """Return the options of the ssh plugin, which leaves it to ssh to expand a `%` in a key's path or a user."""
+        key = ["-o", f'IdentityFile="{self.key_file}"'] if self.key_file else []
+        return self._options(key + (["-o", f'User="{self.user}"'] if self.user else []))
+
+    def as_text(self) -> list[str]:
+        """Return the same options, with the key's path and the user standing for themselves."""
+        try:
+            for word in (self.name, self.executable, self.user or "", *self.leading, *self.trailing):
+                one_line(word)
+            key = ["-o", f"IdentityFile={quote_path(self.key_file)}"] if self.key_file else []
+        except GatehouseError as error:
+            raise GatehouseError(f"Host {self.name!r}: {error}") from None
+        return self._options(key + (["-l", self.user] if self.user else []))
+
+    def _options(self, identity: list[str]) -> list[str]:
+        return [
+            *self.leading,
+            *([] if self.checks_host_key else ["-o", "StrictHostKeyChecking=no"]),
+            *([] if self.port is None else ["-o", f"Port={self.port}"]),
+            *identity,
+            *([] if self.timeout is None else ["-o", f"ConnectTimeout={self.timeout}"]),
+            *self.trailing,
+        ]
+
+
+def one_line(text: str) -> str:
+    if re.search(r"[\x00-\x08\x0a-\x1f\x7f]", text):
+        raise GatehouseError(
+            f"{text!r} holds a newline or another control character, which ssh cannot take as text. Remove it."
+        )
+    return text
+
+
+def quote(text: str) -> str:
+    """Return `text` as one word of an ssh configuration line or `-o` option, for a keyword that expands no tokens."""
+    if re.fullmatch(r"[\w%+,./:@~-]+", text, re.ASCII):
+        return text
+    return '"' + re.sub(r'["\\]', r"\\\g<0>", one_line(text)) + '"'
+
+
+def quote_path(text: str) -> str:
+    """Like `quote`, for a keyword that expands `%h` and `${NAME}`: IdentityFile, UserKnownHostsFile, ControlPath."""
+    if "${" in text:
+        raise GatehouseError(f"ssh would take the '${{' in {text!r} for an environment variable. Use another name.")
+    return quote(text.replace("%", "%%"))
+
+
+def plain_address(name: str, address: str) -> str:
+    """Refuse an address that could be more than that. ssh pastes it, unquoted, into the shell command of a proxy."""
+    if not re.fullmatch(r"\w[\w.:%@+-]*|:[\w.:%]+", address):
+        raise GatehouseError(
+            f"The address of host {name!r} is {address!r}, which is neither a host name nor an IP address. "
+            "Set its ansible_host to one."
+        )
+    return address
+
+
+def evaluate(executable: str, options: Sequence[str], address: str) -> Keywords:
+    """Ask `ssh -G`, which reads its configuration and exits without connecting."""
+    try:
+        done = subprocess.run(
+            [executable, "-G", *options, "--", address],
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            timeout=EVALUATION_TIMEOUT,
+            check=False,
+        )
+    except subprocess.TimeoutExpired:
+        raise GatehouseError(
+            f"`{executable} -G` for {address!r} gave no answer in {EVALUATION_TIMEOUT} seconds. "
+            "Look for a slow `Match exec` or `CanonicalizeHostname` in your ssh configuration."
+        ) from None
+    except (OSError, ValueError) as error:
+        raise GatehouseError(
+            f"Cannot run {executable!r}: {error}. Install OpenSSH's client, or correct ansible_ssh_executable."
+        ) from None
+
+    keywords: Keywords = {}
+    for line in done.stdout.decode(errors="surrogateescape").split("\n"):
+        keyword, _, value = line.partition(" ")
+        if keyword:
+            keywords.setdefault(keyword.lower(), []).append(value)
+    if done.returncode or not {"hostname", "port", "user"} <= keywords.keys():
+        complaint = " ".join(done.stderr.decode(errors="replace").split())[-500:] or "it printed no configuration"
+        raise GatehouseError(
+            f"`{executable} -G` failed for {address!r}: {complaint}. "
+            "Check the host's ssh arguments and your ssh configuration."
+        )
+    return keywords
+
+
+def keywords_of(host: HostSettings) -> Keywords | None:
+    """Return what ssh arrives at when Ansible connects to the host, or None if Ansible uses something else."""
+    if host.transport.value != "ssh":
+        return None
+    target = SshTarget.of(host)
+    return evaluate(target.executable, target.as_ansible_passes(), target.address)
+
+
+def effective(keywords: Keywords) -> dict[str, Any]:
+    return {
+        "hostname": keywords["hostname"][0],
+        "user": keywords["user"][0],
+        "port": int(keywords["port"][0]),
+        "identity_files": keywords.get("identityfile", []),
+        "jump_hosts": [jump for line in keywords.get("proxyjump", []) for jump in line.split(",")],
+        "proxy_command": keywords.get("proxycommand", [None])[0],
+    }
