@@ -1,0 +1,39 @@
+# GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
+"""Connects plugins to the broker of the Ansible run that they belong to."""
+
+from __future__ import annotations
+
+import multiprocessing
+import os
+from typing import Any
+
+from ansible import constants as C
+from ansible.module_utils.parsing.convert_bool import boolean
+
+from .._broker.client import Broker
+from .._errors import GatehouseError
+
+
+def this_run() -> Broker:
+    # Lookups also run in the main process, which has no parent in this sense.
+    main = multiprocessing.parent_process() or multiprocessing.current_process()
+    return Broker(C.DEFAULT_LOCAL_TMP, main.pid or os.getpid())  # type: ignore[attr-defined]
+
+
+def ask(service: str, request: dict[str, Any], *, repeatable: bool) -> Any:
+    """Return a service's answer. Only a `repeatable` request is sent again if the broker dies over it."""
+    try:
+        enabled = boolean(os.environ.get("GATEHOUSE_BROKER", "").strip() or True)
+    except TypeError:
+        raise GatehouseError("The environment variable GATEHOUSE_BROKER must be true or false.") from None
+    if enabled:
+        return this_run().ask(service, request, repeatable=repeatable)
+
+    from .._broker.services import ask_in_process
+
+    return ask_in_process(service, request)
+
+
+def stop() -> None:
+    """End this run's broker, if it has one, and wait until it has cleaned up."""
+    this_run().stop()

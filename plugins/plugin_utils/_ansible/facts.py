@@ -1,0 +1,31 @@
+# GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
+"""Reads variables without believing what a host says.
+
+Facts outrank the inventory and role defaults, and any module can return any fact. A host could therefore set
+the variable that holds Vault's address, or one that it refers to, and draw the token to itself.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from ansible.utils.vars import transform_to_native_types
+
+
+def read_variable(templar: Any, variables: Mapping[str, Any], name: str) -> Any:
+    """Return a variable's templated value in native types, or None if it is unset. Refuse a host's facts."""
+    value = variables.get(name)
+    if value is None:
+        return None
+    if might_be_fact(variables, name) or not isinstance(value, (str, int)) or "{" in str(value):
+        from .provenance import evaluate  # Loaded on demand, because a lookup pays for its imports in every worker.
+
+        value = evaluate(templar, variables, name)
+    return transform_to_native_types(value, redact=False)
+
+
+def might_be_fact(variables: Mapping[str, Any], name: str) -> bool:
+    facts = variables.get("ansible_facts") or {}
+    # What earlier items of the running loop returned is nested a level down, and only the last item's is listed.
+    return name.removeprefix("ansible_") in facts or name in facts or "ansible_facts" in facts

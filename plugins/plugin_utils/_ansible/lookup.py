@@ -1,0 +1,67 @@
+# GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
+"""The base of the collection's lookups."""
+
+from __future__ import annotations
+
+import abc
+import contextlib
+import json
+import os
+from typing import Any
+
+from ansible import constants as C
+from ansible.errors import AnsibleError
+from ansible.plugins.lookup import LookupBase
+from ansible.utils.display import Display
+
+from .._errors import GatehouseError
+
+
+def _definitions_file(plugin: str) -> str:
+    return os.path.join(C.DEFAULT_LOCAL_TMP, f"{plugin}.json")  # type: ignore[attr-defined]
+
+
+class Lookup(LookupBase):
+    """Warns of unknown options, and reports our errors as Ansible's.
+
+    Each worker loads a lookup anew, and parsing its documentation takes longer than asking Vault. So the first
+    worker leaves the option definitions in the run's temporary directory, and the others register them before
+    Ansible's loader would parse anything.
+    """
+
+    _definitions_shared = False
+
+    def __init_subclass__(cls) -> None:
+        with contextlib.suppress(OSError), open(_definitions_file(cls.__module__), "rb") as file:
+            C.config.initialize_plugin_configuration_definitions("lookup", cls.__module__, json.load(file))
+            cls._definitions_shared = True
+
+    @abc.abstractmethod
+    def find(self, terms: list[Any], variables: dict[str, Any], options_given: dict[str, Any]) -> list[Any]: ...
+
+    def run(self, terms: list[Any], variables: dict[str, Any] | None = None, **kwargs: Any) -> list[Any]:
+        if not self._definitions_shared:
+            self._share_definitions()
+        if not kwargs.keys() <= self.option_definitions.keys():
+            self._warn_of_unknown(kwargs)
+        try:
+            return self.find(terms, variables or {}, kwargs)
+        except GatehouseError as error:
+            raise AnsibleError(str(error)) from None
+
+    def _share_definitions(self) -> None:
+        path = _definitions_file(type(self).__module__)
+        with contextlib.suppress(OSError):
+            with open(f"{path}.{os.getpid()}", "w") as file:
+                file.write(json.dumps(self.option_definitions))
+            os.replace(file.name, path)
+        type(self)._definitions_shared = True
+
+    def _warn_of_unknown(self, given: dict[str, Any]) -> None:
+        from .spelling import spellings, suggestion
+
+        known = spellings(self.option_definitions)
+        for name in given.keys() - known:
+            Display().warning(
+                f"The lookup {self.ansible_name} has no option '{name}', and ignores it.{suggestion(name, known)}"
+            )

@@ -1,0 +1,97 @@
+# GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
+"""Tells a host's facts from the variables of the play's author, by asking Ansible what it would hold without facts."""
+
+from __future__ import annotations
+
+import copy
+import functools
+from collections.abc import Mapping
+from typing import Any
+
+from ansible.errors import AnsibleUndefinedVariable, AnsibleValueOmittedError
+from ansible.template import trust_as_template
+from ansible.vars.hostvars import HostVars
+
+from .._errors import GatehouseError
+from .current import current_task
+from .facts import might_be_fact
+
+ADVICE = (
+    "A host must not choose this setting. Set it in the inventory, in the play or with set_fact; "
+    "if no task of yours returns such a fact, distrust the host."
+)
+FACT = trust_as_template("{{ undef('it is a fact that the host returned') }}")
+
+
+class _NoFacts:
+    def get(self, _host: str) -> dict[str, Any]:
+        return {}
+
+
+class Provenance:
+    def __init__(self, variables: Mapping[str, Any]) -> None:
+        self._variables = variables
+        self._task = current_task()
+
+    @functools.cached_property
+    def _manager(self) -> Any:
+        """A variable manager that knows no facts, if there is one to be had."""
+        manager = getattr(self._variables.get("hostvars"), "_variable_manager", None)
+        manager = copy.copy(manager or (self._task and self._task.get_variable_manager()))
+        if manager:
+            manager._fact_cache = _NoFacts()
+            HostVars(manager._inventory, manager, manager._loader)  # It makes itself the manager's `hostvars`.
+        return manager
+
+    @functools.cached_property
+    def authored(self) -> Mapping[str, Any]:
+        host = self._manager and self._manager._inventory.get_host(self._variables.get("inventory_hostname"))
+        if not host:
+            return {}
+        # Variables that are read through `hostvars` have neither that name nor those of the play and task.
+        task = self._task if "hostvars" in self._variables else None
+        found: Mapping[str, Any] = self._manager.get_vars(play=task and task.get_play(), host=host, task=task)
+        return found
+
+    def is_fact(self, name: str) -> bool:
+        if name == self._variables.get("ansible_loop_var") or not might_be_fact(self._variables, name):
+            return False
+        value = self._variables[name]
+        return name not in self.authored or not (self.authored[name] is value or self.authored[name] == value)
+
+    def facts(self) -> list[str]:
+        return [name for name in self._variables if name not in ("hostvars", "vars") and self.is_fact(name)]
+
+    def without_facts(self) -> dict[str, Any]:
+        """Return the variables, with each fact undefined."""
+        variables = {**self._variables, **dict.fromkeys(self.facts(), FACT), "ansible_facts": {}}
+        if "hostvars" in variables:
+            variables["hostvars"] = self._manager._hostvars if self._manager else {}
+        variables.pop("vars", None)
+        return variables
+
+
+def evaluate(templar: Any, variables: Mapping[str, Any], name: str) -> Any:
+    provenance = Provenance(variables)
+    host = variables.get("inventory_hostname")
+    if provenance.is_fact(name):
+        raise GatehouseError(f"The variable {name} comes from a fact that the host {host} returned. {ADVICE}")
+    try:
+        return templar.copy_with_new_env(available_variables=provenance.without_facts()).template(variables[name])
+    except AnsibleValueOmittedError:
+        return None
+    except AnsibleUndefinedVariable as error:
+        raise GatehouseError(
+            f"The variable {name} cannot be evaluated for {host}: {error.message.rstrip('.')}. Define what it refers "
+            "to in the inventory, in the play or with set_fact: facts that a host returned do not count here."
+        ) from None
+
+
+def refuse_fact_in(text: str, variables: Mapping[str, Any], setting: str) -> None:
+    """Refuse text that arrived already templated, if it is a fact, or holds one that displaced a variable."""
+    provenance = Provenance(variables)
+    for name in provenance.facts():
+        fact = variables[name]
+        if isinstance(fact, str) and fact and (fact == text or (name in provenance.authored and fact in text)):
+            host = variables.get("inventory_hostname")
+            raise GatehouseError(f"{setting} comes from {name}, a fact that the host {host} returned. {ADVICE}")

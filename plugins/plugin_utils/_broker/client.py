@@ -1,0 +1,84 @@
+# GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
+"""A worker's side of the broker. Every worker compiles this file, so what is rarely needed lives in `start`."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import socket
+from typing import Any
+
+from .._errors import GatehouseError
+from . import frames
+
+# Seconds of silence after which the broker must show that it is alive. Services bound their own waits.
+PATIENCE = 10
+WAY_OUT = "To work without it, set the environment variable GATEHOUSE_BROKER=false."
+
+
+class Broker:
+    """The broker of the run whose temporary directory is `folder`, and whose main process is `owner`."""
+
+    def __init__(self, folder: str, owner: int) -> None:
+        self.link = os.path.join(folder, "gatehouse-broker")
+        self.owner = owner
+
+    def connect(self) -> socket.socket | None:
+        """Return a connection, or None if no broker is listening. Callers fork, so each serves one request."""
+        connection = socket.socket(socket.AF_UNIX)
+        try:
+            connection.connect(os.readlink(self.link))
+        except OSError:
+            connection.close()
+            return None
+        connection.settimeout(PATIENCE)
+        return connection
+
+    def ask(self, service: str, request: dict[str, Any], *, repeatable: bool) -> Any:
+        frame = frames.encode({"service": service, "request": request})
+        for _attempt in range(2 if repeatable else 1):
+            try:
+                return unwrap(self._exchange(frame))
+            except ConnectionError:
+                problem = "ended"
+            except TimeoutError:
+                problem = "stopped responding"
+                break
+        outcome = "" if repeatable else " The request may have been carried out, so it was not sent again."
+        raise GatehouseError(f"The broker, this run's helper process, {problem} before it answered.{outcome} {WAY_OUT}")
+
+    def _exchange(self, frame: bytes) -> dict[str, Any]:
+        if not (connection := self.connect()):
+            from .start import start
+
+            connection = start(self)
+        with connection:
+            connection.sendall(frame)
+            while True:
+                try:
+                    connection.recv(1, socket.MSG_PEEK)
+                    break
+                except TimeoutError:
+                    self._command("ping")
+            return frames.receive(connection)
+
+    def _command(self, name: str) -> None:
+        """Send a command, and wait for the broker to close the connection."""
+        if connection := self.connect():
+            with connection, contextlib.suppress(ConnectionError):
+                connection.sendall(frames.encode({"command": name}))
+                connection.recv(1)
+
+    def stop(self) -> None:
+        if os.path.islink(self.link):
+            from .start import remove_socket
+
+            with contextlib.suppress(TimeoutError):
+                self._command("stop")
+            remove_socket(self.link)
+
+
+def unwrap(reply: dict[str, Any]) -> Any:
+    if "error" in reply:
+        raise GatehouseError(reply["error"], **reply["fields"])
+    return reply["value"]

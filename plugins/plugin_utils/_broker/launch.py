@@ -1,0 +1,22 @@
+# GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
+"""The broker's entry point. It imports the collection's code as a plain package, without Ansible's loader."""
+
+from __future__ import annotations
+
+import importlib
+import os
+import sys
+import types
+
+PACKAGE = "gatehouse_plugins"
+
+
+def main() -> None:
+    package = sys.modules[PACKAGE] = types.ModuleType(PACKAGE)
+    package.__path__ = [os.path.dirname(os.path.dirname(os.path.dirname(os.path.abspath(__file__))))]
+    listener, owner = map(int, sys.argv[1:])
+    importlib.import_module(f"{PACKAGE}.plugin_utils._broker.server").serve(listener, owner)
+
+
+if __name__ == "__main__":
+    main()
