@@ -7,6 +7,7 @@ import shutil
 import subprocess
 import sys
 import sysconfig
+import zipfile
 from importlib import metadata
 from pathlib import Path
 
@@ -42,6 +43,33 @@ def ask(python, expression, env=None):
     """Return what a new interpreter prints for the expression."""
     command = [python, "-Pc", f"import site, sys, sysconfig; print({expression})"]
     return subprocess.check_output(command, env=env or {"PYTHONNOUSERSITE": "1"}, text=True).strip()
+
+
+def wheel(folder, name, files=None, *, version="1.0", headers=""):
+    """Write a wheel for pip to install. `files` maps paths to text; by default there is one module, `name`."""
+    stem = f"{name.replace('-', '_')}-{version}"
+    files = {
+        **({f"{name}.py": f"VERSION = {version!r}"} if files is None else files),
+        f"{stem}.dist-info/METADATA": f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n{headers}",
+        f"{stem}.dist-info/WHEEL": "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
+        f"{stem}.dist-info/RECORD": "",
+    }
+    files[f"{stem}.dist-info/RECORD"] = "".join(f"{path},,\n" for path in files)
+    path = Path(folder, f"{stem}-py3-none-any.whl")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with zipfile.ZipFile(path, "w") as archive:
+        for member, text in files.items():
+            archive.writestr(member, text)
+    return path
+
+
+def unpack(wheel, site):
+    """Put a wheel's files where an installer would, without the second that pip takes to start."""
+    shutil.unpack_archive(wheel, site, "zip")
+
+
+def user_site(home):
+    return Path(sysconfig.get_path("purelib", "posix_user", {"userbase": f"{home}/.local"}))
 
 
 def _bare_python(prefix):

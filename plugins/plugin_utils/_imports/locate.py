@@ -46,13 +46,17 @@ def _search_path(package: str) -> list[str]:
 
 def version_of(distribution: str, module: str, spec: ModuleSpec) -> str | None:
     """Return the version of the copy that `spec` describes, which need not have the first metadata on sys.path."""
-    found = _record_in(site_of(module, spec), distribution)
+    found = record_in(site_of(module, spec), distribution)
     if not found:
         # An editable install keeps its code and its metadata apart.
         found = next(iter(metadata.distributions(name=distribution)), None)
-        if found and not found.read_text("direct_url.json"):
+        if found and not is_editable(found):
             return None
     return found.version if found else None
+
+
+def is_editable(distribution: metadata.Distribution) -> bool:
+    return bool(re.search(r'"editable":\s*true', distribution.read_text("direct_url.json") or ""))
 
 
 def site_of(module: str, spec: ModuleSpec) -> str:
@@ -61,8 +65,11 @@ def site_of(module: str, spec: ModuleSpec) -> str:
     return path.rsplit(os.sep, module.count(".") + 1)[0]
 
 
-def _record_in(directory: str, distribution: str) -> metadata.Distribution | None:
-    pattern = re.compile(re.sub(r"[-_.]+", "[-_.]+", distribution) + r"(-\d.*)?\.(dist|egg)-info", re.IGNORECASE)
+def record_in(directory: str, distribution: str) -> metadata.Distribution | None:
+    """Return the distribution's metadata, if it is installed in that directory."""
+    pattern = re.compile(
+        "[-_.]+".join(re.findall(r"[^\W_]+", distribution)) + r"(-\d.*)?\.(dist|egg)-info", re.IGNORECASE
+    )
     try:
         records = [os.path.join(directory, name) for name in os.listdir(directory) if pattern.fullmatch(name)]
         # `pip install --target --upgrade` leaves the old version's record beside the new one.

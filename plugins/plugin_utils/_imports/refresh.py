@@ -31,6 +31,7 @@ class _Refresher:
         self._settled = False
         self._entries: list[str] = []
         self._has_run: set[tuple[str, str]] | None = None
+        self._failed: set[tuple[str, str]] = set()
 
     def refresh(self) -> None:
         with self._lock:
@@ -62,26 +63,30 @@ class _Refresher:
             sys.path.remove(entry)
         self._entries = entries
 
-        later, failed = set(entries), set()
+        later = set(entries)
         for file, text in steps:
             if not file and text in later:
                 later.remove(text)
                 _place(text, start, later)
-            elif file and file not in failed and (file, text) not in self._has_run:
+            elif file and (file, text) not in self._has_run:
                 self._has_run.add((file, text))
                 before = set(sys.path)
                 if not _run(os.path.dirname(file), text):
-                    failed.add(file)
+                    self._failed.add((file, text))
+                    self._follow_sites()  # Python ignores the rest of that file, so the steps have changed.
+                    return
                 for added in [entry for entry in sys.path[start:] if entry not in before]:
                     _place(added, start, later)
 
     def _read_sites(self) -> list[tuple[str, str]]:
         """Return what `site` would do, in order: `("", directory)` to add, or `(.pth file, line)` to run."""
         steps = []
-        for directory in filter(self._watch, site_directories()):
+        for directory in filter(self._watch, _site_directories()):
             steps.append(("", directory))
             for file in filter(self._watch, _pth_files(directory)):
                 for line in _lines(file):
+                    if (file, line) in self._failed:
+                        break
                     if line.startswith(_CODE):
                         steps.append((file, line))
                     elif self._watch(entry := os.path.abspath(os.path.join(directory, line))):
@@ -89,7 +94,7 @@ class _Refresher:
         return steps
 
 
-def site_directories() -> list[str]:
+def _site_directories() -> list[str]:
     """Return the sites that this interpreter may use, in its order, whether or not they exist."""
     venv = site.getsitepackages([sys.prefix]) if sys.prefix != sys.base_prefix else []
     user = [site.getusersitepackages()] if site.ENABLE_USER_SITE else []
@@ -139,7 +144,7 @@ def _run(sitedir: str, line: str) -> bool:
     """Run a line as `site` does. Those that setuptools writes read `sitedir` from this frame."""
     try:
         exec(line, dict(vars(site)))
-    except Exception:
+    except (Exception, SystemExit):
         return False
     return True
 

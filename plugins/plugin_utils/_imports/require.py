@@ -10,7 +10,7 @@ import threading
 from types import ModuleType
 
 from .._errors import GatehouseError
-from .locate import find_module, version_of
+from .locate import find_module, site_of, version_of
 from .refresh import refresh
 
 # Import name: the distribution that provides it, and the oldest version that works.
@@ -50,7 +50,7 @@ def _import(name: str) -> ModuleType:
     if version and _release(version) < _release(minimum):
         from .explain import wrong_version
 
-        raise GatehouseError(wrong_version(name, distribution, requirement, spec, version))
+        raise GatehouseError(wrong_version(requirement, version, site_of(name, spec)))
 
     before = set(sys.modules)
     try:
@@ -59,7 +59,7 @@ def _import(name: str) -> ModuleType:
         from .explain import broken
 
         _forget_orphans(set(sys.modules) - before)
-        raise GatehouseError(broken(name, requirement, spec, error)) from error
+        raise GatehouseError(broken(name, requirement, site_of(name, spec), error)) from error
 
 
 def _release(version: str) -> list[int]:

@@ -1,0 +1,34 @@
+# GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
+from __future__ import annotations
+
+import fcntl
+import os
+from typing import Any
+
+from ansible import constants as C
+
+from ..modules import controller_deps_install
+from ..plugin_utils._ansible.action import ControllerAction
+from ..plugin_utils._ansible.facts import read_variable
+from ..plugin_utils._imports.install import install
+
+
+class ActionModule(ControllerAction):
+    module = controller_deps_install
+    _requires_connection = False
+
+    def perform(self, args: dict[str, Any], task_vars: dict[str, Any]) -> dict[str, Any]:
+        # A fact outranks a role's default, and must not choose the code that the controller installs.
+        for name in args:
+            read_variable(self._templar, task_vars, f"controller_deps_{name}")
+
+        # The free strategy ignores run_once. There, the first host installs and the others wait for it.
+        with open(os.path.join(C.DEFAULT_LOCAL_TMP, "gatehouse-install.lock"), "w") as lock:  # type: ignore[attr-defined]
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            installed = install(
+                args["packages"],
+                break_system_packages=args["break_system_packages"],
+                environment={name: value for layer in self._task.environment or [] for name, value in layer.items()},
+                dry_run=self._task.check_mode,
+            )
+        return {"changed": bool(installed), "installed": installed}

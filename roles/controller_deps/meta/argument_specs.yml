@@ -1,0 +1,38 @@
+---
+argument_specs:
+  main:
+    short_description: Install Python packages into the interpreter that runs Ansible
+    version_added: 0.1.0
+    author: The gatehouse.core maintainers
+    description:
+      - Installs on the controller, once, as the user who runs Ansible, whichever hosts the play targets and whatever its
+        C(become) and connection settings.
+      - Packages go into Ansible's virtual or conda environment if it has one, with or without pip, and otherwise into the
+        user site.
+      - The installer runs only if a requirement is not met, and never in check mode.
+      - Of the C(environment) keyword, the installer gets the C(PIP_*), C(UV_*), proxy and CA bundle variables.
+    options:
+      controller_deps_packages:
+        description:
+          - Requirements as pip reads them, such as V(netaddr), V(boto3[crt]>=1.34) or V(NAME @ URL).
+          - The default is what this collection needs.
+        type: list
+        elements: str
+        default: [hvac>=2.0.0, boto3>=1.34.0]
+      controller_deps_break_system_packages:
+        description:
+          - Whether to go ahead when the controller's Python is externally managed (PEP 668). Otherwise the role stops, and
+            gives the choices.
+        type: bool
+        default: false
+    examples: |
+      - name: Read a secret on a controller that has no hvac yet
+        hosts: web
+        roles:
+          - gatehouse.core.controller_deps
+        tasks:
+          - name: Read the secret
+            gatehouse.core.vault_kv2_get:
+              path: app
+            register: app
+            no_log: true
