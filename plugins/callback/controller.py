@@ -1,0 +1,84 @@
+# GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+name: controller
+type: aggregate
+short_description: Let every collection's plugins find Python packages installed mid-play
+version_added: 0.1.0
+author: The gatehouse.core maintainers
+description:
+  - Brings the import path of Ansible's main process up to date before and after each task and handler, so that the
+    lookups, filters, tests and actions of any collection find the packages that earlier tasks installed. The plugins
+    of this collection find them without it.
+  - Loads each lookup of this collection once, after its first use, where Ansible would load it again for each task on
+    each host.
+  - Makes Ansible wait, as it exits, until the collection's helper process has revoked its Vault tokens. In a
+    container, that process would otherwise be killed first.
+  - It prints nothing, and never fails a run.
+requirements:
+  - C(callbacks_enabled = gatehouse.core.controller) in the C([defaults]) section of C(ansible.cfg)
+notes:
+  - A package that the main process has imported stays for the run, in that version.
+  - A plugin that the main process loaded before the install may remember that its import failed.
+seealso:
+  - plugin: gatehouse.core.python_package
+    plugin_type: lookup
+"""
+
+EXAMPLES = r"""
+# In ansible.cfg:
+#   [defaults]
+#   callbacks_enabled = gatehouse.core.controller
+
+- name: Use another collection's lookup in the play that installs its library
+  hosts: localhost
+  roles:
+    - gatehouse.core.controller_deps
+  tasks:
+    - name: Read a secret
+      ansible.builtin.set_fact:
+        app: "{{ lookup('community.hashi_vault.vault_kv2_get', 'app').secret }}"
+      no_log: true
+"""
+
+import atexit
+from collections.abc import Callable
+from typing import Any
+
+from ansible.plugins.callback import CallbackBase
+
+from ..plugin_utils._ansible import broker
+from ..plugin_utils._ansible.preload import load_lookups_in_use
+from ..plugin_utils._imports.refresh import refresh
+
+
+class CallbackModule(CallbackBase):
+    CALLBACK_VERSION = 2.0
+    CALLBACK_TYPE = "aggregate"
+    CALLBACK_NAME = "gatehouse.core.controller"
+    CALLBACK_NEEDS_ENABLED = True
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        # No callback event follows Ctrl-C or a fatal error.
+        atexit.register(self._quietly, broker.stop)
+
+    def v2_playbook_on_task_start(self, task: Any, is_conditional: bool) -> None:
+        self._quietly(refresh)
+
+    def v2_playbook_on_handler_task_start(self, task: Any) -> None:
+        self._quietly(refresh)
+
+    def v2_runner_on_ok(self, result: Any) -> None:
+        # Ansible imports the next task's action, and templates its name, before it announces that task.
+        self._quietly(refresh)
+
+    def v2_runner_on_start(self, host: Any, task: Any) -> None:
+        self._quietly(load_lookups_in_use)
+
+    def _quietly(self, job: Callable[[], None]) -> None:
+        try:
+            job()
+        except Exception as error:
+            self._display.debug(f"{self.CALLBACK_NAME}: {job.__name__} failed: {error!r}")
