@@ -39,7 +39,7 @@ def _argument_spec(options: dict[str, Any]) -> dict[str, Any]:
 class ControllerAction(ActionBase):
     """Validates a task's arguments against the documentation in `module`, and reports our errors as its result."""
 
-    module: ClassVar[ModuleType]
+    module: ModuleType
     options: ClassVar[dict[str, Any]]
 
     def __init_subclass__(cls) -> None:

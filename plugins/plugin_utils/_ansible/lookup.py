@@ -42,12 +42,27 @@ class Lookup(LookupBase):
     def run(self, terms: list[Any], variables: dict[str, Any] | None = None, **kwargs: Any) -> list[Any]:
         if not self._definitions_shared:
             self._share_definitions()
-        if not kwargs.keys() <= self.option_definitions.keys():
-            self._warn_of_unknown(kwargs)
+        for name in kwargs:
+            if not self.option_named(name):
+                Display().warning(
+                    f"The lookup {self.ansible_name} has no option '{name}', and ignores it.{self.hint(name)}"
+                )
         try:
             return self.find(terms, variables or {}, kwargs)
         except GatehouseError as error:
             raise AnsibleError(str(error)) from None
+
+    def option_named(self, name: str) -> str | None:
+        """Return the option that has this name or alias."""
+        options: dict[str, Any] = self.option_definitions
+        return (
+            name if name in options else next((key for key in options if name in options[key].get("aliases", ())), None)
+        )
+
+    def hint(self, misspelt: str) -> str:
+        from .spelling import spellings, suggestion
+
+        return suggestion(misspelt, spellings(self.option_definitions))
 
     def _share_definitions(self) -> None:
         path = _definitions_file(type(self).__module__)
@@ -56,12 +71,3 @@ class Lookup(LookupBase):
                 file.write(json.dumps(self.option_definitions))
             os.replace(file.name, path)
         type(self)._definitions_shared = True
-
-    def _warn_of_unknown(self, given: dict[str, Any]) -> None:
-        from .spelling import spellings, suggestion
-
-        known = spellings(self.option_definitions)
-        for name in given.keys() - known:
-            Display().warning(
-                f"The lookup {self.ansible_name} has no option '{name}', and ignores it.{suggestion(name, known)}"
-            )

@@ -10,6 +10,7 @@ from typing import Any
 
 from ansible.errors import AnsibleUndefinedVariable, AnsibleValueOmittedError
 from ansible.template import trust_as_template
+from ansible.utils.vars import transform_to_native_types
 from ansible.vars.hostvars import HostVars
 
 from .._errors import GatehouseError
@@ -87,11 +88,18 @@ def evaluate(templar: Any, variables: Mapping[str, Any], name: str) -> Any:
         ) from None
 
 
-def refuse_fact_in(text: str, variables: Mapping[str, Any], setting: str) -> None:
-    """Refuse text that arrived already templated, if it is a fact, or holds one that displaced a variable."""
+def refuse_fact_in(value: Any, variables: Mapping[str, Any], setting: str) -> None:
+    """Refuse a value that arrived already templated, if it is a fact, or holds one that displaced a variable."""
     provenance = Provenance(variables)
+    texts = _texts(transform_to_native_types(value, redact=False))
     for name in provenance.facts():
-        fact = variables[name]
-        if isinstance(fact, str) and fact and (fact == text or (name in provenance.authored and fact in text)):
-            host = variables.get("inventory_hostname")
-            raise GatehouseError(f"{setting} comes from {name}, a fact that the host {host} returned. {ADVICE}")
+        for fact in _texts(transform_to_native_types(variables[name])):
+            if any(fact == text or (name in provenance.authored and fact in text) for text in texts):
+                host = variables.get("inventory_hostname")
+                raise GatehouseError(f"{setting} comes from {name}, a fact that the host {host} returned. {ADVICE}")
+
+
+def _texts(value: Any) -> list[str]:
+    if isinstance(value, (dict, list)):
+        return [text for item in (value.values() if isinstance(value, dict) else value) for text in _texts(item)]
+    return [str(value)] if value else []

@@ -1,0 +1,12 @@
+# GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
+
+from __future__ import annotations
+
+from ..modules import vault_kv2_get
+from ..plugin_utils._ansible.vault_action import VaultAction
+
+
+class ActionModule(VaultAction):
+    module = vault_kv2_get
+    operation = "kv2_get"
+    sources = ("kv_sources",)

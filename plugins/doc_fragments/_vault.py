@@ -1,0 +1,431 @@
+# GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
+"""The options that the Vault plugins share. Private to the collection."""
+
+from __future__ import annotations
+
+
+class ModuleDocFragment:
+    DOCUMENTATION = r"""
+options:
+  url:
+    description:
+      - Vault's address, as C(https://HOST:PORT), C(http://HOST:PORT) or C(unix:///PATH). Falls back to E(VAULT_ADDR).
+    type: str
+  namespace:
+    description: The Vault namespace. Falls back to E(VAULT_NAMESPACE).
+    type: str
+  ca_cert:
+    description:
+      - A PEM file with the only authorities to trust. Falls back to E(VAULT_CACERT).
+      - Without it or O(ca_path), the authorities are those of the C(requests) library.
+    type: str
+    aliases: [cacert]
+  ca_path:
+    description:
+      - A directory of PEM files, with any names, to trust in place of O(ca_cert). Falls back to E(VAULT_CAPATH).
+    type: str
+  validate_certs:
+    description: Whether to verify Vault's certificate. If unset, it is verified unless E(VAULT_SKIP_VERIFY) is true.
+    type: bool
+  client_cert:
+    description: A PEM certificate to present on every request. Falls back to E(VAULT_CLIENT_CERT).
+    type: path
+  client_key:
+    description: The unencrypted PEM key of O(client_cert). Falls back to E(VAULT_CLIENT_KEY).
+    type: path
+  proxies:
+    description:
+      - A proxy's URL, or a mapping of C(http) and C(https) to URLs.
+      - Falls back to E(VAULT_PROXY_ADDR), E(VAULT_HTTP_PROXY), and then the controller's usual proxy variables.
+    type: raw
+  use_proxy:
+    description: If false, Vault is reached directly, whatever O(proxies) and the environment say.
+    type: bool
+    default: true
+  headers:
+    description: A mapping of further HTTP headers for every request. Their values are treated as credentials.
+    type: raw
+  timeout:
+    description: The seconds that one request may take in all. If unset, 30.
+    type: int
+  retries:
+    description:
+      - If unset, only a request that Vault answers with 429 is sent again, up to five times, honouring C(Retry-After).
+      - A count also covers connection failures and the statuses 412, 500, 502 and 503. V(0) turns retries off.
+      - A mapping holds the arguments of urllib3's C(Retry).
+      - A write that may have been applied is sent again only if such a mapping lists C(POST) in C(allowed_methods).
+    type: raw
+  retry_action:
+    description: Whether a retry gives a warning.
+    type: str
+    choices: [warn, ignore]
+    default: warn
+  cache_ttl:
+    description:
+      - The seconds for which a KV read may be used again, within the run and by the same identity.
+      - A write to the path through this collection drops it. With V(0), every read goes to Vault.
+    type: int
+    default: 0
+  mask:
+    description:
+      - Which fetched values ansible-core 2.22 and newer hide in their output. Credentials are always hidden.
+      - V(auto) hides those under keys named like passwords, tokens and keys.
+      - A value of fewer than six characters is never hidden. Older cores hide nothing, and need C(no_log).
+    type: str
+    choices: [auto, all, none]
+    default: auto
+  auth_method:
+    description: How to log in. V(none) sends no token, as suits a Vault agent or proxy.
+    type: str
+    choices: [token, userpass, ldap, approle, aws_iam, azure, jwt, cert, gcp, kubernetes, none]
+    default: token
+  mount_point:
+    description: Where the auth method is mounted, if not under its own name (C(aws) for V(aws_iam)).
+    type: str
+  token:
+    description: The token, for the method V(token). Falls back to E(VAULT_TOKEN), then to O(token_file).
+    type: str
+  token_path:
+    description: The directory of O(token_file). If unset, the home directory.
+    type: str
+  token_file:
+    description: The name of the file that holds the token.
+    type: str
+    default: .vault-token
+  token_validate:
+    description: Whether to check the token with C(lookup-self) before it is used.
+    type: bool
+    default: false
+  username:
+    description: The user, for V(userpass) and V(ldap).
+    type: str
+  password:
+    description: The password, for V(userpass) and V(ldap).
+    type: str
+  role_id:
+    description:
+      - The role ID for V(approle), and the role's name for V(aws_iam), V(azure), V(jwt), V(gcp), V(kubernetes) and
+        V(cert).
+    type: str
+  secret_id:
+    description: The secret ID, for V(approle).
+    type: str
+  jwt:
+    description: The signed token, for V(jwt) and V(gcp). For V(azure) and V(kubernetes), it replaces the machine's own.
+    type: str
+  kubernetes_token_path:
+    description: The file that holds the service account's token, for V(kubernetes).
+    type: path
+    default: /var/run/secrets/kubernetes.io/serviceaccount/token
+  aws_profile:
+    description: The AWS profile, for V(aws_iam). Without it or a key pair, boto3 searches its usual chain.
+    type: str
+    aliases: [boto_profile]
+  aws_access_key:
+    description: The AWS access key, for V(aws_iam). A key pair beats O(aws_profile).
+    type: str
+    aliases: [aws_access_key_id]
+  aws_secret_key:
+    description: The secret key of O(aws_access_key).
+    type: str
+    aliases: [aws_secret_access_key]
+  aws_security_token:
+    description: The session token of O(aws_access_key).
+    type: str
+  region:
+    description:
+      - The region that a V(aws_iam) login is signed for, which must be Vault's C(sts_region). If unset, C(us-east-1).
+    type: str
+  aws_iam_server_id:
+    description: The value of the header C(X-Vault-AWS-IAM-Server-ID), where Vault demands one.
+    type: str
+  azure_tenant_id:
+    description: The tenant of the service principal, for V(azure).
+    type: str
+  azure_client_id:
+    description: The service principal, or without O(azure_client_secret) a user-assigned managed identity.
+    type: str
+  azure_client_secret:
+    description: The service principal's secret. Without it or O(jwt), V(azure) uses the controller's managed identity.
+    type: str
+  azure_resource:
+    description: The resource that Vault's Azure auth is configured with.
+    type: str
+    default: https://management.azure.com/
+  cert_auth_public_key:
+    description: The PEM certificate for V(cert). It is presented on every request, in place of O(client_cert).
+    type: path
+  cert_auth_private_key:
+    description: The unencrypted PEM key of O(cert_auth_public_key).
+    type: path
+requirements:
+  - hvac >= 2.0.0, on the controller
+  - boto3 >= 1.34.0 for aws_iam, and azure-identity for azure without a JWT
+"""
+
+    # A module's documentation may not name sources, so they are an overlay. Tasks use it too.
+    SOURCES = r"""
+options:
+  url:
+    env: [{name: ANSIBLE_HASHI_VAULT_ADDR}]
+    ini: [{section: hashi_vault_collection, key: url}]
+    vars: [{name: ansible_hashi_vault_url}, {name: ansible_hashi_vault_addr}]
+  namespace:
+    env: [{name: ANSIBLE_HASHI_VAULT_NAMESPACE}]
+    ini: [{section: hashi_vault_collection, key: namespace}]
+    vars: [{name: ansible_hashi_vault_namespace}]
+  ca_cert:
+    env: [{name: ANSIBLE_HASHI_VAULT_CA_CERT}]
+    ini: [{section: hashi_vault_collection, key: ca_cert}]
+    vars: [{name: ansible_hashi_vault_ca_cert}]
+  ca_path:
+    env: [{name: ANSIBLE_HASHI_VAULT_CA_PATH}]
+    ini: [{section: hashi_vault_collection, key: ca_path}]
+    vars: [{name: ansible_hashi_vault_ca_path}]
+  validate_certs:
+    vars: [{name: ansible_hashi_vault_validate_certs}]
+  client_cert:
+    env: [{name: ANSIBLE_HASHI_VAULT_CLIENT_CERT}]
+    ini: [{section: hashi_vault_collection, key: client_cert}]
+    vars: [{name: ansible_hashi_vault_client_cert}]
+  client_key:
+    env: [{name: ANSIBLE_HASHI_VAULT_CLIENT_KEY}]
+    ini: [{section: hashi_vault_collection, key: client_key}]
+    vars: [{name: ansible_hashi_vault_client_key}]
+  proxies:
+    env: [{name: ANSIBLE_HASHI_VAULT_PROXIES}]
+    ini: [{section: hashi_vault_collection, key: proxies}]
+    vars: [{name: ansible_hashi_vault_proxies}]
+  use_proxy:
+    env: [{name: ANSIBLE_HASHI_VAULT_USE_PROXY}]
+    ini: [{section: hashi_vault_collection, key: use_proxy}]
+    vars: [{name: ansible_hashi_vault_use_proxy}]
+  headers:
+    env: [{name: ANSIBLE_HASHI_VAULT_HEADERS}]
+    vars: [{name: ansible_hashi_vault_headers}]
+  timeout:
+    env: [{name: ANSIBLE_HASHI_VAULT_TIMEOUT}]
+    ini: [{section: hashi_vault_collection, key: timeout}]
+    vars: [{name: ansible_hashi_vault_timeout}]
+  retries:
+    env: [{name: ANSIBLE_HASHI_VAULT_RETRIES}]
+    ini: [{section: hashi_vault_collection, key: retries}]
+    vars: [{name: ansible_hashi_vault_retries}]
+  retry_action:
+    env: [{name: ANSIBLE_HASHI_VAULT_RETRY_ACTION}]
+    ini: [{section: hashi_vault_collection, key: retry_action}]
+    vars: [{name: ansible_hashi_vault_retry_action}]
+  cache_ttl:
+    env: [{name: ANSIBLE_HASHI_VAULT_CACHE_TTL}]
+    ini: [{section: hashi_vault_collection, key: cache_ttl}]
+    vars: [{name: ansible_hashi_vault_cache_ttl}]
+  mask:
+    env: [{name: ANSIBLE_HASHI_VAULT_MASK}]
+    ini: [{section: hashi_vault_collection, key: mask}]
+    vars: [{name: ansible_hashi_vault_mask}]
+  auth_method:
+    env: [{name: ANSIBLE_HASHI_VAULT_AUTH_METHOD}]
+    ini: [{section: hashi_vault_collection, key: auth_method}]
+    vars: [{name: ansible_hashi_vault_auth_method}]
+  mount_point:
+    env: [{name: ANSIBLE_HASHI_VAULT_MOUNT_POINT}]
+    ini: [{section: hashi_vault_collection, key: mount_point}]
+    vars: [{name: ansible_hashi_vault_mount_point}]
+  token:
+    env: [{name: ANSIBLE_HASHI_VAULT_TOKEN}]
+    vars: [{name: ansible_hashi_vault_token}]
+  token_path:
+    env: [{name: ANSIBLE_HASHI_VAULT_TOKEN_PATH}]
+    ini: [{section: hashi_vault_collection, key: token_path}]
+    vars: [{name: ansible_hashi_vault_token_path}]
+  token_file:
+    env: [{name: ANSIBLE_HASHI_VAULT_TOKEN_FILE}]
+    ini: [{section: hashi_vault_collection, key: token_file}]
+    vars: [{name: ansible_hashi_vault_token_file}]
+  token_validate:
+    env: [{name: ANSIBLE_HASHI_VAULT_TOKEN_VALIDATE}]
+    ini: [{section: hashi_vault_collection, key: token_validate}]
+    vars: [{name: ansible_hashi_vault_token_validate}]
+  username:
+    env: [{name: ANSIBLE_HASHI_VAULT_USERNAME}]
+    vars: [{name: ansible_hashi_vault_username}]
+  password:
+    env: [{name: ANSIBLE_HASHI_VAULT_PASSWORD}]
+    vars: [{name: ansible_hashi_vault_password}]
+  role_id:
+    env: [{name: ANSIBLE_HASHI_VAULT_ROLE_ID}]
+    ini: [{section: hashi_vault_collection, key: role_id}]
+    vars: [{name: ansible_hashi_vault_role_id}]
+  secret_id:
+    env: [{name: ANSIBLE_HASHI_VAULT_SECRET_ID}]
+    vars: [{name: ansible_hashi_vault_secret_id}]
+  jwt:
+    env: [{name: ANSIBLE_HASHI_VAULT_JWT}]
+    vars: [{name: ansible_hashi_vault_jwt}]
+  kubernetes_token_path:
+    env: [{name: ANSIBLE_HASHI_VAULT_KUBERNETES_TOKEN_PATH}]
+    ini: [{section: hashi_vault_collection, key: kubernetes_token_path}]
+    vars: [{name: ansible_hashi_vault_kubernetes_token_path}]
+  aws_profile:
+    env:
+      - name: AWS_DEFAULT_PROFILE
+      - name: AWS_PROFILE
+  aws_access_key:
+    env:
+      - name: EC2_ACCESS_KEY
+      - name: AWS_ACCESS_KEY
+      - name: AWS_ACCESS_KEY_ID
+  aws_secret_key:
+    env:
+      - name: EC2_SECRET_KEY
+      - name: AWS_SECRET_KEY
+      - name: AWS_SECRET_ACCESS_KEY
+  aws_security_token:
+    env:
+      - name: EC2_SECURITY_TOKEN
+      - name: AWS_SESSION_TOKEN
+      - name: AWS_SECURITY_TOKEN
+  region:
+    env:
+      - name: EC2_REGION
+      - name: AWS_REGION
+  aws_iam_server_id:
+    env: [{name: ANSIBLE_HASHI_VAULT_AWS_IAM_SERVER_ID}]
+    ini: [{section: hashi_vault_collection, key: aws_iam_server_id}]
+    vars: [{name: ansible_hashi_vault_aws_iam_server_id}]
+  azure_tenant_id:
+    env: [{name: ANSIBLE_HASHI_VAULT_AZURE_TENANT_ID}]
+    ini: [{section: hashi_vault_collection, key: azure_tenant_id}]
+    vars: [{name: ansible_hashi_vault_azure_tenant_id}]
+  azure_client_id:
+    env: [{name: ANSIBLE_HASHI_VAULT_AZURE_CLIENT_ID}]
+    ini: [{section: hashi_vault_collection, key: azure_client_id}]
+    vars: [{name: ansible_hashi_vault_azure_client_id}]
+  azure_client_secret:
+    env: [{name: ANSIBLE_HASHI_VAULT_AZURE_CLIENT_SECRET}]
+    vars: [{name: ansible_hashi_vault_azure_client_secret}]
+  azure_resource:
+    env: [{name: ANSIBLE_HASHI_VAULT_AZURE_RESOURCE}]
+    ini: [{section: hashi_vault_collection, key: azure_resource}]
+    vars: [{name: ansible_hashi_vault_azure_resource}]
+  cert_auth_public_key:
+    env: [{name: ANSIBLE_HASHI_VAULT_CERT_AUTH_PUBLIC_KEY}]
+    ini: [{section: hashi_vault_collection, key: cert_auth_public_key}]
+    vars: [{name: ansible_hashi_vault_cert_auth_public_key}]
+  cert_auth_private_key:
+    env: [{name: ANSIBLE_HASHI_VAULT_CERT_AUTH_PRIVATE_KEY}]
+    ini: [{section: hashi_vault_collection, key: cert_auth_private_key}]
+    vars: [{name: ansible_hashi_vault_cert_auth_private_key}]
+"""
+
+    TASK = r"""
+attributes:
+  action:
+    description: The task is an action plugin. It runs on the controller, never connects, and needs nothing on the host.
+    support: full
+  action_group:
+    description: C(module_defaults) for C(group/gatehouse.core.vault) apply.
+    support: full
+    membership: [gatehouse.core.vault]
+  async:
+    description: The task can run in the background.
+    support: none
+  check_mode:
+    description: In check mode the task reads, and neither writes nor creates a token for you.
+    support: full
+  diff_mode:
+    description: The task shows what it changes.
+    support: none
+notes:
+  - An option that the task leaves unset is taken from the variables, environment and ansible.cfg that
+    P(gatehouse.core.vault_read#lookup) lists for it.
+  - The task's C(environment) can supply the C(VAULT_*) fallbacks and AWS credentials.
+  - The task fails if it is delegated to a remote host, since it would not run there.
+"""
+
+    KV1 = r"""
+options:
+  engine_mount_point:
+    description: Where the KV version 1 engine is mounted.
+    type: str
+    default: kv
+"""
+
+    KV2 = r"""
+options:
+  engine_mount_point:
+    description: Where the KV version 2 engine is mounted.
+    type: str
+    default: secret
+"""
+
+    KV_SOURCES = r"""
+options:
+  engine_mount_point:
+    vars: [{name: ansible_hashi_vault_engine_mount_point}]
+"""
+
+    WRAPPING = r"""
+options:
+  wrap_ttl:
+    description: Have Vault wrap the response for this long, such as V(5m). The result then holds C(wrap_info).
+    type: str
+"""
+
+    WRAPPING_SOURCES = r"""
+options:
+  wrap_ttl:
+    vars: [{name: ansible_hashi_vault_wrap_ttl}]
+"""
+
+    NEW_TOKEN = r"""
+options:
+  orphan:
+    description: Create a token without a parent, through C(auth/token/create-orphan).
+    type: bool
+    default: false
+  no_parent:
+    description: Create a token without a parent, through the usual endpoint. That needs the C(sudo) capability.
+    type: bool
+  no_default_policy:
+    description: Leave out the C(default) policy.
+    type: bool
+  renewable:
+    description: Whether the token can be renewed. If unset, it can.
+    type: bool
+  id:
+    description: The token itself, which only a root token may choose.
+    type: str
+  role_name:
+    description: The token role to create it against.
+    type: str
+  ttl:
+    description: How long the token lasts, such as V(1h).
+    type: str
+  explicit_max_ttl:
+    description: The lifetime beyond which it cannot be renewed.
+    type: str
+  period:
+    description: Make it periodic, so that it lasts as long as it is renewed within this time.
+    type: str
+  display_name:
+    description: The token's name in Vault's records. If unset, C(token).
+    type: str
+  entity_alias:
+    description: The entity alias to tie it to. It needs O(role_name).
+    type: str
+  type:
+    description: The kind of token.
+    type: str
+    choices: [batch, service]
+  policies:
+    description: Its policies. If unset, those of the token that creates it.
+    type: list
+    elements: str
+  meta:
+    description: Metadata for the audit log, as strings.
+    type: dict
+  num_uses:
+    description: How many requests it is good for. If unset, any number.
+    type: int
+"""

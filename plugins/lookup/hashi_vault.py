@@ -1,0 +1,81 @@
+# GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+name: hashi_vault
+short_description: Read a Vault secret by its API path
+version_added: 0.1.0
+author: The gatehouse.core maintainers
+description:
+  - Reads an API path, and unwraps a KV version 2 secret. It serves playbooks written for community.hashi_vault;
+    P(gatehouse.core.vault_secret#lookup) is simpler.
+  - An API path is what follows C(/v1/) in a URL, so C(%20) and a query such as C(?version=2) have their meaning there.
+options:
+  _terms:
+    description:
+      - Each is C(key=value) words that set options and beat keyword arguments. The first word may be O(secret) alone.
+    type: list
+    elements: str
+    required: true
+  secret:
+    description:
+      - The API path, which on KV version 2 holds C(/data/). Text after its last C(:) selects a field.
+      - End it with C(:) to read the whole of a secret whose path has a colon.
+    type: str
+  return_format:
+    description:
+      - V(dict) gives the keys and values or the field, V(values) each value as an entry, and V(raw) Vault's response.
+    type: str
+    choices: [dict, values, raw]
+    default: dict
+    aliases: [as]
+extends_documentation_fragment:
+  - gatehouse.core._vault
+  - gatehouse.core._vault.sources
+"""
+
+EXAMPLES = r"""
+- name: Use a password
+  ansible.builtin.set_fact:
+    db_password: "{{ lookup('gatehouse.core.hashi_vault', 'secret/data/app:password') }}"
+  no_log: true
+"""
+
+RETURN = r"""
+_raw:
+  description: For each term, what O(return_format) says.
+  type: list
+  elements: raw
+"""
+
+from typing import Any
+
+from ansible.utils.display import Display
+
+from ..plugin_utils._ansible.vault import VaultLookup, perform
+from ..plugin_utils._errors import GatehouseError
+from ..plugin_utils._vault.term import parse
+
+
+class LookupModule(VaultLookup):
+    operation = "hashi_vault"
+
+    def find(self, terms: list[Any], variables: dict[str, Any], options_given: dict[str, Any]) -> list[Any]:
+        items = [self._item(str(term), variables, options_given) for term in terms or [""]]
+        return [entry for result in perform(self.operation, items) for entry in result["entries"]]
+
+    def _item(self, term: str, variables: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
+        words = {}
+        for position, (key, value) in enumerate(parse(term).items(), start=1):
+            if option := self.option_named(key):
+                words[option] = value
+            else:
+                # The word is not quoted, because it may be the rest of a password.
+                Display().warning(
+                    f"Word {position} of a hashi_vault term is no option, and is ignored.{self.hint(key)}"
+                )
+        options = self.resolve(variables, given | words)
+        if not options.get("secret"):
+            raise GatehouseError("A hashi_vault term must begin with the secret's path, or hold secret=PATH.")
+        return options

@@ -1,0 +1,60 @@
+# GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+name: vault_kv2_get
+short_description: Read a secret from Vault's KV version 2 engine
+version_added: 0.1.0
+author: The gatehouse.core maintainers
+description:
+  - Returns a secret of a KV version 2 mount, with its metadata.
+  - P(gatehouse.core.vault_secret#lookup) is simpler, and works on both versions.
+options:
+  _terms:
+    description: The secrets' paths below the mount.
+    type: list
+    elements: str
+    required: true
+  version:
+    description: The version to read. If unset, the latest.
+    type: int
+extends_documentation_fragment:
+  - gatehouse.core._vault
+  - gatehouse.core._vault.sources
+  - gatehouse.core._vault.kv2
+  - gatehouse.core._vault.kv_sources
+"""
+
+EXAMPLES = r"""
+- name: Use a password
+  ansible.builtin.set_fact:
+    db_password: "{{ lookup('gatehouse.core.vault_kv2_get', 'app').secret.password }}"
+  no_log: true
+"""
+
+RETURN = r"""
+_raw:
+  description: One entry for each path.
+  type: list
+  elements: dict
+  contains:
+    secret:
+      description: The secret's keys and values.
+      type: dict
+    data:
+      description: The response's C(data), which holds C(data) and C(metadata).
+      type: dict
+    metadata:
+      description: The version's metadata.
+      type: dict
+    raw:
+      description: Vault's whole response.
+      type: dict
+"""
+
+from ..plugin_utils._ansible.vault import VaultLookup
+
+
+class LookupModule(VaultLookup):
+    operation = "kv2_get"

@@ -1,0 +1,42 @@
+# GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+name: vault_read
+short_description: Read any path of Vault's API
+version_added: 0.1.0
+author: The gatehouse.core maintainers
+description:
+  - Sends a GET to any path of Vault's API, and returns the response.
+  - An API path is what follows C(/v1/) in a URL, so C(%20) and a query such as C(?version=2) have their meaning there.
+options:
+  _terms:
+    description: The API paths.
+    type: list
+    elements: str
+    required: true
+extends_documentation_fragment:
+  - gatehouse.core._vault
+  - gatehouse.core._vault.sources
+"""
+
+EXAMPLES = r"""
+- name: Show a role's settings
+  ansible.builtin.debug:
+    msg: "{{ lookup('gatehouse.core.vault_read', 'auth/approle/role/web').data }}"
+"""
+
+RETURN = r"""
+_raw:
+  description: Vault's response for each path.
+  type: list
+  elements: dict
+"""
+
+from ..plugin_utils._ansible.vault import VaultLookup
+
+
+class LookupModule(VaultLookup):
+    operation = "read"
+    entry = "data"

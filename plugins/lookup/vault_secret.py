@@ -1,0 +1,63 @@
+# GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+name: vault_secret
+short_description: Read a Vault KV secret
+version_added: 0.1.0
+author: The gatehouse.core maintainers
+description:
+  - Returns a secret's keys and values, or one field.
+  - The path is the one that C(vault kv get) takes. The mount and its KV version are found as that command finds them,
+    with no extra policy.
+options:
+  _terms:
+    description: The secrets' paths, each beginning with its mount.
+    type: list
+    elements: str
+    required: true
+  field:
+    description: Return only this key's value.
+    type: str
+  version:
+    description: The version to read. If unset, the latest.
+    type: int
+  default:
+    description:
+      - What to return where the secret or the field does not exist, or the latest version is deleted.
+      - A denial, an outage, a wrong mount or a missing O(version) of an existing secret is still an error.
+    type: raw
+extends_documentation_fragment:
+  - gatehouse.core._vault
+  - gatehouse.core._vault.sources
+"""
+
+EXAMPLES = r"""
+- name: Use a password, and a setting that may be missing
+  ansible.builtin.set_fact:
+    db_password: "{{ lookup('gatehouse.core.vault_secret', 'secret/app', field='password') }}"
+    db_port: "{{ lookup('gatehouse.core.vault_secret', 'secret/app', field='port', default=5432) }}"
+  no_log: true
+"""
+
+RETURN = r"""
+_raw:
+  description: For each path, the secret's keys and values, or the value of O(field).
+  type: list
+  elements: raw
+"""
+
+from typing import Any
+
+from ..plugin_utils._ansible.vault import VaultLookup, perform
+
+
+class LookupModule(VaultLookup):
+    operation = "secret_get"
+
+    def find(self, terms: list[Any], variables: dict[str, Any], options_given: dict[str, Any]) -> list[Any]:
+        # The default stays here, since it can be anything, null included.
+        items = self.items(terms, variables, {**options_given, "default": None})
+        results = perform(self.operation, [{**item, "has_default": "default" in options_given} for item in items])
+        return [result["value"] if result else options_given["default"] for result in results]

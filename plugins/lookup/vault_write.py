@@ -1,0 +1,54 @@
+# GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+name: vault_write
+short_description: Write to any path of Vault's API
+version_added: 0.1.0
+author: The gatehouse.core maintainers
+description:
+  - Sends a POST to any path of Vault's API, and returns the response. In check mode it sends nothing, and returns an
+    empty mapping.
+  - Ansible evaluates a lookup each time that its expression is used, so prefer M(gatehouse.core.vault_write) for a
+    write that must happen once.
+  - An API path is what follows C(/v1/) in a URL, so C(%20) and a query such as C(?version=2) have their meaning there.
+options:
+  _terms:
+    description: The API paths.
+    type: list
+    elements: str
+    required: true
+  data:
+    description: The request's body.
+    type: dict
+    default: {}
+extends_documentation_fragment:
+  - gatehouse.core._vault
+  - gatehouse.core._vault.sources
+  - gatehouse.core._vault.wrapping
+  - gatehouse.core._vault.wrapping_sources
+"""
+
+EXAMPLES = r"""
+- name: Encrypt a value
+  ansible.builtin.set_fact:
+    sealed: "{{ lookup('gatehouse.core.vault_write', 'transit/encrypt/app', data=request).data.ciphertext }}"
+  vars:
+    request:
+      plaintext: "{{ 'hello' | b64encode }}"
+"""
+
+RETURN = r"""
+_raw:
+  description: Vault's response for each path. It is empty where Vault sends none, and text where that is not JSON.
+  type: list
+  elements: dict
+"""
+
+from ..plugin_utils._ansible.vault import VaultLookup
+
+
+class LookupModule(VaultLookup):
+    operation = "write"
+    entry = "data"

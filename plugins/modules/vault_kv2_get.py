@@ -1,0 +1,52 @@
+# GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: vault_kv2_get
+short_description: Read a secret from Vault's KV version 2 engine
+version_added: 0.1.0
+author: The gatehouse.core maintainers
+description:
+  - Returns a secret of a KV version 2 mount, with its metadata.
+  - P(gatehouse.core.vault_secret#lookup) is simpler, and works on both versions.
+options:
+  path:
+    description: The secret's path below the mount.
+    type: str
+    required: true
+  version:
+    description: The version to read. If unset, the latest.
+    type: int
+extends_documentation_fragment:
+  - gatehouse.core._vault
+  - gatehouse.core._vault.task
+  - gatehouse.core._vault.kv2
+"""
+
+EXAMPLES = r"""
+- name: Read a secret, whose values are then in app.secret
+  gatehouse.core.vault_kv2_get:
+    path: app
+  register: app
+  no_log: true
+"""
+
+RETURN = r"""
+secret:
+  description: The secret's keys and values.
+  type: dict
+  returned: success
+data:
+  description: The response's C(data), which holds C(data) and C(metadata).
+  type: dict
+  returned: success
+metadata:
+  description: The version's metadata.
+  type: dict
+  returned: success
+raw:
+  description: Vault's whole response.
+  type: dict
+  returned: success
+"""

@@ -1,0 +1,35 @@
+# GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: vault_list
+short_description: List a path of Vault's API
+version_added: 0.1.0
+author: The gatehouse.core maintainers
+description:
+  - Lists the names below a path of Vault's API. A path with nothing below it is an error.
+  - An API path is what follows C(/v1/) in a URL, so C(%20) and a query such as C(?version=2) have their meaning there.
+options:
+  path:
+    description: The API path. On KV version 2 it holds C(/metadata/).
+    type: str
+    required: true
+extends_documentation_fragment:
+  - gatehouse.core._vault
+  - gatehouse.core._vault.task
+"""
+
+EXAMPLES = r"""
+- name: List the policies
+  gatehouse.core.vault_list:
+    path: sys/policies/acl
+  register: policies
+"""
+
+RETURN = r"""
+data:
+  description: Vault's whole response, with the names in C(data['keys']).
+  type: dict
+  returned: success
+"""

@@ -1,0 +1,36 @@
+# GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: vault_read
+short_description: Read any path of Vault's API
+version_added: 0.1.0
+author: The gatehouse.core maintainers
+description:
+  - Sends a GET to any path of Vault's API, and returns the response.
+  - An API path is what follows C(/v1/) in a URL, so C(%20) and a query such as C(?version=2) have their meaning there.
+options:
+  path:
+    description: The API path.
+    type: str
+    required: true
+extends_documentation_fragment:
+  - gatehouse.core._vault
+  - gatehouse.core._vault.task
+"""
+
+EXAMPLES = r"""
+- name: Get database credentials, which are then in database.data.data
+  gatehouse.core.vault_read:
+    path: database/creds/app
+  register: database
+  no_log: true
+"""
+
+RETURN = r"""
+data:
+  description: Vault's whole response.
+  type: dict
+  returned: success
+"""

@@ -1,0 +1,90 @@
+# GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
+"""Resolves options by Ansible's own precedence, but from variables that are templated, and never a host's facts."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from ansible import constants as C
+from ansible.errors import AnsibleError
+from ansible.plugins.loader import lookup_loader
+from ansible.utils.vars import transform_to_native_types
+
+from .._errors import GatehouseError
+from .facts import read_variable
+
+# A variable's template may call the very lookup that is reading it, which must then take it for unset.
+_being_read: set[str] = set()
+
+
+class Options:
+    """The options that are defined for the lookup `plugin`, where `given` holds the keyword or task arguments."""
+
+    def __init__(self, plugin: str, templar: Any, variables: Mapping[str, Any], given: Mapping[str, Any]) -> None:
+        self.definitions: dict[str, Any] = C.config.get_configuration_definitions("lookup", plugin)
+        self.variables = variables
+        self._plugin, self._templar, self._given = plugin, templar, given
+
+    @classmethod
+    def of_lookup(cls, name: str, templar: Any, variables: Mapping[str, Any]) -> Options:
+        if not (plugin := lookup_loader.get(name, templar=templar)):
+            raise GatehouseError(f"There is no lookup named {name}. `ansible-doc -t lookup -l` lists them.")
+        return cls(plugin._load_name, templar, variables, {})
+
+    def given(self, name: str) -> Any:
+        for spelling in (name, *self.definitions[name].get("aliases", ())):
+            if (value := self._given.get(spelling)) is not None:
+                return value
+        return None
+
+    def values(self, names: Iterable[str]) -> dict[str, Any]:
+        found = {name: self.explicit(name) for name in names}
+        return {
+            name: self.definitions[name].get("default") if value is None else value for name, value in found.items()
+        }
+
+    def explicit(self, name: str) -> Any:
+        """Return the value that the user has set in any of the option's sources, or None."""
+        definition = self.definitions[name]
+        given = self.given(name)
+        variable = self._variable(definition) if given is None else {}
+        # Most options are set nowhere, and asking Ansible about each would double a lookup's cost.
+        if given is None and not variable and not _may_be_configured(definition):
+            return None
+        given = transform_to_native_types(given, redact=False)
+        try:
+            value, origin = C.config.get_config_value_and_origin(
+                name, plugin_type="lookup", plugin_name=self._plugin, variables=variable, direct={name: given}
+            )
+        except AnsibleError:
+            # Ansible's message quotes the value.
+            wanted = (
+                f"one of {', '.join(definition['choices'])}" if "choices" in definition else f"a {definition['type']}"
+            )
+            source = f" (from {next(iter(variable))})" if variable else ""
+            raise GatehouseError(f"The option {name}{source} must be {wanted}.") from None
+        return None if origin == "default" else value
+
+    def _variable(self, definition: Mapping[str, Any]) -> dict[str, Any]:
+        """Return the option's strongest variable that is set. The others are not evaluated."""
+        for source in reversed(definition.get("vars", ())):
+            name = source["name"]
+            if name in self.variables and name not in _being_read:
+                _being_read.add(name)
+                try:
+                    value = read_variable(self._templar, self.variables, name)
+                finally:
+                    _being_read.discard(name)
+                if value is not None:
+                    return {name: value.strip() if isinstance(value, str) and "choices" in definition else value}
+        return {}
+
+
+def _may_be_configured(definition: Mapping[str, Any]) -> bool:
+    ini = C.config._parsers.get(C.config._config_file)
+    return any(source["name"] in os.environ for source in definition.get("env", ())) or (
+        ini is not None
+        and any(ini.has_option(source["section"], source["key"]) for source in definition.get("ini", ()))
+    )

@@ -1,0 +1,111 @@
+# GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
+"""The worker's side of Vault: resolve the options and send them. Every worker compiles this, so it stays small."""
+
+from __future__ import annotations
+
+from typing import Any, ClassVar
+
+from ansible.utils.display import Display
+
+from .._errors import GatehouseError
+from .broker import ask
+from .lookup import Lookup
+from .masking import mask
+from .options import Options
+
+PREFIX = "ansible_hashi_vault_"
+# A credential's variable may be undefined, or costly to evaluate, wherever another auth method is in use.
+CREDENTIALS = {
+    "token": ("token",),
+    "password": ("userpass", "ldap"),
+    "secret_id": ("approle",),
+    "jwt": ("jwt", "gcp", "azure", "kubernetes"),
+    "azure_client_secret": ("azure",),
+    "aws_secret_key": ("aws_iam",),
+    "aws_security_token": ("aws_iam",),
+}
+ONLY_READS = ("read", "list", "hashi_vault", "kv1_get", "kv2_get", "secret_get")
+
+
+def resolve(options: Options) -> dict[str, Any]:
+    """Return the options that are set, or have a default."""
+    for name in ("url", "proxies"):
+        refuse_fact(options.given(name), options.variables, f"The option {name}")
+    _warn_of_misspelt_variables(options)
+    values = options.values(["auth_method"])
+    unused = [name for name, methods in CREDENTIALS.items() if values["auth_method"] not in methods]
+    values |= options.values(name for name in options.definitions if name not in ("_terms", "auth_method", *unused))
+    mask(values.get(name) for name in CREDENTIALS)
+    return {name: value for name, value in values.items() if value is not None}
+
+
+def refuse_fact(value: Any, variables: Any, setting: str) -> None:
+    if value and variables.get("ansible_facts"):
+        from .provenance import refuse_fact_in
+
+        refuse_fact_in(value, variables, setting)
+
+
+def _warn_of_misspelt_variables(options: Options) -> None:
+    names = {name.removeprefix(PREFIX) for name in options.variables if name.startswith(PREFIX)}
+    known = {*options.definitions, "addr", "engine_mount_point", "wrap_ttl"}
+    for name in names - known:
+        from .spelling import suggestion
+
+        advice = suggestion(name, known).replace("'", f"'{PREFIX}", 1)
+        Display().warning(f"The variable {PREFIX}{name} is no Vault setting, and is ignored.{advice}")
+
+
+def perform(
+    operation: str, items: list[dict[str, Any]], *, check_mode: bool = False, environment: dict[str, str] | None = None
+) -> list[dict[str, Any]]:
+    """Return the operation's result for each set of options."""
+    only_reads = operation in ONLY_READS
+    request = {"operation": operation, "items": items, "only_reads": only_reads, "check_mode": check_mode}
+    reply = ask("_vault", {**request, "environment": environment or {}}, repeatable=only_reads)
+    mask(reply["secrets"])
+    for warning in reply["warnings"]:
+        Display().warning(warning)
+    if "failure" in reply:
+        raise GatehouseError(reply["failure"])
+    results: list[dict[str, Any]] = reply["results"]
+    return results
+
+
+class VaultLookup(Lookup):
+    """A lookup whose terms are paths. Its entries are the results of the task of its name, or their key `entry`."""
+
+    operation: ClassVar[str]
+    entry: ClassVar[str | None] = None
+
+    def find(self, terms: list[Any], variables: dict[str, Any], options_given: dict[str, Any]) -> list[Any]:
+        results = perform(self.operation, self.items(terms, variables, options_given), check_mode=self.holds_back())
+        return [result[self.entry] for result in results] if self.entry else results
+
+    def items(self, terms: list[Any], variables: dict[str, Any], given: dict[str, Any]) -> list[dict[str, Any]]:
+        if not all(isinstance(term, (str, int)) for term in terms):
+            raise GatehouseError(f"Each term of {self.ansible_name} is one path. To pass a list, write *paths.")
+        options = self.resolve(variables, given)
+        return [{**options, "path": str(term)} for term in terms]
+
+    def resolve(self, variables: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
+        return resolve(Options(self._load_name, self._templar, variables, given))
+
+    def holds_back(self) -> bool:
+        """Whether check mode forbids what this lookup does."""
+        if self.operation in (*ONLY_READS, "login"):
+            return False
+        from .current import in_check_mode
+
+        return in_check_mode(self._templar)
+
+
+class TokenLookup(VaultLookup):
+    """A lookup that takes no terms, and returns one response that holds a token."""
+
+    entry = "login"
+
+    def items(self, terms: list[Any], variables: dict[str, Any], given: dict[str, Any]) -> list[dict[str, Any]]:
+        if terms:
+            Display().warning(f"The lookup {self.ansible_name} takes no terms, and ignores those given.")
+        return [self.resolve(variables, given)]

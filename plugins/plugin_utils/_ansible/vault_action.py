@@ -1,0 +1,92 @@
+# GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
+"""The base of the Vault tasks, which run on the controller and take their settings from where the lookups do."""
+
+from __future__ import annotations
+
+from typing import Any, ClassVar
+
+from ansible import constants as C
+from ansible.utils.vars import transform_to_native_types
+
+from .._errors import GatehouseError
+from . import vault
+from .action import ControllerAction, documented_options
+from .options import Options
+
+MACHINE_IDENTITIES = ("aws_iam", "azure", "cert", "kubernetes")
+AWS_CREDENTIALS = ("aws_profile", "aws_access_key", "aws_secret_key", "aws_security_token")
+DESTINATIONS = ("VAULT_ADDR", "VAULT_PROXY_ADDR", "VAULT_HTTP_PROXY")
+
+
+class VaultAction(ControllerAction):
+    operation: ClassVar[str]
+    sources: ClassVar[tuple[str, ...]] = ()
+    """Further sections of the doc fragment that give the task's own options a variable."""
+
+    _requires_connection = False
+
+    def __init_subclass__(cls) -> None:
+        """Actions are not configurable, so a task's options are registered as a lookup's, with their sources."""
+        super().__init_subclass__()
+        fragments = [f"gatehouse.core._vault.{section}" for section in ("sources", *cls.sources)]
+        definitions = documented_options({"options": cls.options, "extends_documentation_fragment": fragments})
+        C.config.initialize_plugin_configuration_definitions("lookup", cls.__module__, definitions)
+        # A default is the weakest source, so validating the arguments must not fill it in.
+        cls.options = {
+            name: {key: definition[key] for key in definition.keys() - {"default"}}
+            for name, definition in definitions.items()
+        }
+
+    def perform(self, args: dict[str, Any], task_vars: dict[str, Any]) -> dict[str, Any]:
+        environment = self._environment()
+        for name in DESTINATIONS:
+            vault.refuse_fact(environment.get(name), task_vars, f"{name} in the task's environment")
+        options = vault.resolve(
+            Options(type(self).__module__, self._templar, task_vars, args | self._aws(args, environment))
+        )
+        self._refuse_changed_identity(options["auth_method"], task_vars)
+
+        fallbacks = {name: value for name, value in environment.items() if name.startswith("VAULT_")}
+        result = vault.perform(self.operation, [options], check_mode=self._task.check_mode, environment=fallbacks)[0]
+        if not self._task.diff:
+            result.pop("diff", None)
+        return result
+
+    def _environment(self) -> dict[str, str]:
+        environment: dict[str, Any] = {}
+        self._compute_environment_string(environment)  # type: ignore[no-untyped-call]
+        return {name: str(value) for name, value in transform_to_native_types(environment, redact=False).items()}
+
+    def _aws(self, args: dict[str, Any], environment: dict[str, str]) -> dict[str, str]:
+        """Return AWS settings from the task. Credentials count as a set, so the controller's never mix with them."""
+
+        def from_environment(option: str) -> str | None:
+            names = [source["name"] for source in reversed(self.options[option]["env"])]
+            return next((environment[name] for name in names if name in environment), None)
+
+        found = {"region": args["region"] or from_environment("region")}
+        for source in (args.get, from_environment):
+            if any(map(source, AWS_CREDENTIALS)):
+                found |= {option: source(option) or "" for option in AWS_CREDENTIALS}
+                break
+        return {option: value for option, value in found.items() if value is not None}
+
+    def _refuse_changed_identity(self, method: str, task_vars: dict[str, Any]) -> None:
+        """community.hashi_vault's modules run on the task's host, and speak to Vault as that machine."""
+        delegate = self._task.delegate_to
+        host = delegate or task_vars["inventory_hostname"]
+        variables = task_vars.get("ansible_delegated_vars", {}).get(delegate, {}) if delegate else task_vars
+        connection = self._templar.template(variables.get("ansible_connection")) or self._task.connection
+        if host in C.LOCALHOST or connection in ("local", "ansible.builtin.local", "ansible.legacy.local"):
+            return
+        if delegate:
+            raise GatehouseError(
+                f"{self._task.action} is delegated to {host}, but it always runs on the controller, with the "
+                "controller's network, files and identity. If that is what you want, remove delegate_to or say "
+                "delegate_to: localhost."
+            )
+        if self.operation in ("login", "token_create") and method in MACHINE_IDENTITIES:
+            raise GatehouseError(
+                f"{self._task.action} runs on the controller, so auth_method {method} would give {host} a token of the "
+                "controller's identity, not of its own. If that is what you want, say delegate_to: localhost."
+            )

@@ -1,0 +1,108 @@
+# GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
+"""A request to Vault's API and its reply, as plain values."""
+
+from __future__ import annotations
+
+import dataclasses
+import re
+import urllib.parse
+from collections.abc import Iterator
+from typing import Any
+
+from .errors import VaultError
+
+Json = dict[str, Any]
+
+DEEPEST = 64
+QUERY = re.compile(r"\?(\w+=[^?]*)$")
+
+
+@dataclasses.dataclass(frozen=True)
+class Call:
+    method: str
+    path: str
+    """Below /v1/, not URL-encoded."""
+    body: Json | None = dataclasses.field(default=None, repr=False)
+    query: tuple[tuple[str, str], ...] = ()
+    wrap_ttl: str | None = None
+    is_login: bool = False
+
+    def __post_init__(self) -> None:
+        refuse_deep(self.body, "The data to write")
+
+    @property
+    def writes(self) -> bool:
+        return self.method != "GET" and not self.is_login
+
+    @property
+    def verb(self) -> str:
+        if ("list", "true") in self.query:
+            return "list"
+        return {"GET": "read", "DELETE": "delete"}.get(self.method, "write")
+
+    @property
+    def target(self) -> str:
+        query = f"?{urllib.parse.urlencode(self.query)}" if self.query else ""
+        return f"/v1/{urllib.parse.quote(self.path)}{query}"
+
+
+@dataclasses.dataclass(frozen=True)
+class Reply:
+    status: int
+    body: Json | None = dataclasses.field(repr=False)
+    """None where the reply is no JSON object."""
+    text: str = dataclasses.field(default="", repr=False)
+    """A reply that is no JSON object."""
+    content_type: str = ""
+    retry_after: str | None = None
+    location: str | None = None
+
+    @property
+    def ok(self) -> bool:
+        return 200 <= self.status < 300
+
+    @property
+    def complaint(self) -> str:
+        """Vault's errors on one line, without the scaffolding of its lists."""
+        errors = (self.body or {}).get("errors")
+        text = "\n".join(map(str, errors)) if isinstance(errors, list) else ""
+        lines = (line.strip("\t *") for line in re.sub(r"\d+ errors? occurred:", "", text).splitlines())
+        return "; ".join(filter(None, lines))
+
+
+def join(*parts: str) -> str:
+    """Join parts of a path. URL libraries resolve `..`, by which a name could reach into another mount."""
+    segments = [segment for part in parts for segment in part.split("/") if segment]
+    if not all(part.strip("/") for part in parts):
+        raise VaultError("A Vault path or mount is empty. Check the variable that it is built from.")
+    if "." in segments or ".." in segments:
+        raise VaultError(f"The Vault path '{'/'.join(segments)}' holds '.' or '..'. Write the path out in full.")
+    return "/".join(segments)
+
+
+def api_call(method: str, target: str, **fields: Any) -> Call:
+    """An API path is the end of a URL, so `%20` and `?version=2` have their meaning there."""
+    query = QUERY.search(target)
+    path = join(urllib.parse.unquote(target[: query.start()] if query else target))
+    return Call(method, path, query=tuple(urllib.parse.parse_qsl(query[1])) if query else (), **fields)
+
+
+def _children(value: Any) -> Any:
+    return value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
+
+
+def refuse_deep(value: Any, what: str) -> None:
+    """Ansible walks data recursively, and would fail obscurely."""
+    level = [value]
+    for _depth in range(DEEPEST + 1):
+        if not (level := [child for parent in level for child in _children(parent)]):
+            return
+    raise VaultError(f"{what} is nested more than {DEEPEST} levels deep. Store such a value as text.")
+
+
+def leaves(value: Any) -> Iterator[Any]:
+    if isinstance(value, (dict, list)):
+        for child in _children(value):
+            yield from leaves(child)
+    else:
+        yield value

@@ -1,0 +1,129 @@
+# GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
+"""What an operation talks to Vault through: one request's settings, joined to what the run remembers."""
+
+from __future__ import annotations
+
+import dataclasses
+import time
+from typing import Any
+
+from . import diagnosis, mounts, retries, sensitive
+from .calls import Call, Json, Reply
+from .errors import VaultError
+from .identity import Token
+from .memory import Memory
+from .settings import Settings
+
+
+@dataclasses.dataclass
+class Notes:
+    """What a request has to tell the worker beside its results, also when it fails."""
+
+    warnings: list[str] = dataclasses.field(default_factory=list)
+    secrets: list[str] = dataclasses.field(default_factory=list)
+
+
+class Client:
+    def __init__(self, settings: Settings, memory: Memory, notes: Notes, *, check_mode: bool) -> None:
+        self.settings = settings
+        self.memory = memory
+        self.check_mode = check_mode
+        self.warn = notes.warnings.append
+        self.hide = notes.secrets.extend
+        self._identity, self._mounts = memory.recall(settings.server, settings.auth)
+        self._asked_at = time.monotonic()
+        self.hide(settings.credentials)
+
+    def fetch(self, call: Call) -> Json:
+        """Return Vault's answer to a call, or raise the reason why there is none."""
+        return self.accept(call, self.send(call))
+
+    def accept(self, call: Call, reply: Reply, kv_version: int | None = None) -> Json:
+        """Return a good reply's body. `kv_version` is what the caller took the mount for."""
+        if reply.ok and reply.body is not None:
+            return reply.body
+        if reply.status == 204 and call.writes:
+            return {}
+        raise diagnosis.explain(self, call, reply, kv_version)
+
+    def read_kv(self, call: Call) -> Reply:
+        if self.settings.cache_ttl <= 0:
+            return self.send(call)
+        ttl, timeout = self.settings.cache_ttl, self.settings.timeout
+        return self.memory.cache.read(self._identity, call, ttl, timeout, lambda: self.send(call))
+
+    def send(self, call: Call) -> Reply:
+        """Send a call with the identity's token. A token that Vault has dropped is replaced; a denial stands."""
+        try:
+            token, reply = self._send_once(call)
+            if reply.status == 403 and self._is_unknown(token, reply):
+                if self._identity.discard(token):
+                    token, reply = self._send_once(call)
+                if reply.status == 403 and self._is_unknown(token, reply):
+                    raise diagnosis.bad_token(self.settings)
+        finally:
+            if call.writes:
+                self.memory.notice_write(call.path)
+        if reply.ok and reply.body:
+            self._note_dependants(token, call, reply.body)
+        return reply
+
+    def log_in(self) -> Json:
+        """Log in afresh, and return Vault's response."""
+        return self._identity.attempt(self._log_in, self._asked_at)
+
+    def mount_of(self, path: str) -> mounts.Mount | Reply:
+        return self._mounts.find(path, self.send)
+
+    def kv_version_of(self, path: str) -> int | None:
+        mount = self.mount_of(path)
+        return mount.kv_version if isinstance(mount, mounts.Mount) else None
+
+    def mask(self, data: Any) -> None:
+        """Hide those of the values that the option `mask` chooses."""
+        self.hide(sensitive.in_data(data, self.settings.mask))
+
+    def _send(self, call: Call, token: str) -> Reply:
+        reply = retries.send(self._identity.transport, call, token, self.settings, self.warn)
+        if reply.body and not call.is_login:
+            self.hide(sensitive.credentials_in(reply.body))
+        return reply
+
+    def _send_once(self, call: Call) -> tuple[Token, Reply]:
+        token = self._identity.take(self.log_in, spend=not call.path.startswith(mounts.ENDPOINT))
+        if call.path == "auth/token/lookup-self":
+            self.hide([token.value])
+        return token, self._send(call, token.value)
+
+    def _log_in(self) -> Json:
+        call = self.settings.auth.login_call()
+        reply = self._send(call, "")
+        if not reply.ok or reply.body is None:
+            raise diagnosis.failed_login(self.settings, call, reply)
+        if not (reply.body.get("auth") or {}).get("client_token"):
+            raise VaultError(f"The login at '{call.path}' gave no token. One that needs MFA cannot be used here.")
+        return reply.body
+
+    def _is_unknown(self, token: Token, denial: Reply) -> bool:
+        if not token.value or "permission denied" not in denial.complaint:
+            return False
+        if "invalid token" in denial.complaint:
+            return True
+        # Older servers say the same for a bad token and a denial. This endpoint needs no policy and spends no use.
+        return token.uses_left > 0 and self._send(Call("GET", mounts.ENDPOINT), token.value).status == 403
+
+    def _note_dependants(self, token: Token, call: Call, body: Json) -> None:
+        auth = body.get("auth") or {}
+        if not (auth or body.get("wrap_info") or body.get("lease_id")):
+            return
+        token.has_dependants = True
+        seconds = (
+            body.get("lease_duration")
+            if body.get("lease_id")
+            else not auth.get("orphan") and auth.get("lease_duration")
+        )
+        if seconds and seconds > token.lifetime:
+            self.warn(
+                f"What '{call.path}' issued lasts {seconds} seconds, but Vault revokes it together with the login that "
+                f"fetched it, which lasts {token.lifetime:.0f} seconds. Raise the token_ttl of the login's role."
+            )

@@ -1,0 +1,176 @@
+# GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
+"""Says why Vault refused, and what would work. Vault itself answers many different mistakes with a bare 403 or 404."""
+
+from __future__ import annotations
+
+import contextlib
+from typing import TYPE_CHECKING
+
+from . import mounts, sensitive
+from .calls import Call, Reply
+from .errors import AbsentError, RejectedError, VaultError, without
+from .mounts import Mount
+from .retries import turned_away
+from .settings import Settings
+
+if TYPE_CHECKING:
+    from .client import Client
+
+KV2_ENDPOINTS = ("data", "metadata", "delete", "undelete", "destroy", "config", "subkeys", "detailed-metadata")
+CAPABILITIES = {"read": "read", "list": "list", "delete": "delete", "write": "create or update"}
+
+
+def explain(client: Client, call: Call, reply: Reply, kv_version: int | None) -> VaultError:
+    if trouble := _server_trouble(client.settings, call, reply):
+        return trouble
+    if "no handler for route" in reply.complaint:
+        return VaultError(f"No such mount: nothing is mounted at the start of '{call.path}'.{kv_mounts(client)}")
+    if reply.status not in (204, 403, 404):
+        return VaultError(f"Vault refused to {call.verb} '{call.path}': {_complaint(client.settings, call, reply)}")
+
+    mount = None
+    with contextlib.suppress(VaultError):
+        mount = client.mount_of(call.path)
+    if isinstance(mount, Mount) and (mistake := wrong_version(mount, call, kv_version)):
+        return mistake
+    if reply.status == 403:
+        unseen = (
+            "" if isinstance(mount, Mount) else f" If it should have that, check the mount's name.{kv_mounts(client)}"
+        )
+        return VaultError(
+            f"Permission denied on '{call.path}'. The token needs a policy with {CAPABILITIES[call.verb]} "
+            f"on that path.{unseen}"
+        )
+    if reply.complaint or call.writes:
+        return VaultError(
+            f"Vault has nothing to {call.verb} at '{call.path}': {_complaint(client.settings, call, reply)}"
+        )
+    return _absence(client, call, reply, mount if isinstance(mount, Mount) else None)
+
+
+def wrong_version(mount: Mount, call: Call, assumed: int | None) -> VaultError | None:
+    """Return the error of using a KV mount as the other version, if that is what the call does."""
+    endpoint, _, name = mount.below(call.path).partition("/")
+    if mount.kv_version == 1 and assumed == 2:
+        return VaultError(
+            f"'{mount.path}' is a KV version 1 mount, not version 2. The path that works is '{mount.path}/{name}', "
+            "with vault_secret or vault_kv1_get."
+        )
+    if mount.kv_version != 2:
+        return None
+    if assumed == 1:
+        return VaultError(
+            f"'{mount.path}' is a KV version 2 mount, not version 1. Use vault_kv2_get, or vault_secret with "
+            f"'{call.path}'; the API path is '{mount.path}/data/{mount.below(call.path)}'."
+        )
+    wanted = "metadata" if call.verb == "list" else "data"
+    if endpoint not in KV2_ENDPOINTS or (wanted, endpoint) == ("metadata", "data"):
+        name = name if endpoint == "data" else mount.below(call.path)
+        return VaultError(
+            f"'{call.path}' lacks /{wanted}/, which the API of a KV version 2 mount needs. "
+            f"The path that works is '{mount.path}/{wanted}/{name}'."
+        )
+    return None
+
+
+def _absence(client: Client, call: Call, reply: Reply, mount: Mount | None) -> VaultError:
+    metadata = ((reply.body or {}).get("data") or {}).get("metadata")
+    version = dict(call.query).get("version", "0")
+    if metadata:
+        # A secret whose latest version is gone does not exist; a version that was asked for by number should.
+        kind = AbsentError if version == "0" else VaultError
+        subject = f"Version {metadata.get('version')} of '{call.path}'"
+        if metadata.get("destroyed"):
+            return kind(f"{subject} is destroyed, and cannot be restored. Read another version, or write a new one.")
+        return kind(f"{subject} is deleted. Restore it with `vault kv undelete`, or read another version.")
+    if version != "0":
+        latest = ((client.send(Call("GET", call.path)).body or {}).get("data") or {}).get("metadata")
+        if latest:
+            return VaultError(
+                f"No such version: '{call.path}' has no version {version}. Its latest is {latest['version']}."
+            )
+    if call.verb == "list":
+        return AbsentError(f"There is nothing to list at '{call.path}'. Check the path.")
+    return AbsentError(f"No such secret: '{call.path}'. {_path_advice(call.path, mount)}")
+
+
+def _path_advice(path: str, mount: Mount | None) -> str:
+    if mount and mount.kv_version:
+        name = mount.below(path).removeprefix("data/" if mount.kv_version == 2 else "")
+        if name.startswith("data/") and mount.kv_version == 1:
+            return f"KV version 1 has no /data/, so you may mean '{mount.path}/{name.removeprefix('data/')}'."
+        if name.startswith("data/"):
+            return "The plugin adds data/ by itself, so leave that out."
+        if name.startswith(f"{mount.path}/"):
+            return f"The path is taken below the mount, so leave out '{mount.path}/'."
+    return "Check the path, or write the secret first."
+
+
+def kv_mounts(client: Client) -> str:
+    """Return a sentence that lists the KV mounts that the token can see, with a leading space."""
+    try:
+        found = [f"{mount.path} (KV v{mount.kv_version})" for mount in mounts.visible(client.send) if mount.kv_version]
+    except VaultError:
+        return ""
+    return f" The KV mounts that this token can see: {', '.join(found[:20]) or 'none'}."
+
+
+def bad_token(settings: Settings) -> VaultError:
+    if settings.auth.token:
+        return VaultError(
+            f"Bad token: Vault at {settings.server.url} does not know it. It has expired, was revoked, or belongs to "
+            "another Vault or namespace. Run `vault login`, or set a new one in VAULT_TOKEN or the option token."
+        )
+    return VaultError(
+        f"Bad token: Vault refuses the one that the {settings.auth.method} login has just given. "
+        "Check the role's token_bound_cidrs and token_ttl, and the namespace."
+    )
+
+
+def failed_login(settings: Settings, call: Call, reply: Reply) -> VaultError:
+    if trouble := _server_trouble(settings, call, reply):
+        return trouble
+    advice = settings.auth.traits.advice
+    if reply.status in (403, 404) or "missing client token" in reply.complaint:
+        advice += (
+            f" Vault also says this for a locked account, or if mount_point '{settings.auth.mount}' is no auth mount."
+        )
+    kind = RejectedError if reply.status < 500 else VaultError
+    return kind(
+        f"The {settings.auth.method} login at '{call.path}' failed: {_complaint(settings, call, reply)} {advice}"
+    )
+
+
+def _server_trouble(settings: Settings, call: Call, reply: Reply) -> VaultError | None:
+    """Return the error of a reply that says nothing about the path, if this is one."""
+    url = settings.server.url
+    doubt = " The write may have been applied, so it was not sent again." * (call.writes and not turned_away(reply))
+    if "HTTP request to an HTTPS server" in reply.text:
+        return VaultError(f"TLS: {url} expects it. Use an https:// address.")
+    if reply.status == 429:
+        wait = f", and asks for a pause of {reply.retry_after[:40]} seconds" if reply.retry_after else ""
+        return VaultError(
+            f"Vault at {url} is limiting requests (429){wait}. Raise retries and timeout, or lower forks."
+        )
+    if (reply.body is None and reply.status != 204) or (
+        not reply.ok and not {"errors", "data"} & set(reply.body or ())
+    ):
+        return VaultError(
+            f"{url} answered '{call.path}' with status {reply.status} and {reply.content_type[:60] or 'content'} "
+            f"that is not Vault's JSON. Check the address, and any proxy or load balancer in front of Vault.{doubt}"
+        )
+    if reply.status == 503 and "sealed" in reply.complaint:
+        return VaultError(f"Vault at {url} is sealed. Unseal it with `vault operator unseal`.")
+    if reply.status >= 500 and not call.is_login:
+        return VaultError(
+            f"Vault failed to {call.verb} '{call.path}' ({reply.status}): {_complaint(settings, call, reply)}{doubt}"
+        )
+    return None
+
+
+def _complaint(settings: Settings, call: Call, reply: Reply) -> str:
+    sent = sensitive.texts(
+        {name: value for name, value in (call.body or {}).items() if name not in ("role", "options")}
+    )
+    text = without(reply.complaint, [*settings.credentials, *sent])[:500]
+    return f"{text.rstrip('.') or f'status {reply.status}'}."

@@ -1,0 +1,117 @@
+# GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
+"""One identity's token for the length of a run: obtained once, renewed, replaced when it is spent, and revoked."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import math
+import threading
+import time
+from collections.abc import Callable
+
+from .._errors import GatehouseError
+from .auth import Auth
+from .calls import Call, Json
+from .errors import RejectedError, VaultError
+from .transport import Transport
+
+# Seconds that a renewal or a revocation may take. Nobody waits for the one, and the end of the run waits for the other.
+BRIEF = 3
+
+
+@dataclasses.dataclass
+class Token:
+    value: str = dataclasses.field(repr=False)
+    lifetime: float = math.inf
+    expires: float = math.inf
+    uses_left: float = math.inf
+    has_dependants: bool = False
+    """The user holds a lease or a token that would die with this one."""
+
+    @property
+    def usable(self) -> bool:
+        """It must also outlast the request's way to Vault."""
+        return self.uses_left > 0 and time.monotonic() < self.expires - min(self.lifetime / 4, 2)
+
+
+class Identity:
+    def __init__(self, transport: Transport, auth: Auth) -> None:
+        self.transport = transport
+        self.auth = auth
+        self._current = None if auth.traits.body else Token(auth.token)
+        self._obtained: list[Token] = []
+        self._token_lock = threading.Lock()
+        self._login_lock = threading.Lock()
+        self._failure: tuple[float, GatehouseError] | None = None
+        self._closed = threading.Event()
+
+    def take(self, log_in: Callable[[], Json], *, spend: bool) -> Token:
+        """Return a token that is good for one more call, which `spend` counts against its uses."""
+        with self._token_lock:
+            if self._closed.is_set():
+                raise VaultError("The run is ending.")
+            if not (self._current and self._current.usable):
+                self._current = self._adopt(log_in()["auth"])
+            self._current.uses_left -= spend
+            return self._current
+
+    def discard(self, token: Token) -> bool:
+        """Give up a token that Vault no longer knows. Return whether another can be had."""
+        if self.auth.traits.body:
+            token.uses_left = 0
+        return bool(self.auth.traits.body)
+
+    def attempt(self, log_in: Callable[[], Json], asked_at: float) -> Json:
+        """Log in, one caller at a time. Those who waited share a failure, rather than queue up for one timeout each."""
+        with self._login_lock:
+            if self._failure and asked_at < self._failure[0]:
+                raise VaultError(str(self._failure[1]))
+            try:
+                return log_in()
+            except GatehouseError as error:
+                if isinstance(error, RejectedError) and self.auth.traits.locks_out:
+                    reason = "These credentials are not tried again in this run, because Vault would lock the account."
+                    self._failure = (math.inf, VaultError(f"{error} {reason}"))
+                else:
+                    self._failure = (time.monotonic(), error)
+                raise self._failure[1] from None
+
+    def notice_write(self, path: str) -> None:
+        """A play that changes the auth mount may have mended the account."""
+        if self.auth.mount and f"{path}/".removeprefix("sys/").startswith(f"auth/{self.auth.mount}/"):
+            self._failure = None
+
+    def _adopt(self, auth: Json) -> Token:
+        lifetime = auth.get("lease_duration") or math.inf
+        token = Token(auth["client_token"], lifetime, time.monotonic() + lifetime, auth.get("num_uses") or math.inf)
+        self._obtained.append(token)
+        if auth.get("renewable") and lifetime < math.inf:
+            threading.Thread(target=self._keep_alive, args=(token,), daemon=True).start()
+        return token
+
+    def _keep_alive(self, token: Token) -> None:
+        """Renew at half-life, also while the play does other things: its secret ID may be good for only one login."""
+        while not self._closed.wait(max((token.expires - time.monotonic()) / 2, 0.2)):
+            with self._token_lock:
+                if token.uses_left <= 1 or time.monotonic() > token.expires:
+                    return
+                token.uses_left -= 1
+            asked_at = time.monotonic()
+            with contextlib.suppress(VaultError):
+                reply = self.transport.send(Call("POST", "auth/token/renew-self"), token.value, BRIEF)
+                if reply.status in (400, 403):
+                    return
+                if granted := ((reply.body or {}).get("auth") or {}).get("lease_duration"):
+                    token.expires = asked_at + granted
+                    if granted < token.lifetime:
+                        return  # It has reached its maximum.
+
+    def close(self) -> None:
+        self._closed.set()
+        if self._token_lock.acquire(timeout=BRIEF):  # A login that is under way still yields a token to revoke.
+            self._token_lock.release()
+        for token in reversed(self._obtained):
+            if token.uses_left > 0 and time.monotonic() < token.expires + 1 and not token.has_dependants:
+                with contextlib.suppress(VaultError):
+                    self.transport.send(Call("POST", "auth/token/revoke-self"), token.value, BRIEF)

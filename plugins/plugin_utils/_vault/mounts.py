@@ -1,0 +1,67 @@
+# GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
+"""Which mount a path lies in, found as `vault kv get` finds it: any token that may use a mount may ask about it."""
+
+from __future__ import annotations
+
+import dataclasses
+import threading
+from collections.abc import Callable
+
+from .calls import Call, Json, Reply
+
+ENDPOINT = "sys/internal/ui/mounts"
+
+
+@dataclasses.dataclass(frozen=True)
+class Mount:
+    path: str
+    engine: str
+    kv_version: int | None
+
+    def below(self, path: str) -> str:
+        return path.removeprefix(self.path).lstrip("/")
+
+    @classmethod
+    def described_by(cls, path: str, data: Json) -> Mount:
+        engine = data.get("type", "")
+        version = int((data.get("options") or {}).get("version") or 1) if engine in ("kv", "generic") else None
+        return cls(path.rstrip("/"), engine, version)
+
+
+class Mounts:
+    """What one identity has learnt in this run."""
+
+    def __init__(self) -> None:
+        self._known: list[Mount] = []
+        self._lock = threading.Lock()
+
+    def find(self, path: str, ask: Callable[[Call], Reply]) -> Mount | Reply:
+        """Return the path's mount, or else Vault's refusal to tell."""
+        if mount := self._recall(path):
+            return mount
+        # Hosts that ask at once share one answer. If it stalls, they do not each wait for all the others.
+        locked = self._lock.acquire(timeout=1)
+        try:
+            if mount := self._recall(path):
+                return mount
+            reply = ask(Call("GET", f"{ENDPOINT}/{path}"))
+            data = (reply.body or {}).get("data")
+            if not (reply.ok and isinstance(data, dict) and data.get("path")):
+                return reply
+            self._known.append(mount := Mount.described_by(data["path"], data))
+            return mount
+        finally:
+            if locked:
+                self._lock.release()
+
+    def _recall(self, path: str) -> Mount | None:
+        return next((mount for mount in self._known if f"{path}/".startswith(f"{mount.path}/")), None)
+
+    def notice_write(self, path: str) -> None:
+        if path.startswith(("sys/mounts/", "sys/remount")):
+            self._known = []
+
+
+def visible(ask: Callable[[Call], Reply]) -> list[Mount]:
+    data = (ask(Call("GET", ENDPOINT)).body or {}).get("data") or {}
+    return [Mount.described_by(path, mount) for path, mount in sorted((data.get("secret") or {}).items())]

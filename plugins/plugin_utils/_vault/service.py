@@ -1,0 +1,30 @@
+# GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
+"""The broker's Vault service. It loads the operations once hvac can be imported, which may be later in the play."""
+
+from __future__ import annotations
+
+import threading
+from typing import TYPE_CHECKING, Any
+
+from .._imports.require import require
+
+if TYPE_CHECKING:
+    from .memory import Memory
+
+
+class Service:
+    def __init__(self) -> None:
+        self._memory: Memory | None = None
+        self._lock = threading.Lock()
+
+    def handle(self, request: dict[str, Any]) -> Any:
+        require("hvac")
+        with self._lock:
+            from . import memory, operations
+
+            self._memory = self._memory or memory.Memory()
+        return operations.perform(request, self._memory)
+
+    def close(self) -> None:
+        if self._memory:
+            self._memory.close()
