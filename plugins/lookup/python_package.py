@@ -55,12 +55,12 @@ _list:
       sample: 1.34.0
     path:
       description:
-        - The file that an import would load, or null if there is none.
+        - The file that an import would load, or null if there is none or the module is built into Python.
         - A directory for a namespace package, and for a distribution without modules.
       type: str
       sample: /home/deploy/.local/lib/python3.12/site-packages/boto3/__init__.py
     reason:
-      description: Why the package is not found, and the command that installs it. Null if it is found.
+      description: Why the package is not found, and the command that installs it. Empty if it is found.
       type: str
 """
 

@@ -111,7 +111,8 @@ def test_it_prints_nothing_even_when_the_refresh_fails(ansible):
     assert (ansible.folder / "sabotaged").exists()
 
 
-def test_workers_inherit_a_lookup_once_it_has_been_used_and_no_other(ansible):
+def test_workers_inherit_a_lookup_once_it_has_been_used_and_no_other(ansible, vault):
+    vault.put("imports/callback", {"password": "found"})
     ansible.write(
         "lookup_plugins/inherited.py",
         """
@@ -127,12 +128,12 @@ def test_workers_inherit_a_lookup_once_it_has_been_used_and_no_other(ansible):
             {"name": "before", "debug": {"msg": "{{ query('inherited') }}"}},
             {"debug": {"msg": "{{ indirect }}"}},
             {"name": "after", "debug": {"msg": "{{ query('inherited') }}"}},
-            {"name": "again", "debug": {"msg": "{{ indirect.found }}"}},
+            {"name": "again", "debug": {"msg": "{{ indirect.secret.password == 'found' }}"}},
         ],
-        variables={"indirect": "{{ lookup('gatehouse.core.python_package', 'json') }}"},
+        variables={"indirect": "{{ lookup('gatehouse.core.vault_kv2_get', 'imports/callback') }}", **vault.approle()},
         cfg=ENABLED,
     )
-    assert [run.ok(task)["msg"] for task in ("before", "after", "again")] == [[], ["python_package"], True]
+    assert [run.ok(task)["msg"] for task in ("before", "after", "again")] == [[], ["vault_kv2_get"], True]
 
 
 @pytest.mark.parametrize("ending", ["normally", "by Ctrl-C"])

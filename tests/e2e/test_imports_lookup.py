@@ -10,7 +10,7 @@ MALFORMED = ["", "two words", "boto3>>1", "./folder", "--index-url=x", 3, None, 
 TERMS = [
     *("late", " late >= 1.2 ", "late>=2", "late[fast]", "late[slow]", "absent", "absent.child"),
     *("Odd_Name", "other>=3", "space.inner.leaf", "space-inner-leaf", "space", "_private"),
-    *("only-needs", "edited", "Edited-Project>=4", "leftover", "json", "json>=1", "jinja2>=99"),
+    *("only-needs", "edited", "Edited-Project>=4", "leftover", "json", "json>=1", "sys", "jinja2>=99"),
 ]
 
 
@@ -60,6 +60,11 @@ def run(folder, site):
                 {"pip": {"name": list(map(str, wheels)), "extra_args": "--user"}},
                 {"command": {"argv": ["cp", "-R", f"{folder}/staged/.", str(site)]}},
                 look_up("after", *TERMS),
+                {
+                    "name": "assert",
+                    "assert": {"that": "late.found", "fail_msg": "{{ late.reason }}"},
+                    "vars": {"late": "{{ lookup('gatehouse.core.python_package', 'late') }}"},
+                },
                 *(look_up(f"malformed {term}", term) for term in MALFORMED),
             ]
         )
@@ -92,7 +97,7 @@ def test_a_missing_package_comes_with_the_command_that_installs_it(run, folder):
     ],
 )
 def test_a_package_installed_mid_play_is_described_without_an_import(answers, site, term, name, version, path):
-    assert answers[term] == {"name": name, "found": True, "version": version, "path": str(site / path), "reason": None}
+    assert answers[term] == {"name": name, "found": True, "version": version, "path": str(site / path), "reason": ""}
 
 
 @pytest.mark.parametrize("term", ["edited", "Edited-Project>=4"])
@@ -100,8 +105,13 @@ def test_an_editable_install_has_its_version_and_its_source(answers, folder, ter
     assert (answers[term]["version"], answers[term]["path"]) == ("4", f"{folder}/source/edited.py")
 
 
+def test_the_reason_of_a_found_package_is_a_valid_message_for_assert(run):
+    assert run.ok("assert")["msg"] == "All assertions passed"
+
+
 def test_the_standard_library_is_found_without_a_version(answers):
     assert (answers["json"]["found"], answers["json"]["version"]) == (True, None)
+    assert (answers["sys"]["found"], answers["sys"]["path"]) == (True, None)
 
 
 @pytest.mark.parametrize(
@@ -110,7 +120,7 @@ def test_the_standard_library_is_found_without_a_version(answers):
         ("late>=2", "has version 1.5 in"),
         ("late[slow]", "--user 'late[slow]'"),
         ("absent", "absent is not installed"),
-        ("absent.child", "absent is not installed"),
+        ("absent.child", "check the name that pip knows it by"),
         ("leftover", "leftover is not installed"),
         ("json>=1", "a copy of unknown version"),
         ("jinja2>=99", "jinja2 is already imported, so another version takes effect in the next run"),

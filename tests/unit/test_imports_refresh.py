@@ -156,8 +156,9 @@ def test_a_package_is_found_though_its_directory_kept_its_modification_time(mach
 def test_a_package_is_found_on_a_file_system_whose_clock_has_not_ticked(machine):
     machine.make()
     machine.start()
-    machine.running(f"setattr(sys.modules['ours.refresh'], '_stamp', lambda path: ({time.time()}, 0))")
-    machine.running("refresh()")
+    coarse_clock = f"_TIME_STAMP_STEP=3600, _stamp=lambda path: ({time.time()}, 0)"
+    machine.running(f"vars(sys.modules['ours.refresh']).update({coarse_clock})")
+    assert machine.running("refresh() or file_of('thing')") is None
     file = machine.write(machine.user_site / "thing.py")
     machine.running("refresh()")
     assert machine.running("file_of('thing')") == file

@@ -19,8 +19,10 @@ MANAGED = (
 NO_INSTALLER = "That Python has no pip, and neither uv nor pip is on PATH. Install one of them, and run again."
 
 
-def missing(module: str, distribution: str, requirement: str) -> str:
+def missing(module: str, distribution: str, requirement: str, *, guessed: bool = False) -> str:
     problem = f"The Python package {distribution} is not installed for {CONTROLLER}."
+    if guessed:
+        problem += " If that is an import name, check the name that pip knows it by: it can differ."
     # An installer believes metadata that has outlived its files.
     force = ["--force-reinstall"] if any(record_in(directory, distribution) for directory in sys.path) else []
     return " ".join([problem, *sightings(module, distribution), remedy(*force, requirement)])

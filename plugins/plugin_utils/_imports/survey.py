@@ -27,7 +27,7 @@ class Package:
     found: bool
     version: str | None = None
     path: str | None = None
-    reason: str | None = None
+    reason: str = ""
 
 
 def survey(asked: Requirement) -> Package:
@@ -39,7 +39,8 @@ def survey(asked: Requirement) -> Package:
     if spec and module and not distribution:
         distribution = _provider(module, spec)
 
-    project = distribution.name if distribution else PACKAGES.get(asked.name, asked.name.partition("."))[0]
+    known = distribution.name if distribution else PACKAGES.get(asked.name, [None])[0]
+    project = known or asked.name
     wanted = project + str(asked).removeprefix(asked.name)
     if spec and module:
         version = version_of(distribution.name, module, spec) if distribution else None
@@ -48,20 +49,20 @@ def survey(asked: Requirement) -> Package:
         version = distribution.version
         path = directory = str(distribution.locate_file(""))
     else:
-        return Package(asked.name, False, reason=explain.missing(module or asked.name, project, wanted))
+        return Package(asked.name, False, reason=explain.missing(module or project, project, wanted, guessed=not known))
 
-    reason = None
+    reason = ""
     if not allows(asked, version):
         reason = explain.wrong_version(wanted, version, directory)
         if module in sys.modules:
             reason = f"{module} is already imported, so another version takes effect in the next run. {reason}"
     elif distribution and asked.extras and not is_met(parse(wanted)):
         reason = f"{wanted} needs further packages in {explain.CONTROLLER}. {explain.remedy(wanted)}"
-    return Package(asked.name, reason is None, version, path, reason)
+    return Package(asked.name, not reason, version, path, reason)
 
 
-def _path(spec: ModuleSpec) -> str:
-    return spec.origin or next(iter(spec.submodule_search_locations or []), "")
+def _path(spec: ModuleSpec) -> str | None:
+    return spec.origin if spec.has_location else next(iter(spec.submodule_search_locations or []), None)
 
 
 def _find(module: str) -> ModuleSpec | None:
@@ -92,10 +93,10 @@ def _main_module(distribution: metadata.Distribution) -> str | None:
 
 def _provider(module: str, spec: ModuleSpec) -> metadata.Distribution | None:
     """Return the distribution that installed a module. A namespace package belongs to none."""
-    if not spec.has_location:
+    if not (spec.has_location and spec.origin):
         return None
     directory = site_of(module, spec)
-    line = f"\n{_path(spec).removeprefix(directory + '/')},"
+    line = f"\n{spec.origin.removeprefix(directory + '/')},"
     for distribution in metadata.distributions(path=[directory]):
         if line in f"\n{distribution.read_text('RECORD')}":
             return distribution
