@@ -10,6 +10,7 @@ import tempfile
 import textwrap
 from pathlib import Path
 
+import psutil
 import yaml
 
 from . import downloads
@@ -106,6 +107,18 @@ class Ansible:
 
     def use_other_collections(self):
         self.env["ANSIBLE_COLLECTIONS_PATH"] += os.pathsep + str(downloads.other_collections())
+
+    def processes(self):
+        """Return the live processes that this controller has started, orphans too."""
+        found = psutil.process_iter(["environ", "cmdline"])
+        return [
+            each for each in found if (each.info["environ"] or {}).get("ANSIBLE_CONFIG") == self.env["ANSIBLE_CONFIG"]
+        ]
+
+    def brokers(self):
+        return [
+            each for each in self.processes() if any(word.endswith("launch.py") for word in each.info["cmdline"] or ())
+        ]
 
     def start(self, tool, *arguments, env=None):
         """Start `ansible-TOOL`, with its output on a pipe. In `env`, None unsets a variable."""
