@@ -55,7 +55,7 @@ from ..plugin_utils._connection import spec
 
 class LookupModule(Lookup):
     def find(self, terms: list[Any], variables: dict[str, Any], options_given: dict[str, Any]) -> list[Any]:
-        self.set_options(direct=options_given)
-        reveal = self.get_option("reveal_secrets")
+        self.set_options(direct=options_given)  # type: ignore[no-untyped-call]
+        reveal = self.get_option("reveal_secrets")  # type: ignore[no-untyped-call]
         hosts = Hosts(self._templar, variables)
         return [spec.values(spec.describe(hosts.target(name), reveal_secrets=reveal)) for name in hosts.named(terms)]

@@ -59,4 +59,4 @@ class LookupModule(Lookup):
         hosts = Hosts(self._templar, variables, guarded=COMMANDING_VARIABLES)
         # `connection: local` says where the task writes the file, not how the hosts in it are reached.
         hosts.keywords.pop("connection", None)
-        return [ssh_config.render(hosts, hosts.named(terms))]
+        return [ssh_config.render([ssh_config.route_to(hosts, name) for name in hosts.named(terms)])]

@@ -17,7 +17,7 @@ notes:
   - Hops log in with keys. They are never offered a password, which would be the target's.
   - Names and paths stay text, and a newline in one is refused. C(mitogen_via), and a hop's ssh program, arguments and
     host key checking, may not come from a fact that a host returned.
-  - Mitogen follows the chain itself. Do not use this lookup in a play that has its strategy.
+  - It is empty under Mitogen's strategy, which follows the chain itself.
 seealso:
   - module: gatehouse.core.connection_spec
   - plugin: gatehouse.core.ssh_config

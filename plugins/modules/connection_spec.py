@@ -26,8 +26,9 @@ options:
   explain:
     description:
       - Also print the route, and a table of field, value and source, unless the task has C(no_log).
+        The table always masks passwords.
       - This evaluates each variable that Ansible would before it connects, passwords included. If some cannot be
-        evaluated, the table shows the rest, and the task then fails and names them all.
+        evaluated, the table shows the rest and ends with each cause, and the task fails.
     type: bool
     default: false
   reveal_secrets:

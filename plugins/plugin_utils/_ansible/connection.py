@@ -43,16 +43,23 @@ class TaskSettings(HostSettings):
         super().__init__(hosts, str(name), variables, keywords)
 
         # The executor adds ansible_user and others to the variables. `vars` is a copy from before it does.
-        added = C.COMMON_CONNECTION_VARS - variables.get("vars", variables).keys()
+        before = variables.get("vars", variables)
+        added = C.COMMON_CONNECTION_VARS - before.keys()
+        if task.delegate_to and before.get("ansible_user") != variables.get("ansible_user"):
+            added |= {"ansible_user"}  # Delegation also replaces one that is empty.
         self.declared = variables.keys() - added
         self._task = task
+        self._play_context = action._play_context
         self._traced = traced
-        self._plugins = {"connection": action._connection, "become": action._connection.become}
+        self._plugins: dict[str, Any] = {"connection": action._connection, "become": action._connection.become}
 
     def _keyword(self, name: str, *, evaluate: bool = True) -> Setting:
-        if name not in self._keywords:
+        # Under delegation, keywords and even the delegate's ansible_timeout are templated for the original host.
+        # The user is not: it becomes a variable of the delegate.
+        if name == "timeout":
+            return super()._keyword(name).holding(plain(self._play_context.timeout))
+        if name not in self._keywords or name == "remote_user":
             return super()._keyword(name, evaluate=evaluate)
-        # Keywords are templated for the original host, also under delegation.
         return self._written(name).holding(plain(getattr(self._task, name)))
 
     def _resolve(self, option: Option, *, evaluate: bool) -> Setting:

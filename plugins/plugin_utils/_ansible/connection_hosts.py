@@ -4,6 +4,8 @@
 from __future__ import annotations
 
 import contextlib
+import copy
+import functools
 import multiprocessing
 from collections.abc import Collection, Iterator
 from typing import Any
@@ -42,7 +44,7 @@ class Hosts:
         self, templar: Any, variables: dict[str, Any], *, surveying: bool = False, guarded: Collection[str] = ()
     ) -> None:
         self.surveying = surveying
-        self.faults: dict[str, None] = {}
+        self.faults: list[str] = []
         self._guarded = guarded
         self._variables = variables
         self._templar = templar.copy_with_new_env()
@@ -52,11 +54,12 @@ class Hosts:
         # There is no task where the main process templates, as for a task's name or `meta: reset_connection`.
         self._task = current_task()
         if self._task:
-            self._manager = self._task.get_variable_manager()
+            manager = self._task.get_variable_manager()
         elif "hostvars" in variables:
-            self._manager = variables["hostvars"]._variable_manager
+            manager = variables["hostvars"]._variable_manager
         else:
             raise GatehouseError("The inventory is out of reach here. Use this lookup in a task, or in a variable.")
+        self._manager = _parsing_once(manager)
         self.keywords = _keywords(self._task) if self._task else {}
 
     def __contains__(self, name: str) -> bool:
@@ -99,13 +102,16 @@ class Hosts:
 
     def caller(self) -> HostSettings:
         """Return the host whose variable is being templated. Under `delegate_to`, `inventory_hostname` misleads."""
-        delegate = self._task.delegate_to if self._task else None
-        # The original host's variables hold the delegate's, and those read through `hostvars` lack `hostvars`.
-        if delegate and "hostvars" in self._variables and "ansible_delegated_vars" not in self._variables:
-            name = str(delegate)
-        else:
-            name = self.current_name()
-        return HostSettings(self, name, self._variables, self.keywords)
+        # `vars` is a copy from before Ansible puts the original host's name into the delegate's variables.
+        name = self._variables.get("vars", {}).get("inventory_hostname") or self.current_name()
+        return HostSettings(self, str(name), self._variables, self.keywords)
+
+    def are_reached_by_mitogen(self) -> bool:
+        return bool(self._task) and "mitogen" in str(self._task.get_play().strategy)
+
+    def note_fault(self, message: str) -> None:
+        """Keep each cause once: a broken chain also breaks the variable that holds ssh_jump_args."""
+        self.faults = [*(fault for fault in self.faults if message not in fault), message]
 
     @contextlib.contextmanager
     def noting_faults(self) -> Iterator[None]:
@@ -114,7 +120,7 @@ class Hosts:
         except GatehouseError as error:
             if not self.surveying:
                 raise
-            self.faults.setdefault(str(error))
+            self.note_fault(str(error))
 
     def command_line(self, name: str) -> Setting:
         if name not in self._command_line:
@@ -140,6 +146,15 @@ class Hosts:
             return None
         finally:
             _evaluating.discard(key)
+
+
+def _parsing_once(manager: Any) -> Any:
+    """Return a variable manager that does not parse the play's `vars_files` again for each host."""
+    load = functools.cache(manager._loader.load_from_file)
+    manager = copy.copy(manager)
+    manager._loader = copy.copy(manager._loader)
+    manager._loader.load_from_file = load
+    return manager
 
 
 def _keywords(task: Any) -> dict[str, Any]:

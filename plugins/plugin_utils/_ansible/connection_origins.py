@@ -28,12 +28,14 @@ COMMAND_LINE = {
 }
 
 
-def place(value: object) -> str:
+def place(value: object, fact: object = None) -> str:
     """Return where an untemplated value stands, as the end of a phrase. Booleans carry no tags."""
     origin = Origin.get_tag(value)
     if origin and origin.path:
         return f"at {origin.path}:{origin.line_num}" if origin.line_num else f"in {origin.path}"
-    return "from --extra-vars" if _is_from_command_line(value) else "(file unknown)"
+    if _is_from_command_line(value):
+        return "from --extra-vars"
+    return "from a fact that the host returned" if fact is not None and fact == value else "(file unknown)"
 
 
 def command_line(name: str) -> Setting:

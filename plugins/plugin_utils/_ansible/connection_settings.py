@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Any
 from ansible import constants as C
 from ansible.config.manager import ensure_type
 from ansible.errors import AnsibleError, AnsibleUndefinedVariable
+from ansible.module_utils.parsing.convert_bool import boolean
 
 from .._connection.setting import MASK, UNSET, Setting
 from .._errors import GatehouseError
@@ -82,7 +83,8 @@ class HostSettings:
 
     def variable(self, name: str, kind: str) -> Setting:
         setting = self._strongest((name,))
-        return UNSET if setting.value == "" else self._typed(setting, kind)
+        is_off = setting.value == "" or (setting.value is False and kind == "str")
+        return UNSET if is_off else self._typed(setting, kind)
 
     def interpreter(self) -> Setting:
         return self._resolve(INTERPRETER, evaluate=True)
@@ -112,7 +114,7 @@ class HostSettings:
         message = f"Host {self.name!r}: {source[0]} {problem}"
         if not self._hosts.surveying:
             raise GatehouseError(message)
-        self._hosts.faults.setdefault(message)
+        self._hosts.note_fault(message)
         return Setting(None, tuple(source), broken=True)
 
     def _plugin(self, kind: str) -> Plugin | None:
@@ -180,7 +182,8 @@ class HostSettings:
         return UNSET
 
     def _named(self, name: str) -> str:
-        return f"{name} {origins.place(self.variables[name])}"
+        fact = self.variables.get("ansible_facts", {}).get(name.removeprefix("ansible_"))
+        return f"{name} {origins.place(self.variables[name], fact)}"
 
     def _keyword(self, name: str, *, evaluate: bool = True) -> Setting:
         if name in CONTEXT_KEYWORDS:
@@ -203,13 +206,16 @@ class HostSettings:
             return self.fault(raw.source, f"cannot be evaluated: {error.message.rstrip('.')}. Define it for this host.")
         except AnsibleError as error:
             # Jinja quotes from a template that it rejects, and that template may be a password with `{{` in it.
-            detail = (
-                "" if any(part in name for part in ("pass", "token", "secret")) else f": {error.message.rstrip('.')}"
-            )
-            return self.fault(raw.source, f"cannot be evaluated{detail}. Correct its template.")
+            if any(part in name for part in ("pass", "token", "secret", "private_key")) and not name.endswith("_file"):
+                return self.fault(raw.source, "cannot be evaluated. Correct its template, or mark plain text !unsafe.")
+            return self.fault(raw.source, f"cannot be evaluated: {error.message}")
 
     def _typed(self, setting: Setting, kind: str) -> Setting:
+        if setting.value is None:
+            return setting
         try:
-            return setting.holding(plain(ensure_type(setting.value, kind)))
-        except ValueError:
+            return setting.holding(
+                boolean(setting.value) if kind == "bool" else plain(ensure_type(setting.value, kind))
+            )
+        except (TypeError, ValueError):
             return self.fault(setting.source, f"is not a valid {kind}. Correct it.")

@@ -53,14 +53,14 @@ def routing() -> Iterator[None]:
 
 
 def jump_arguments(hosts: Hosts, host: HostSettings) -> str:
-    if _routing:
+    if _routing or hosts.are_reached_by_mitogen():
         return ""
     with routing():
         hops = ssh_hops(hosts, host)
         if not hops:
             return ""
         plain_address(host.name, spec.address(host).value)
-    return "-o " + shlex.quote(f"ProxyCommand={proxy_command(hops)}")
+    return proxy_arguments(hops)
 
 
 def ssh_hops(hosts: Hosts, host: HostSettings) -> list[SshTarget]:
@@ -85,7 +85,7 @@ def ssh_hops(hosts: Hosts, host: HostSettings) -> list[SshTarget]:
     return targets
 
 
-def proxy_command(hops: list[SshTarget]) -> str:
+def proxy_arguments(hops: list[SshTarget]) -> str:
     command = ""
     for hop in hops:
         inner = ["-o", _double_quoted(f"ProxyCommand={command}")] if command else []
@@ -98,7 +98,7 @@ def proxy_command(hops: list[SshTarget]) -> str:
                 f"The ProxyCommand through {hop.name!r} is longer than an argument may be. "
                 "Shorten the chain or its hops' ssh arguments, or use the lookup ssh_config."
             )
-    return command
+    return "-o " + shlex.quote(f"ProxyCommand={command}")
 
 
 def _double_quoted(text: str) -> str:

@@ -6,6 +6,7 @@ from __future__ import annotations
 import os
 import re
 import shlex
+import textwrap
 from typing import Any
 
 from .setting import Setting
@@ -14,17 +15,19 @@ Fields = dict[str, Setting]
 Row = tuple[str, str, str]
 
 VALUE_WIDTH = 44
+_BULLET = textwrap.TextWrapper(116, "    - ", "      ", break_long_words=False, break_on_hyphens=False)
 # The heading shows the first, and the second repeats `timeout`.
 _NOT_SHOWN = ("inventory_name", "ansible_ssh_timeout")
 # A hop's table leaves out its defaults, except for these.
 _ESSENTIAL = ("transport", "remote_addr")
 
 
-def render(fields: Fields, hops: list[Fields], effective: dict[str, Any] | None) -> str:
+def render(fields: Fields, hops: list[Fields] | None, effective: dict[str, Any] | None, faults: list[str]) -> str:
+    """`hops` is None for a chain that cannot be followed."""
     name = fields["inventory_name"].value
-    stops = ["controller", *(stop["inventory_name"].value for stop in (*hops, fields))]
-    width = max(map(len, stops))
-    lines = [f"How Ansible reaches {name}", "", "  controller"]
+    lines = [f"How Ansible reaches {name}", "", "  controller", *(["    -> ???"] if hops is None else [])]
+    hops = hops or []
+    width = max(len(stop["inventory_name"].value) for stop in (*hops, fields))
     lines += [f"    -> {stop['inventory_name'].value:{width}}  {_summary(stop)}" for stop in (*hops, fields)]
     if hops and effective and not (effective["proxy_command"] or effective["jump_hosts"]):
         lines += [
@@ -39,7 +42,10 @@ def render(fields: Fields, hops: list[Fields], effective: dict[str, Any] | None)
     for number, hop in enumerate(hops, 1):
         chosen = {field: it for field, it in hop.items() if field in _ESSENTIAL or not _is_default(field, it)}
         sections.append((f"hop {number}: {hop['inventory_name'].value}", _rows(chosen)))
-    return "\n".join(_printable(line.rstrip()) for line in ["", *lines, *_tables(sections), ""])
+    lines += _tables(sections)
+    if faults:
+        lines += ["", "  What is wrong", *(line for fault in faults for line in _BULLET.wrap(_shortened(fault)))]
+    return "\n".join(_printable(line.rstrip()) for line in ["", *lines, "", ""])
 
 
 def _summary(fields: Fields) -> str:

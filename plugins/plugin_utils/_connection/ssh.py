@@ -149,7 +149,10 @@ def keywords_of(host: HostSettings) -> Keywords | None:
     return evaluate(target.executable, target.as_ansible_passes(), target.address)
 
 
-def effective(keywords: Keywords) -> dict[str, Any]:
+def effective(host: HostSettings) -> dict[str, Any] | None:
+    keywords = keywords_of(host)
+    if keywords is None:
+        return None
     return {
         "hostname": keywords["hostname"][0],
         "user": keywords["user"][0],

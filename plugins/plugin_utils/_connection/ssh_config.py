@@ -39,33 +39,36 @@ _SPELLINGS = {
 }
 
 
-def render(hosts: Hosts, names: list[str]) -> str:
-    with routing():
-        routes = {name: _route(hosts, name) for name in names}
-    config = _Config(reserved=dict(routes))
-    for route in routes.values():
+Route = tuple[SshTarget, ...]
+"""The hops, from the controller outward, and then the host."""
+
+
+def render(routes: list[Route]) -> str:
+    config = _Config(reserved={route[-1].name: route for route in routes})
+    for route in routes:
         config.add(route)
     return "\n".join(config.blocks.values())
 
 
-def _route(hosts: Hosts, name: str) -> tuple[SshTarget, ...]:
+def route_to(hosts: Hosts, name: str) -> Route:
     host = hosts.target(name)
     if host.transport.value != "ssh":
         raise GatehouseError(
             f"Host {name!r} is reached with {host.transport.value} ({host.transport.source[0]}), "
             "so it has no ssh configuration. Leave it out."
         )
-    return (*ssh_hops(hosts, host), SshTarget.of(host))
+    with routing():
+        return (*ssh_hops(hosts, host), SshTarget.of(host))
 
 
 class _Config:
     """A block stands for a whole route, because play variables can make a host differ as a target and as a hop."""
 
-    def __init__(self, reserved: dict[str, tuple[SshTarget, ...]]) -> None:
+    def __init__(self, reserved: dict[str, Route]) -> None:
         self.blocks: dict[str, str] = {}
         self._owners = reserved
 
-    def add(self, route: tuple[SshTarget, ...]) -> str:
+    def add(self, route: Route) -> str:
         """Write the blocks for a route, and return the name that leads to its end."""
         target = route[-1]
         alias = self._alias(route)
@@ -82,7 +85,7 @@ class _Config:
                 self._add_users_jumps(target, keywords, MAX_HOPS)
         return alias
 
-    def _alias(self, route: tuple[SshTarget, ...]) -> str:
+    def _alias(self, route: Route) -> str:
         """ProxyJump goes through a shell, and ssh refuses many characters on its command line."""
         name = route[-1].name
         plain = re.sub(r"[^\w.-]|^-", "_", name, flags=re.ASCII)

@@ -1,0 +1,137 @@
+"""The playbook gatehouse.core.explain, as an operator sees it under the default callback."""
+
+import textwrap
+
+import pytest
+
+from tests.rig.connection import spec_task
+
+INVENTORY = """\
+all:
+  vars:
+    ansible_user: deploy
+  hosts:
+    bastion:
+      ansible_host: 127.0.0.2
+      ansible_port: 2222
+    web1:
+      ansible_host: 127.0.0.3
+      ansible_ssh_user: admin
+      ansible_ssh_private_key_file: /keys/web
+      ansible_become: true
+      ansible_become_password: canary-become
+      mitogen_via: bastion
+      ansible_ssh_common_args: "{{ lookup('gatehouse.core.ssh_jump_args') }}"
+    unrouted: {mitogen_via: bastion}
+    lost: {mitogen_via: nowhere, ansible_ssh_common_args: "{{ lookup('gatehouse.core.ssh_jump_args') }}"}
+    undefined:
+      ansible_host: "{{ private_ip }}"
+      ansible_password: "{{ vault_password }}"
+      ansible_ssh_user: winner
+      ansible_user: "{{ loser }}"
+    escape: {ansible_connection: local, ansible_host: "a\\e[2J\\nb"}
+"""
+WEB1 = """
+    How Ansible reaches web1
+
+      controller
+        -> bastion  ssh deploy@127.0.0.2:2222
+        -> web1     ssh admin@127.0.0.3, then sudo to root
+
+      web1              value                              source
+      ----------------  ---------------------------------  ------
+      transport         ssh                                default
+      remote_addr       127.0.0.3                          variable ansible_host at hosts.yml:9
+      remote_user       admin                              variable ansible_ssh_user at hosts.yml:10
+                                                           beats ansible_user at hosts.yml:3
+      private_key_file  /keys/web                          variable ansible_ssh_private_key_file at hosts.yml:11
+      timeout           10                                 default
+      ssh_executable    ssh                                default
+      ssh_args          -C -o ControlMaster=auto           default ssh_args
+                        -o ControlPersist=60s
+                        -o ProxyCommand=(the route above)  variable ansible_ssh_common_args at hosts.yml:15
+      become            yes                                variable ansible_become (file unknown)
+      become_method     sudo                               default
+      become_user       root                               default
+      become_pass       ********                           variable ansible_become_password at hosts.yml:13
+      become_exe        sudo                               default
+      sudo_args         -H -S -n                           default
+      mitogen_via       bastion                            variable mitogen_via at hosts.yml:14
+
+      ssh -G            value
+      ----------------  ---------------------------------
+      hostname          127.0.0.3
+      user              admin
+      port              22
+      identity_files    /keys/web
+
+      hop 1: bastion    value                              source
+      ----------------  ---------------------------------  ------
+      transport         ssh                                default
+      remote_addr       127.0.0.2                          variable ansible_host at hosts.yml:6
+      remote_user       deploy                             variable ansible_user at hosts.yml:3
+      port              2222                               variable ansible_port at hosts.yml:7
+"""
+
+
+def explain(ansible, inventory, *arguments):
+    path = ansible.write("hosts.yml", inventory)
+    return ansible.run("playbook", "gatehouse.core.explain", "-i", path, *arguments, check=False)
+
+
+@pytest.fixture(scope="module")
+def run(module_ansible):
+    return explain(module_ansible, INVENTORY, "-vvvvv")
+
+
+def page(run, host):
+    return run.output.split(f"How Ansible reaches {host}\n")[1].split("How Ansible reaches")[0]
+
+
+def test_it_prints_the_route_and_an_aligned_table_for_the_limited_host(ansible):
+    run = explain(ansible, INVENTORY, "-l", "web1")
+    assert textwrap.dedent(WEB1) in run.output
+    assert (run.returncode, run.output.count("How Ansible reaches")) == (0, 1)
+
+
+def test_it_says_when_plain_ansible_would_not_take_the_route(run):
+    assert "plain Ansible connects directly" in page(run, "unrouted")
+    assert "plain Ansible connects directly" not in page(run, "web1")
+
+
+def test_it_names_every_undefined_variable_and_still_shows_the_rest(run):
+    rows = [line.split()[:4] for line in page(run, "undefined").splitlines()]
+    assert ["remote_addr", "???", "variable", "ansible_host"] in rows
+    assert ["remote_user", "winner", "variable", "ansible_ssh_user"] in rows
+    for name in ("private_ip", "vault_password", "loser"):
+        assert f"'{name}' is undefined" in page(run, "undefined").split("[ERROR]")[0]
+    assert run.returncode == 2
+
+
+def test_a_broken_chain_is_shown_as_broken(run):
+    assert "-> ???" in page(run, "lost")
+    assert page(run, "lost").split("[ERROR]")[0].count("lost -> nowhere leads to 'nowhere'") == 1
+
+
+@pytest.mark.parametrize("variable", ["ansible_user", "ansible_port", "ansible_become_password"])
+def test_it_names_an_undefined_variable_that_localhost_shares(ansible, variable):
+    common = {variable: "{{ forgotten }}", "ansible_become": True}
+    run = explain(ansible, {"all": {"hosts": {"web1": None}, "vars": common}})
+    assert variable in run.output
+    assert "'forgotten' is undefined" in run.output
+
+
+def test_a_value_cannot_steer_the_terminal(run):
+    assert "a\\x1b[2J\\nb" in page(run, "escape")
+    assert "\x1b" not in run.output
+
+
+def test_no_password_reaches_the_most_verbose_output(run):
+    assert "canary" not in run.output
+
+
+def test_the_table_never_reveals_a_password_and_heeds_no_log(ansible):
+    tasks = [spec_task(str(hide), {"no_log": hide}, explain=True, reveal_secrets=True) for hide in (False, True)]
+    output = ansible.tasks(tasks, hosts={"web1": {"ansible_password": "canary"}}).output
+    assert output.count("How Ansible reaches") == 1
+    assert "canary" not in output
