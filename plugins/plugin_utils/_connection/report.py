@@ -6,7 +6,6 @@ from __future__ import annotations
 import os
 import re
 import shlex
-import textwrap
 from typing import Any
 
 from .setting import Setting
@@ -15,7 +14,6 @@ Fields = dict[str, Setting]
 Row = tuple[str, str, str]
 
 VALUE_WIDTH = 44
-_BULLET = textwrap.TextWrapper(116, "    - ", "      ", break_long_words=False, break_on_hyphens=False)
 # The heading shows the first, and the second repeats `timeout`.
 _NOT_SHOWN = ("inventory_name", "ansible_ssh_timeout")
 # A hop's table leaves out its defaults, except for these.
@@ -44,7 +42,10 @@ def render(fields: Fields, hops: list[Fields] | None, effective: dict[str, Any] 
         sections.append((f"hop {number}: {hop['inventory_name'].value}", _rows(chosen)))
     lines += _tables(sections)
     if faults:
-        lines += ["", "  What is wrong", *(line for fault in faults for line in _BULLET.wrap(_shortened(fault)))]
+        lines += ["", "  What is wrong"]
+    for fault in faults:
+        first, *sentences = re.split(r"(?<=\.) (?=[A-Z`])", _shortened(fault))
+        lines += [f"    - {first}", *(f"      {sentence}" for sentence in sentences)]
     return "\n".join(_printable(line.rstrip()) for line in ["", *lines, "", ""])
 
 
