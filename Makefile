@@ -10,9 +10,11 @@ CONSTRAINTS := tests/requirements/constraints.txt
 
 export AWS_EC2_METADATA_DISABLED := true
 
-.PHONY: test lint pytest demo bench dist pins
+.PHONY: setup test lint pytest demo bench dist pins
 
 test: lint pytest
+
+setup: $(READY)
 
 lint: $(READY)
 	$(BIN)/ruff check

@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import re
 import tempfile
 import uuid
 from pathlib import Path
@@ -144,6 +145,17 @@ class Vault:
             "ansible_hashi_vault_secret_id": self.write(f"{path}/secret-id")["data"]["secret_id"],
         }
 
+    def variables(self, **token):
+        """Return the Ansible variables that use a new token. By default it may do everything."""
+        created = self.write("auth/token/create", **{"policies": ["everything"], **token})
+        return {"ansible_hashi_vault_url": self.url, "ansible_hashi_vault_token": created["auth"]["client_token"]}
+
+    def mount_pki(self, mount, **role):
+        """Mount a certificate authority with the role `any`."""
+        self.write(f"sys/mounts/{mount}", type="pki", config={"max_lease_ttl": "8760h"})
+        self.write(f"{mount}/root/generate/internal", common_name="Rig CA", key_type="ec", ttl="8760h")
+        self.write(f"{mount}/roles/any", **{"allow_any_name": True, "key_type": "ec", "ttl": "1h", **role})
+
     def is_valid(self, token):
         return self.request("POST", "auth/token/lookup", {"token": token}).ok
 
@@ -166,7 +178,7 @@ class Audit:
         return [entry["request"]["path"] for entry in self.entries()]
 
     def logins(self):
-        return [entry for entry in self.entries() if "/login" in entry["request"]["path"]]
+        return [entry for entry in self.entries() if re.match(r"auth/[^/]+/login", entry["request"]["path"])]
 
     def tokens(self):
         """Return the tokens that logins were given."""

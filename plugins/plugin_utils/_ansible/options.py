@@ -15,6 +15,7 @@ from ansible.utils.vars import transform_to_native_types
 from .._errors import GatehouseError
 from .facts import read_variable
 
+TYPES = {"int": "an integer", "bool": "true or false", "dict": "a mapping", "list": "a list"}
 # A variable's template may call the very lookup that is reading it, which must then take it for unset.
 _being_read: set[str] = set()
 
@@ -60,9 +61,8 @@ class Options:
             )
         except AnsibleError:
             # Ansible's message quotes the value.
-            wanted = (
-                f"one of {', '.join(definition['choices'])}" if "choices" in definition else f"a {definition['type']}"
-            )
+            choices = ", ".join(definition.get("choices", ()))
+            wanted = f"one of {choices}" if choices else TYPES.get(definition["type"], "text")
             source = f" (from {next(iter(variable))})" if variable else ""
             raise GatehouseError(f"The option {name}{source} must be {wanted}.") from None
         return None if origin == "default" else value

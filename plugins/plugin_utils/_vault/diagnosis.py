@@ -28,6 +28,12 @@ def explain(client: Client, call: Call, reply: Reply, kv_version: int | None) ->
     if reply.status not in (204, 403, 404):
         return VaultError(f"Vault refused to {call.verb} '{call.path}': {_complaint(client.settings, call, reply)}")
 
+    if reply.status == 403 and client.settings.auth.method == "none":
+        return VaultError(
+            f"Permission denied on '{call.path}': auth_method none sends no token, and nothing on the way added one "
+            "that is allowed there. Choose another method, or check the Vault agent's auto-auth."
+        )
+
     mount = None
     with contextlib.suppress(VaultError):
         mount = client.mount_of(call.path)
