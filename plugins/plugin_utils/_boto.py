@@ -37,6 +37,8 @@ def make_session(settings: BotoSettings) -> Session:
         raise GatehouseError("An AWS access key and its secret key go together, and only one of them is set.")
     core = botocore.session.Session()
     core.register_component("data_loader", _service_models())
+    # Older botocore sends many regions to STS's global host, for which no node signs.
+    core.set_config_variable("sts_regional_endpoints", "regional")
     try:
         session = boto3.session.Session(
             aws_access_key_id=settings.access_key or None,

@@ -1,4 +1,4 @@
-"""The door to moto, which by itself accepts any signature: authentication, EC2's quota, faults and a record of calls."""
+"""The door to moto, which accepts any signature: authentication, EC2's quota, faults and a record of calls."""
 
 import dataclasses
 import datetime

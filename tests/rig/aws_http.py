@@ -42,14 +42,14 @@ class Handler(http.server.BaseHTTPRequestHandler):
 
 class Servers:
     def __enter__(self):
-        self.closing = threading.Event()
+        self._closing = threading.Event()
         self._selector = selectors.DefaultSelector()
         self._thread = threading.Thread(target=self._accept, daemon=True)
         self._thread.start()
         return self
 
     def __exit__(self, *_):
-        self.closing.set()
+        self._closing.set()
         self._thread.join()
         for key in list(self._selector.get_map().values()):
             key.fileobj.close()
@@ -62,7 +62,7 @@ class Servers:
         return f"{'https' if tls else 'http'}://127.0.0.1:{listener.getsockname()[1]}"
 
     def _accept(self):
-        while not self.closing.is_set():
+        while not self._closing.is_set():
             for key, _ in self._selector.select(timeout=0.1):
                 threading.Thread(target=self._serve, args=(*key.fileobj.accept(), *key.data), daemon=True).start()
 

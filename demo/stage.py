@@ -1,0 +1,62 @@
+"""The demo's world: Vault, an emulated AWS, four sshd nodes, and a controller that lacks hvac and boto3."""
+
+import contextlib
+import dataclasses
+import secrets
+from pathlib import Path
+
+from tests.rig import controller
+from tests.rig.aws import AWS
+from tests.rig.playbook import Ansible
+from tests.rig.vault import Vault
+
+PLAYBOOK = Path(__file__).with_name("site.yml")
+HONEST, IMPOSTOR = ("web1", "web2", "web3"), "web4"
+LOGIN = ("auth_method", "role_id", "secret_id")
+
+
+@dataclasses.dataclass(frozen=True)
+class Stage:
+    aws: AWS
+    vault: Vault
+    ansible: Ansible
+    nodes: dict
+    inventory: dict
+    env: dict
+    """The credentials for AWS and Vault, which a run needs besides `ansible.env`."""
+    password: str
+
+    def delivered(self, host):
+        """Return what the play has left on a node, or None."""
+        path = self.nodes[host].sshd.home / "app/password"
+        return path.read_text() if path.exists() else None
+
+    def installed(self):
+        """Return those of hvac and boto3 that the controller's Python can find."""
+        question = "*filter(__import__('importlib.util').util.find_spec, ['hvac', 'boto3'])"
+        return controller.ask(self.ansible.python, question, self.ansible.env).split()
+
+
+@contextlib.contextmanager
+def stage(folder, aws, vault):
+    """Set the stage in `folder`, on servers that are already running."""
+    password = secrets.token_urlsafe()
+    vault.put("app", {"password": password})
+    login = vault.approle(token_policies=[vault.policy({"secret/data/app": ["read"]})])
+    env = {
+        **aws.env,
+        "VAULT_ADDR": vault.url,
+        **{f"ANSIBLE_HASHI_VAULT_{name}".upper(): login[f"ansible_hashi_vault_{name}"] for name in LOGIN},
+    }
+    with contextlib.ExitStack() as stack:
+        nodes = {host: stack.enter_context(aws.node(folder / host)) for host in (*HONEST, IMPOSTOR)}
+        hosts = {host: node.variables for host, node in nodes.items()}
+        # The inventory's instance has gone, and its address has passed to another, which even has the same role.
+        gone = aws.launch(nodes[IMPOSTOR].instance.address)
+        gone.set_state("terminated")
+        hosts[IMPOSTOR] |= gone.variables
+
+        ansible = stack.enter_context(
+            Ansible(folder / "controller", python=controller.with_user_site(folder / "python"))
+        )
+        yield Stage(aws, vault, ansible, nodes, {"web": {"hosts": hosts}}, env, password)

@@ -1,0 +1,18 @@
+# GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
+
+from __future__ import annotations
+
+from typing import Any
+
+from ..modules import aws_node_verify
+from ..plugin_utils._ansible.action import ControllerAction
+from ..plugin_utils._ansible.node import Node
+from ..plugin_utils._enroll.verify import verify_host, verify_token
+
+
+class ActionModule(ControllerAction):
+    module = aws_node_verify
+
+    def perform(self, args: dict[str, Any], task_vars: dict[str, Any]) -> dict[str, Any]:
+        verify = verify_host if args["token"] is None and args["body"] is None else verify_token
+        return {"node": verify(Node(self, task_vars), args)}

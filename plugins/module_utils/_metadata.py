@@ -1,0 +1,71 @@
+# GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
+"""Fetches an instance's credentials over IMDSv2. `http.client` knows no proxy and follows no redirect."""
+
+from __future__ import annotations
+
+import http.client
+import json
+from typing import NamedTuple, Sequence
+from urllib.parse import urlsplit
+
+# An instance with only IPv6 has only the second.
+DEFAULT_ENDPOINTS = ("http://169.254.169.254", "http://[fd00:ec2::254]")
+CREDENTIALS_PATH = "/latest/meta-data/iam/security-credentials/"
+TIMEOUT = 2
+ATTEMPTS = 2
+
+
+class Credentials(NamedTuple):
+    access_key: str
+    secret_key: str
+    session_token: str | None
+
+
+class NoCredentials(Exception):
+    pass
+
+
+def instance_credentials(endpoints: Sequence[str]) -> Credentials:
+    faults = {}
+    for endpoint in list(endpoints) * ATTEMPTS:
+        try:
+            return _ask(endpoint)
+        except OSError as error:
+            faults[endpoint] = error.strerror or str(error)
+        except (http.client.HTTPException, ValueError, KeyError, TypeError):
+            faults[endpoint] = "its answer is not a metadata service's"
+    raise NoCredentials(
+        "No metadata service answered at "
+        + " or ".join(f"{endpoint} ({fault})" for endpoint, fault in faults.items())
+        + ". If the host is an EC2 instance, enable its metadata service; a container needs a hop limit of 2."
+    )
+
+
+def _ask(endpoint: str) -> Credentials:
+    token = _fetch(endpoint, "PUT", "/latest/api/token", {"X-aws-ec2-metadata-token-ttl-seconds": "60"})
+    if not token:
+        raise OSError("it has no IMDSv2")
+    headers = {"X-aws-ec2-metadata-token": token}
+    role = _fetch(endpoint, "GET", CREDENTIALS_PATH, headers)
+    if not role:
+        raise NoCredentials("The instance has no instance profile. Attach one that holds a role in node_roles.")
+    found = json.loads(_fetch(endpoint, "GET", CREDENTIALS_PATH + role, headers))
+    if "AccessKeyId" not in found:
+        raise NoCredentials(f"EC2 has no credentials for the role {role}. Let it trust ec2.amazonaws.com.")
+    return Credentials(found["AccessKeyId"], found["SecretAccessKey"], found["Token"])
+
+
+def _fetch(endpoint: str, method: str, path: str, headers: dict[str, str]) -> str:
+    """Return a page, which is empty if it does not exist."""
+    base = urlsplit(endpoint)
+    if base.scheme != "http" or not base.hostname:
+        raise OSError("it is not an http:// URL")
+    connection = http.client.HTTPConnection(base.hostname, base.port or 80, timeout=TIMEOUT)
+    try:
+        connection.request(method, base.path.rstrip("/") + path, headers=headers)
+        response = connection.getresponse()
+        if response.status not in (200, 404):
+            raise OSError(f"HTTP {response.status}")
+        return response.read(65536).decode().strip() if response.status == 200 else ""
+    finally:
+        connection.close()

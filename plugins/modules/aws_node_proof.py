@@ -1,0 +1,129 @@
+#!/usr/bin/python
+# GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: aws_node_proof
+short_description: Sign a challenge with an EC2 instance's credentials
+version_added: 0.1.0
+author: The gatehouse.core maintainers
+description:
+  - The half of M(gatehouse.core.aws_node_verify) that runs on the node. That task runs it for you.
+  - Gets the instance's credentials over IMDSv2, and signs an STS C(GetCallerIdentity) request that covers a nonce
+    and the node's public SSH host keys. It does not send the request, and the secret key stays on the node.
+  - Needs only Python's standard library, and no privilege.
+notes:
+  - For 15 minutes, whoever holds a proof can show it to any service that identifies callers through STS.
+    Set C(no_log) if you run this module yourself.
+attributes:
+  check_mode:
+    description: Runs in check mode, and changes nothing.
+    support: full
+options:
+  nonce:
+    description: The verifier's challenge.
+    type: str
+    required: true
+  sts_host:
+    description: The host to which the verifier will send the request, with its port if that is not the default.
+    type: str
+    required: true
+  region:
+    description: The region for which to sign.
+    type: str
+    required: true
+extends_documentation_fragment:
+  - gatehouse.core._aws.node
+"""
+
+EXAMPLES = r"""
+- name: Sign a challenge
+  gatehouse.core.aws_node_proof:
+    nonce: "{{ challenge }}"
+    sts_host: sts.eu-west-1.amazonaws.com
+    region: eu-west-1
+  register: signed
+  no_log: true
+"""
+
+RETURN = r"""
+proof:
+  description: The signed headers, as a kOps token of version 1.
+  returned: success
+  type: str
+ssh_host_keys:
+  description: The public host keys that the proof covers.
+  returned: success
+  type: list
+  elements: str
+  sample: [ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIGb3]
+reason:
+  description: Always V(no_instance_credentials).
+  returned: when the node has no metadata service, or no instance profile
+  type: str
+"""
+
+import contextlib
+import glob
+import os
+import time
+from typing import Sequence
+
+from ansible.module_utils.basic import AnsibleModule
+
+from ..module_utils._metadata import DEFAULT_ENDPOINTS, NoCredentials, instance_credentials
+from ..module_utils._proof import HOST_KEY, challenge, sign
+
+
+def metadata_endpoints(given: str | None) -> Sequence[str]:
+    endpoint = given or os.environ.get("AWS_EC2_METADATA_SERVICE_ENDPOINT")
+    if endpoint:
+        return [endpoint.strip()]
+    if os.environ.get("AWS_EC2_METADATA_DISABLED", "").strip().lower() == "true":
+        raise NoCredentials(
+            "AWS_EC2_METADATA_DISABLED is set on the host, so its metadata service was not asked. "
+            "Unset it, or give metadata_endpoint."
+        )
+    return DEFAULT_ENDPOINTS
+
+
+def host_keys(patterns: list[str]) -> list[str]:
+    """Only what looks like a public key is taken, so a pattern that also matches private keys gives none away."""
+    keys = set()
+    for pattern in patterns:
+        for path in glob.glob(os.path.expanduser(pattern)):
+            with contextlib.suppress(OSError), open(path, encoding="utf-8-sig", errors="replace") as file:
+                keys.add(" ".join(file.readline(16384).split()[:2]))
+    return sorted(filter(HOST_KEY.fullmatch, keys))
+
+
+def main() -> None:
+    module = AnsibleModule(
+        argument_spec={
+            "nonce": {"type": "str", "required": True},
+            "sts_host": {"type": "str", "required": True},
+            "region": {"type": "str", "required": True},
+            "metadata_endpoint": {"type": "str"},
+            "host_key_files": {
+                "type": "list",
+                "elements": "str",
+                "default": ["/etc/ssh/ssh_host_*_key.pub"],
+                "no_log": False,
+            },
+        },
+        supports_check_mode=True,
+    )
+    options = module.params
+    try:
+        credentials = instance_credentials(metadata_endpoints(options["metadata_endpoint"]))
+    except NoCredentials as error:
+        module.fail_json(msg=str(error), reason="no_instance_credentials")
+    keys = host_keys(options["host_key_files"])
+    stamp = time.strftime("%Y%m%dT%H%M%SZ", time.gmtime())
+    proof = sign(challenge(options["nonce"], keys), credentials, options["sts_host"], options["region"], stamp)
+    module.exit_json(changed=False, proof=proof, ssh_host_keys=keys)
+
+
+if __name__ == "__main__":
+    main()

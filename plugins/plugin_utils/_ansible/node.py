@@ -1,0 +1,146 @@
+# GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
+"""Runs our modules on a host that is not to be believed, or with data that must not be seen."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from ansible import constants as C
+from ansible.errors import AnsibleConnectionFailure, AnsibleError
+from ansible.plugins.action import ActionBase
+from ansible.plugins.loader import lookup_loader
+from ansible.utils.display import Display
+from ansible.utils.vars import transform_to_native_types
+
+from .._errors import GatehouseError
+from .connection import OwnConnection, own_connection
+from .facts import read_variable
+
+# From this verbosity on, a connection prints whatever a module returns.
+ECHOING = 3
+
+
+class Node:
+    """The host at the far end of an action's connection. `variables` are its own, also under delegation."""
+
+    def __init__(self, action: ActionBase, task_vars: dict[str, Any]) -> None:
+        self._action: Any = action
+        self._connection: Any = action._connection
+        self._task_vars = task_vars
+        self.check_mode = bool(action._task.check_mode)
+        self.delegate = action._task.delegate_to
+        self.name = str(self.delegate or task_vars["inventory_hostname"])
+        self.variables = task_vars
+        if self.delegate:
+            self.variables = {**task_vars["ansible_delegated_vars"][self.delegate], "inventory_hostname": self.name}
+
+    def variable(self, name: str) -> Any:
+        """Return one of the host's variables, which is not and does not read a fact that it returned."""
+        return read_variable(self._action._templar, self.variables, name)
+
+    def task_variable(self, name: str) -> Any:
+        """Like `variable`, but of the task's own host, also under delegation."""
+        return read_variable(self._action._templar, self._task_vars, name)
+
+    def connection(self) -> OwnConnection:
+        return own_connection(self._action, self._task_vars)
+
+    def lookup(self, plugin: str, term: str, **options: Any) -> Any:
+        """Ask one of our lookups directly, so that its answer is in no task's arguments or result."""
+        found = lookup_loader.get(
+            f"gatehouse.core.{plugin}", loader=self._action._loader, templar=self._action._templar
+        )
+        try:
+            return found.run([term], variables=self.variables, **options)[0]
+        except AnsibleError as error:
+            raise GatehouseError(error.message) from None
+
+    def facts_were_gathered(self) -> bool:
+        """Tell whether this run has gathered the host's facts. A lasting fact cache may have them from another."""
+        if not self.variables.get("ansible_facts", {}).keys() & {"_ansible_facts_gathered", "module_setup"}:
+            return False
+        if C.config.get_config_value("CACHE_PLUGIN").rpartition(".")[2] == "memory":
+            return True
+        asked = self._action._task.get_play().gather_facts
+        return bool(C.config.get_config_value("DEFAULT_GATHERING") != "explicit" if asked is None else asked)
+
+    def task_environment(self) -> dict[str, Any]:
+        environment: dict[str, Any] = {}
+        self._action._compute_environment_string(environment)
+        return dict(transform_to_native_types(environment, redact=False))
+
+    def option(self, name: str) -> Any:
+        return self._connection.get_option(name)
+
+    @contextlib.contextmanager
+    def options(self, **values: Any) -> Iterator[None]:
+        """Override those of the connection's options that it has. Unlike a variable, this cannot lose to `-e`."""
+        before = {name: self.option(name) for name in values if name in self._connection.option_definitions}
+        try:
+            for name in before:
+                self._connection.set_option(name, values[name])
+            yield
+        finally:
+            for name, value in before.items():
+                self._connection.set_option(name, value)
+
+    def unprivileged(self) -> contextlib.AbstractContextManager[None]:
+        return _replaced(self._connection, "become", None)
+
+    @contextlib.contextmanager
+    def without_password(self) -> Iterator[None]:
+        with self.options(password=None), _replaced(self._connection._play_context, "password", None):
+            yield
+
+    def reach(self) -> None:
+        """Raise AnsibleConnectionFailure unless the host runs a command."""
+        self._action._low_level_execute_command("exit 0", sudoable=False)
+
+    def run(self, module: str, arguments: Mapping[str, Any], *, secret: bool = False) -> dict[str, Any]:
+        """Return a module's result, which no log shows. `secret` arguments reach no file on their way.
+
+        The task's environment stays behind: it often holds the controller's credentials.
+        """
+        with self.options(pipelining=True), _replaced(self._action._task, "environment", []):
+            if secret and not self._action._is_pipelining_enabled("new"):
+                raise GatehouseError(
+                    "Secrets are delivered only by pipelining, which keeps them out of temporary files, and this "
+                    "connection cannot pipeline. Unset ANSIBLE_KEEP_REMOTE_FILES, remove -t from the ssh arguments, "
+                    "or use a become method such as sudo."
+                )
+            with self._unlogged():
+                try:
+                    result = self._action._execute_module(
+                        module_name=f"gatehouse.core.{module}", module_args=dict(arguments), task_vars=self._task_vars
+                    )
+                except (AttributeError, RecursionError, TypeError):
+                    # Ansible takes the shape of a module's result on trust.
+                    return {"failed": True, "msg": "Its answer is not a module's result."}
+                finally:
+                    self._action._remove_tmp_path(self._connection._shell.tmpdir)
+        return dict(result)
+
+    @contextlib.contextmanager
+    def _unlogged(self) -> Iterator[None]:
+        display, context = Display(), self._connection._play_context
+        if context.no_log or max(display.verbosity, display.log_verbosity) < ECHOING:
+            yield
+            return
+        try:
+            with _replaced(context, "no_log", True):
+                yield
+        except AnsibleConnectionFailure:
+            self.reach()  # no_log also hides why a connection failed.
+            raise
+
+
+@contextlib.contextmanager
+def _replaced(owner: Any, name: str, value: Any) -> Iterator[None]:
+    before = getattr(owner, name)
+    setattr(owner, name, value)
+    try:
+        yield
+    finally:
+        setattr(owner, name, before)

@@ -1,0 +1,32 @@
+# GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
+"""What pinning needs to know of Ansible. A lookup in every task's connection loads this, so it stays small."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from ansible import constants as C
+from ansible.plugins.loader import connection_loader
+
+from .current import current_task
+
+
+def configured(option: str) -> str:
+    """Return an option of the ssh plugin as the controller's configuration has it, before any host's variables."""
+    plugin = connection_loader.get("ssh", class_only=True)
+    return str(C.config.get_config_value(option, plugin_type="connection", plugin_name=plugin._load_name) or "")
+
+
+def connecting_to(templar: Any, variables: dict[str, Any]) -> str:
+    """Return the inventory name of the host whose variable is being templated."""
+    task = current_task()
+    if not (task and task.delegate_to):
+        return str(variables.get("inventory_hostname"))
+    from .connection_hosts import Hosts
+
+    return Hosts(templar, variables).caller().name
+
+
+def run_directory() -> str:
+    """Return a private directory that lasts as long as this run."""
+    return str(C.DEFAULT_LOCAL_TMP)  # type: ignore[attr-defined]

@@ -1,0 +1,66 @@
+# GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
+"""What a task demands of a node. Mistakes in it are found here, before any host is contacted."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from .._errors import GatehouseError
+from .arn import NAME, parse_arn
+
+INSTANCE_ID = re.compile(r"i-(?:[0-9a-f]{8}|[0-9a-f]{17})")
+
+
+@dataclasses.dataclass(frozen=True)
+class Policy:
+    node_roles: list[str]
+    accounts: list[str] | None = None
+    instance_id: str | None = None
+    vpc_id: str | None = None
+    use_instance_id_for_node_name: bool = False
+    address: str | None = None
+    """Where Ansible connects, if nothing better ties the host to an instance."""
+
+
+def read_policy(options: Mapping[str, Any]) -> Policy:
+    """An empty value is an error: taking it for an absent one would turn a check off."""
+    for name in ("node_roles", "accounts"):
+        if options[name] == []:
+            raise GatehouseError(f"{name} is empty, which would admit no node. List at least one.")
+    accounts = options["accounts"] and [
+        _matching("accounts", account, r"[0-9]{12}", "an account's 12 digits, quoted in YAML")
+        for account in options["accounts"]
+    ]
+    instance_id, vpc_id = options["instance_id"], options["vpc_id"]
+    return Policy(
+        node_roles=[_role(role.strip()) for role in options["node_roles"]],
+        accounts=accounts,
+        instance_id=None if instance_id is None else checked_instance_id(instance_id),
+        vpc_id=None if vpc_id is None else _matching("vpc_id", vpc_id, r"vpc-[0-9a-f]+", "an ID such as vpc-0a1b2c3d"),
+        use_instance_id_for_node_name=options["use_instance_id_for_node_name"],
+    )
+
+
+def checked_instance_id(value: object) -> str:
+    return _matching("instance_id", value, INSTANCE_ID.pattern, "an ID such as i-0123456789abcdef0")
+
+
+def _matching(option: str, value: object, pattern: str, wanted: str) -> str:
+    text = str(value).strip()
+    if not re.fullmatch(pattern, text):
+        raise GatehouseError(f"{option} holds {text!r}. Give {wanted}.")
+    return text
+
+
+def _role(text: str) -> str:
+    with contextlib.suppress(ValueError):
+        if re.fullmatch(NAME, text, re.ASCII) or ((arn := parse_arn(text)).kind == "role" and arn.name):
+            return text
+    raise GatehouseError(
+        f"node_roles holds {text!r}. Give a role's name, or its ARN such as arn:aws:iam::111111111111:role/web-node, "
+        "and not that of an instance profile or a session."
+    )

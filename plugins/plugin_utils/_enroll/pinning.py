@@ -1,0 +1,71 @@
+# GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
+"""The ssh options that accept one instance's pinned keys and nothing else, and the check that ssh obeys them.
+
+ssh keeps the first value that it is given, so these options must lead its command line.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import hashlib
+import os
+import shlex
+from collections.abc import Mapping
+
+from .._ansible.pins import configured
+from .._connection.ssh import Keywords, quote, quote_path
+from .known_hosts import KnownHosts
+
+# Each other way in which ssh can come to trust a key, turned off, with what `ssh -G` may then print.
+STRICT = {
+    "StrictHostKeyChecking": ("yes", "true"),
+    "GlobalKnownHostsFile": ("/dev/null",),
+    "KnownHostsCommand": ("none", None),
+    "VerifyHostKeyDNS": ("no", "false"),
+    "NoHostAuthenticationForLocalhost": ("no",),
+    "GSSAPIKeyExchange": ("no", None),
+    "UpdateHostKeys": ("no", "false"),
+    "CheckHostIP": ("no",),
+}
+# A socket's path is limited to about 100 bytes, of which ssh needs some for the port, the user and a suffix.
+LONGEST_SOCKET_PREFIX = 64
+
+
+def ssh_options(options: Mapping[str, str]) -> str:
+    """Not every build of ssh knows every option, and one that lacks a feature needs no protection from it."""
+    return shlex.join(word for pair in {"IgnoreUnknown": "*", **options}.items() for word in ("-o", "=".join(pair)))
+
+
+class Pin:
+    def __init__(self, known_hosts: KnownHosts, instance_id: str) -> None:
+        self._file, self._alias = str(known_hosts.path), instance_id
+        # A shared connection is not checked again, so only those that were checked against these keys share one.
+        digest = hashlib.sha256(os.fsencode(repr([self._file, instance_id, sorted(known_hosts.keys(instance_id))])))
+        self._sockets = os.path.abspath(os.path.expanduser(configured("control_path_dir")))
+        self._socket_prefix = os.path.join(self._sockets, f"{digest.hexdigest()[:12]}-")
+
+    def ssh_args(self) -> str:
+        return ssh_options(
+            {
+                **{option: str(values[0]) for option, values in STRICT.items()},
+                "UserKnownHostsFile": quote_path(self._file),
+                "HostKeyAlias": quote(self._alias),
+                "ControlPath": self._control_path(),
+            }
+        )
+
+    def faults(self, ssh: Keywords) -> list[str]:
+        """Return the options for which `ssh -G` arrives at anything else."""
+        allowed = {**STRICT, "UserKnownHostsFile": (self._file,), "HostKeyAlias": (self._alias,)}
+        found = {option: next(iter(ssh.get(option.lower(), [])), None) for option in (*allowed, "ControlPath")}
+        wrong = [option for option, values in allowed.items() if found[option] not in values]
+        if not (found["ControlPath"] or self._socket_prefix).startswith(self._socket_prefix):
+            wrong.append("ControlPath")
+        return [f"{option} {found[option] or 'unset'}" for option in wrong]
+
+    def _control_path(self) -> str:
+        with contextlib.suppress(OSError):
+            if len(os.fsencode(self._socket_prefix)) <= LONGEST_SOCKET_PREFIX:
+                os.makedirs(self._sockets, mode=0o700, exist_ok=True)
+                return quote_path(self._socket_prefix) + "%p-%r"
+        return "none"

@@ -1,0 +1,106 @@
+# GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
+"""The worker's side of node verification: challenge the host, and hand its answer to the broker."""
+
+from __future__ import annotations
+
+import dataclasses
+import secrets
+from collections.abc import Callable
+from typing import Any
+
+from ansible.utils.display import Display
+
+from ...module_utils._proof import HOST_KEY, body_hash, challenge
+from .._ansible.broker import ask
+from .._ansible.masking import mask
+from .._ansible.node import Node
+from .._aws.access import read_access
+from .._aws.policy import Policy, read_policy
+from .._aws.refusal import Refusal, printable
+from .._aws.token import check_size, malformed
+from .._errors import GatehouseError
+
+BY_ADDRESS = (
+    "A host without instance_id was matched to its instance by address alone, which cannot notice an address that "
+    "passed to another instance in node_roles. Set instance_id, as the aws_ec2 inventory does."
+)
+
+
+def verify_host(node: Node, options: dict[str, Any]) -> dict[str, Any]:
+    """Return the identity of the host that the connection reaches."""
+    aws, policy = _settings(node, options, node.variable)
+    if policy.instance_id is None:
+        policy = dataclasses.replace(policy, address=_address(node))
+
+    nonce = secrets.token_hex(32)
+    audience = ask("_aws", {"operation": "audience", **aws}, repeatable=True)
+    wishes = {name: options[name] for name in ("metadata_endpoint", "host_key_files") if options[name] is not None}
+    with node.unprivileged():
+        token, host_keys = _read_answer(node.run("aws_node_proof", {"nonce": nonce, **audience, **wishes}))
+
+    identity = _judge(aws, policy, token, challenge(nonce, host_keys))
+    if policy.address is not None:
+        Display().warning(BY_ADDRESS)
+    return {**identity, "ssh_host_keys": host_keys}
+
+
+def verify_token(node: Node, options: dict[str, Any]) -> dict[str, Any]:
+    """Return the identity of whoever made a kOps token."""
+    if options["token"] is None or options["body"] is None:
+        raise GatehouseError("token and body go together. Give both, or neither to challenge the host itself.")
+    aws, policy = _settings(node, options, node.task_variable)
+    mask([options["token"]])
+    check_size(options["token"])
+    body = options["body"].encode(errors="surrogateescape")
+    return {**_judge(aws, policy, options["token"].strip(), body), "ssh_host_keys": []}
+
+
+def _settings(node: Node, options: dict[str, Any], variable: Callable[[str], Any]) -> tuple[dict[str, Any], Policy]:
+    """Fill in what the aws_ec2 inventory knows of the host, and return the settings for AWS and the policy."""
+    options = dict(options)
+    if options["instance_id"] is None:
+        options["instance_id"] = variable("instance_id")
+    if not options["region"]:
+        placement = variable("placement")
+        options["region"] = (isinstance(placement, dict) and placement.get("region")) or variable("region")
+    aws = read_access(options, node.task_environment())
+    mask(aws["access"]["credentials"][name] for name in ("secret_key", "session_token"))
+    return aws, read_policy(options)
+
+
+def _address(node: Node) -> str:
+    spec, ssh = node.connection()
+    if ssh:
+        return ssh["hostname"][0]
+    # A local connection goes nowhere, whatever the host's address says.
+    return "localhost" if spec["transport"] == "local" else str(spec["remote_addr"])
+
+
+def _read_answer(result: dict[str, Any]) -> tuple[str, list[str]]:
+    """Take the proof and the host keys from a module's result, and nothing else."""
+    said = printable(result.get("msg", ""))
+    if result.get("reason") == "no_instance_credentials":
+        raise Refusal("no_instance_credentials", f"Expected instance credentials on the host, but found none. {said}")
+    if result.get("failed"):
+        raise Refusal(
+            "malformed_proof",
+            f"Expected a proof, but the module aws_node_proof failed on the host: {said} "
+            "Check that the module ping works there.",
+        )
+    token, keys = result.get("proof"), result.get("ssh_host_keys")
+    if not isinstance(token, str) or not isinstance(keys, list) or not all(isinstance(key, str) for key in keys):
+        raise malformed("the host returned none")
+    check_size(token, *keys)
+    if not all(map(HOST_KEY.fullmatch, keys)):
+        raise malformed("one of its host keys is not a public key")
+    return str(token), [str(key) for key in keys]
+
+
+def _judge(aws: dict[str, Any], policy: Policy, token: str, body: bytes) -> dict[str, Any]:
+    request = {
+        "operation": "verify",
+        "token": token,
+        "body_hash": body_hash(body),
+        "policy": dataclasses.asdict(policy),
+    }
+    return dict(ask("_aws", {**request, **aws}, repeatable=True))

@@ -1,0 +1,160 @@
+---
+argument_specs:
+  main:
+    short_description: Verify an EC2 node, pin its host keys, and deliver its secrets
+    version_added: 0.1.0
+    author: The gatehouse.core maintainers
+    description:
+      - Verifies the host as M(gatehouse.core.aws_node_verify) does. This first contact accepts any host key, and has
+        no become, password, forwarded agent or lasting ControlMaster. The play must not have gathered facts, unless
+        over a connection that was already pinned.
+      - Pins the proven host keys under the instance ID, and connects with strict checking against those keys alone
+        for the rest of the run. P(gatehouse.core.pinned_ssh_args#lookup) does the same in later runs.
+      - Delivers Vault secrets as files, and a certificate. Vault's settings come from where
+        P(gatehouse.core.vault_secret#lookup) takes them. Delivery uses the play's become.
+      - A refused host receives nothing. Later connections to it in the run fail, delegated ones too.
+      - Sets C(node_enroll_node) to the verified identity. Registers C(node_enroll_delivery), whose C(files) are those
+        that changed. Supports check mode, and a second run changes nothing.
+      - None of these variables may be, or refer to, a fact that the host returned.
+    options:
+      node_enroll_roles:
+        description: The IAM roles that a node may have, as names or ARNs.
+        type: list
+        elements: str
+        required: true
+      node_enroll_accounts:
+        description: The accounts that a node may be in. Defaults to the controller's own.
+        type: list
+        elements: str
+      node_enroll_region:
+        description: The node's region. Defaults to what the aws_ec2 inventory sets, then to E(AWS_REGION).
+        type: str
+      node_enroll_instance_id:
+        description:
+          - The instance that the host must be. Defaults to the variable C(instance_id).
+          - With neither, the host is matched by its address, with a warning.
+        type: str
+      node_enroll_vpc_id:
+        description: The VPC that the instance must be in.
+        type: str
+      node_enroll_use_instance_id_for_node_name:
+        description: Make the instance ID the node's name, and the first name in its certificate.
+        type: bool
+        default: false
+      node_enroll_metadata_endpoint:
+        description: The base URL at which the node finds its metadata service, if not EC2's own.
+        type: str
+      node_enroll_host_key_files:
+        description: The node's public SSH host keys, as paths or glob patterns.
+        type: list
+        elements: str
+        default: [/etc/ssh/ssh_host_*_key.pub]
+      node_enroll_aws:
+        description:
+          - How the controller asks AWS about this host. The usual C(AWS_*) variables apply to what is not given.
+          - C(module_defaults) do not reach the role.
+        type: dict
+        options:
+          profile:
+            description: A profile in the controller's AWS configuration.
+            type: str
+          access_key:
+            description: An access key ID.
+            type: str
+          secret_key:
+            description: Its secret key.
+            type: str
+          session_token:
+            description: Its session token.
+            type: str
+          assume_role_arn:
+            description: A role to assume first, such as one in the node's account.
+            type: str
+          endpoint_url:
+            description: One URL for STS, EC2 and IAM, in place of AWS's own.
+            type: str
+          aws_ca_bundle:
+            description: A file with the certificate authorities to trust.
+            type: path
+      node_enroll_pin:
+        description:
+          - Pin the host keys. Only ssh can be pinned, so any other transport is refused unless this is false.
+          - Without a pin, the connection's own checks are all that ties later tasks to the verified instance.
+        type: bool
+        default: true
+      node_enroll_known_hosts:
+        description: The controller's file of pins. Give it no other use.
+        type: str
+        default: ~/.ansible/gatehouse_known_hosts
+      node_enroll_secrets:
+        description: The Vault secrets to deliver. Missing directories are created.
+        type: list
+        elements: dict
+        default: []
+        options:
+          path:
+            description: The secret, as C(vault kv get) takes it.
+            type: str
+            required: true
+          field:
+            description: The field to write, with no newline added. Without it, the file holds the whole secret as JSON.
+            type: str
+          dest:
+            description: The file on the node.
+            type: str
+            required: true
+          owner:
+            description: The file's owner. Defaults to the user as whom the task runs.
+            type: str
+          group:
+            description: The file's group.
+            type: str
+          mode:
+            description: The file's permissions.
+            type: raw
+            default: "0600"
+      node_enroll_certificate:
+        description:
+          - A certificate from Vault's PKI for the node's verified C(certificate_names), and no others.
+          - The private key is made on the node, with its C(openssl) program, and stays there.
+          - The certificate is renewed in the last third of its life, or when the names or the key have changed.
+        type: dict
+        options:
+          role:
+            description: The PKI role that signs.
+            type: str
+            required: true
+          mount:
+            description: Where the PKI engine is mounted.
+            type: str
+            default: pki
+          ttl:
+            description: The lifetime to ask for, such as V(72h). Defaults to the PKI role's.
+            type: str
+          dest:
+            description: The file on the node for the certificate, which its issuers follow.
+            type: str
+            required: true
+          key_dest:
+            description: The file on the node for the private key. A key that is already there is kept.
+            type: str
+            required: true
+          key_type:
+            description: The kind of a new key, RSA 2048 or P-256. It must suit the PKI role.
+            type: str
+            choices: [rsa, ec]
+            default: rsa
+          owner:
+            description: The owner of both files. Defaults to the user as whom the task runs.
+            type: str
+          group:
+            description: The group of both files.
+            type: str
+          mode:
+            description: The certificate's permissions.
+            type: raw
+            default: "0644"
+          key_mode:
+            description: The key's permissions.
+            type: raw
+            default: "0600"

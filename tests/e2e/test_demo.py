@@ -1,0 +1,14 @@
+import re
+import subprocess
+import sys
+
+from tests.rig.downloads import CHECKOUT
+
+
+def test_the_demo_serves_three_honest_nodes_and_refuses_the_impostor():
+    done = subprocess.run([sys.executable, "-m", "demo"], cwd=CHECKOUT, capture_output=True, text=True, timeout=300)
+    assert done.returncode == 0, done.stdout + done.stderr
+    summary = done.stdout.partition("What happened")[2]
+    assert re.findall(r"ok +(web\d) .* proved to be i-\w+, and got the secret", summary) == ["web1", "web2", "web3"]
+    assert re.search(r"ok +web4 .* was refused \(host_mismatch\), and got nothing", summary)
+    assert "WARNING" not in done.stdout

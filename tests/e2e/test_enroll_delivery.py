@@ -1,0 +1,201 @@
+"""The playbook `gatehouse.core.enroll` delivers secrets and certificates from a real Vault."""
+
+import ipaddress
+import json
+import os
+import stat
+import uuid
+
+import pytest
+from cryptography import x509
+from cryptography.hazmat.primitives import serialization
+
+from tests.rig.aws_proofs import altering_python
+
+ADMIT, DELIVER = "Verify the node and pin its host keys", "Deliver secrets and the certificate"
+SECRET = {"password": "{{ 6 * 7 }} pässword\r\n", "port": 5432}
+
+# The node asks for one name more, under a sound signature.
+FORGER = """
+if 'csr' in result:
+    from_node = subprocess.run(
+        ['openssl', 'req', '-new', '-key', KEY, '-subj', '/CN=' + NAME, '-addext', SANS], capture_output=True, text=True
+    )
+    result['csr'] = from_node.stdout
+"""
+GREEDY = "result['ansible_facts'] = {'app_path': 'secret/not-for-nodes'}"
+
+
+class Site:
+    def __init__(self, aws, vault, node, ansible):
+        self.aws, self.vault, self.node, self.ansible = aws, vault, node, ansible
+        self.name = f"ip-{node.instance.address.replace('.', '-')}.ec2.internal"
+        self.pins = ansible.home / ".ansible/gatehouse_known_hosts"
+        self.path, self.pki = uuid.uuid4().hex, f"pki-{uuid.uuid4().hex}"
+        vault.put(self.path, SECRET)
+        vault.write(f"sys/mounts/{self.pki}", type="pki")
+        vault.write(f"{self.pki}/root/generate/internal", common_name="root", key_type="ec", ttl="100h")
+        vault.write(f"{self.pki}/roles/node", allow_any_name=True, key_type="any", ttl="10h")
+        self.login = vault.approle()
+
+    def file(self, host, name):
+        return self.node.sshd.home / host / name
+
+    def host(self, name, certificate=None, **variables):
+        places = {"dest": f"~/{name}/node.crt", "key_dest": f"~/{name}/node.key"}
+        return {
+            **self.node.variables,
+            "node_enroll_secrets": [
+                {"path": "{{ app_path }}", "field": "password", "dest": f"~/{name}/password"},
+                {"path": "{{ app_path }}", "dest": f"~/{name}/app.json", "owner": "node", "mode": "0640"},
+            ],
+            "node_enroll_certificate": {"role": "node", "mount": self.pki, **places, **(certificate or {})},
+            **variables,
+        }
+
+    def enroll(self, hosts, *arguments, playbook="gatehouse.core.enroll", env=None):
+        # Without sftp and scp, whatever Ansible would put in a temporary file fails to arrive.
+        common = {"node_enroll_roles": "web-node", "app_path": f"secret/{self.path}", **self.login}
+        common |= {"ansible_ssh_transfer_method": "sftp", "ansible_sftp_executable": "false"}
+        inventory = self.ansible.write("inventory.yml", {"all": {"hosts": hosts, "vars": common}})
+        env = {**self.aws.env, "ANSIBLE_LOG_PATH": self.ansible.folder / "log", **(env or {})}
+        return self.ansible.run("playbook", "-i", inventory, playbook, *arguments, env=env, check=False)
+
+    def certificate(self, host):
+        return x509.load_pem_x509_certificate(self.file(host, "node.crt").read_bytes())
+
+    @property
+    def honest(self):
+        # Vault dates a certificate 30 seconds back, so one for 5 seconds is born in the last third of its life.
+        return {"web": self.host("web"), "expiring": self.host("expiring", {"ttl": "5s", "key_type": "ec"})}
+
+
+@pytest.fixture(scope="module")
+def site(aws, vault, module_ansible):
+    with aws.node(module_ansible.folder / "node") as node:
+        yield Site(aws, vault, node, module_ansible)
+
+
+@pytest.fixture(scope="module")
+def rehearsal(site):
+    audit = site.vault.watch()
+    run = site.enroll({"web": site.host("web")}, "--check")
+    return run, audit.paths(), site.pins.exists(), site.file("web", "").exists()
+
+
+@pytest.fixture(scope="module")
+def first(site, rehearsal):
+    folder = site.ansible.folder
+    names = f"subjectAltName=DNS:{site.name},IP:{site.node.instance.address},DNS:vault.example"
+    forger = f"KEY, NAME, SANS = {(str(site.file('forger', 'node.key')), site.name, names)!r}{FORGER}"
+    hosts = {
+        **site.honest,
+        "forger": site.host("forger", ansible_python_interpreter=altering_python(folder / "forger", forger)),
+        "greedy": site.host("greedy", ansible_python_interpreter=altering_python(folder / "greedy", GREEDY)),
+        "refused": site.host("refused", node_enroll_roles="db-node"),
+        "misspelt": site.host("misspelt", app_path="secret/no-such-app"),
+    }
+    audit = site.vault.watch()
+    run = site.enroll(hosts, "-vvvvv", "--diff")
+    site.first_paths = audit.paths()
+    site.first_serials = {host: site.certificate(host).serial_number for host in site.honest}
+    site.first_key = site.file("expiring", "node.key").read_text()
+    return run
+
+
+def test_check_mode_verifies_and_predicts_but_writes_and_signs_nothing(rehearsal):
+    run, asked, pinned, written = rehearsal
+    assert run.ok(ADMIT)["changed"]
+    assert len(run.ok(DELIVER)["files"]) == 4
+    assert (pinned, written, [path for path in asked if "/sign/" in path]) == (False, False, [])
+
+
+@pytest.mark.parametrize("host", ["web", "greedy"])
+def test_a_field_arrives_byte_for_byte_and_a_whole_secret_as_json(first, site, host):
+    assert first.ok(DELIVER, host)["changed"]
+    assert site.file(host, "password").read_bytes() == SECRET["password"].encode()
+    assert json.loads(site.file(host, "app.json").read_text()) == SECRET
+
+
+def test_files_have_their_modes_and_no_draft_is_left(first, site):
+    modes = {path.name: stat.S_IMODE(path.stat().st_mode) for path in site.file("web", "").iterdir()}
+    assert modes == {"password": 0o600, "app.json": 0o640, "node.key": 0o600, "node.crt": 0o644}
+
+
+def test_the_certificate_is_for_the_nodes_own_key_and_its_verified_names(first, site):
+    leaf, issuer = x509.load_pem_x509_certificates(site.file("web", "node.crt").read_bytes())
+    leaf.verify_directly_issued_by(issuer)
+    key = serialization.load_pem_private_key(site.file("web", "node.key").read_bytes(), None)
+    assert leaf.public_key() == key.public_key()
+    names = leaf.extensions.get_extension_for_class(x509.SubjectAlternativeName).value
+    assert [name.value for name in names] == [site.name, ipaddress.ip_address(site.node.instance.address)]
+
+
+def test_a_request_with_a_further_name_is_refused_and_its_node_gets_nothing(first, site):
+    assert "it asks for DNS:vault.example" in first.failed(DELIVER, "forger")["msg"]
+    assert os.listdir(site.file("forger", "")) == ["node.key"]
+    assert site.first_paths.count(f"{site.pki}/sign/node") == len(["web", "expiring", "greedy"])
+
+
+def test_a_refused_host_gets_nothing(first, site):
+    assert first.failed(ADMIT, "refused")["reason"] == "role_not_allowed"
+    assert not site.file("refused", "").exists()
+
+
+def test_vaults_error_is_shown(first):
+    assert "no-such-app" in first.failed(DELIVER, "misspelt")["msg"]
+
+
+def test_no_secret_key_or_credential_is_shown_at_the_highest_verbosity(first, site):
+    shown = first.output + (site.ansible.folder / "log").read_text() + json.dumps(first.events, ensure_ascii=False)
+    key = site.file("web", "node.key").read_text().splitlines()[3]
+    hidden = ["pässword", "e3sgNiAqIDcgfX0g", key, site.login["ansible_hashi_vault_secret_id"]]
+    assert "_node_files.py" in shown
+    assert [text for text in hidden if text in shown] == []
+
+
+@pytest.fixture(scope="module")
+def second(first, site):
+    site.file("greedy", "password").write_text("drifted")
+    site.file("greedy", "app.json").chmod(0o666)
+    return site.enroll({**site.honest, "greedy": site.host("greedy")})
+
+
+def test_a_second_run_changes_nothing(second, site):
+    assert second.ok(DELIVER, "web")["files"] == []
+    assert [event["task"] for event in second.events if event["host"] == "web" and event["result"].get("changed")] == []
+    assert site.certificate("web").serial_number == site.first_serials["web"]
+
+
+def test_a_certificate_near_expiry_is_renewed_for_the_same_key(second, site):
+    assert second.ok(DELIVER, "expiring")["files"] == ["~/expiring/node.crt"]
+    assert site.certificate("expiring").serial_number != site.first_serials["expiring"]
+    assert site.file("expiring", "node.key").read_text() == site.first_key
+
+
+def test_drifted_content_and_modes_are_put_right(second, site):
+    assert second.ok(DELIVER, "greedy")["files"] == ["~/greedy/password", "~/greedy/app.json"]
+    assert stat.S_IMODE(site.file("greedy", "app.json").stat().st_mode) == 0o640
+
+
+def test_a_cached_fact_cannot_choose_a_secret_and_no_secret_travels_as_a_file(site):
+    cache = {"ANSIBLE_CACHE_PLUGIN": "jsonfile", "ANSIBLE_CACHE_PLUGIN_CONNECTION": site.ansible.folder / "facts"}
+    playbook = """
+        - hosts: all
+          gather_facts: false
+          pre_tasks:
+            - ping:
+              vars: {ansible_ssh_transfer_method: piped, ansible_host_key_checking: false}
+              when: inventory_hostname == 'greedy'
+          roles: [gatehouse.core.node_enroll]
+    """
+    greedy = altering_python(site.ansible.folder / "greedy", GREEDY)
+    hosts = {
+        "greedy": site.host("unserved", ansible_python_interpreter=greedy),
+        "web": site.host("unserved", node_enroll_certificate=None, ansible_ssh_transfer_method="piped"),
+    }
+    env = {**cache, "ANSIBLE_KEEP_REMOTE_FILES": 1}
+    run = site.enroll(hosts, playbook=site.ansible.write("greedy.yml", playbook), env=env)
+    assert "node_enroll_secrets cannot be evaluated" in run.failed(ADMIT, "greedy")["msg"]
+    assert "only by pipelining" in run.failed(DELIVER, "web")["msg"]
+    assert not site.file("unserved", "").exists()

@@ -1,0 +1,242 @@
+"""`node_enroll` takes a host from an unknown key to a pinned one, or shuts it out; `pinned_ssh_args` keeps it so."""
+
+import contextlib
+import os
+import shlex
+
+import pytest
+
+from tests.rig import downloads
+from tests.rig.aws_proofs import altering_python
+from tests.rig.process import free_port, serve
+from tests.rig.sshd import sshd
+
+ADMIT, CONFIRM = "Verify the node and pin its host keys", "Confirm the pin"
+PINNED = "{{ lookup('gatehouse.core.pinned_ssh_args') }}"
+OTHERS = "# Kept by hand\r\ni-0aaaaaaaaaaaaaaaa ssh-ed25519 AAAA elsewhere\n"
+REFUSED = ["wrong_role", "relay", "keyless", "unpinnable", "gathered", "poisoned", "password_only", "down"]
+
+PLAYBOOK = """
+- hosts: gathered
+  tasks: []
+  gather_subset: ['!all', '!min']
+
+- hosts: poisoned
+  gather_facts: false
+  tasks:
+    - ping:
+
+- hosts: all
+  gather_facts: false
+  roles: [gatehouse.core.node_enroll]
+  tasks:
+    - name: afterwards
+      raw: echo reached
+
+- hosts: good
+  gather_facts: false
+  tasks:
+    - name: delegated
+      raw: echo reached
+      delegate_to: "{{ item }}"
+      loop: "{{ refused }}"
+      ignore_unreachable: true
+"""
+
+
+class Fleet:
+    """`good` and `nameless` are honest nodes. `relay` passes every command on to `good`, and so its proof too."""
+
+    def __init__(self, stack, aws, ansible):
+        self.ansible, folder = ansible, ansible.folder
+        self.pins = ansible.write("my pins/100%", "")
+        self.good = stack.enter_context(aws.node(folder / "good"))
+        self.nameless = stack.enter_context(aws.node(folder / "nameless"))
+        self.stranger = stack.enter_context(aws.node(folder / "stranger", role="db-node"))
+        real = self.good.sshd
+        hop = [downloads.program("ssh"), "-F", os.devnull, "-i", real.client_key, "-p", real.port]
+        hop += ["-o", f"UserKnownHostsFile={ansible.write('hop', real.known_hosts_line)}", f"node@{real.address}"]
+        passing_on = f'ForceCommand exec {shlex.join(map(str, hop))} "$SSH_ORIGINAL_COMMAND"'
+        self.relay = stack.enter_context(sshd(folder / "relay", config=passing_on))
+        self.asker = stack.enter_context(
+            sshd(folder / "asker", config="PasswordAuthentication yes\nPubkeyAuthentication no")
+        )
+
+        self.agent = ansible.tmp / "agent"
+        command = [downloads.program("ssh-agent"), "-D", "-a", self.agent]
+        stack.enter_context(serve(command, log=folder / "agent.log", ready=self.agent.exists, env={}))
+
+    def hosts(self):
+        folder, good = self.ansible.folder, self.good.variables
+        facts = "result['ansible_facts'] = {'node_enroll_roles': ['db-node'], 'node_enroll_pin': False}"
+        spy = f"import os; open('{folder}/agent_seen', 'a').write(os.environ.get('SSH_AUTH_SOCK', 'none'))\n{facts}"
+        local = {
+            **good,
+            "ansible_connection": "local",
+            "node_enroll_metadata_endpoint": self.good.instance.metadata_url,
+        }
+        return {
+            "good": good,
+            "nameless": {**self.nameless.variables, "instance_id": None},
+            "spy": {
+                **good,
+                "ansible_python_interpreter": altering_python(folder / "spy", spy),
+                "ansible_ssh_common_args": "-A",
+                "ansible_become": True,
+                "ansible_become_exe": "env",
+                "ansible_become_flags": "true",
+            },
+            "unpinned": {**local, "node_enroll_pin": "no"},
+            "wrong_role": self.stranger.variables,
+            "relay": {**good, **self.relay.variables},
+            "keyless": {**good, "node_enroll_host_key_files": []},
+            "unpinnable": local,
+            "gathered": {**good, "ansible_ssh_common_args": "-S none"},
+            "poisoned": {
+                **self.stranger.variables,
+                "ansible_python_interpreter": altering_python(folder / "poisoner", facts),
+                "ansible_ssh_common_args": "-S none",
+            },
+            "password_only": {**good, **self.asker.variables, "ansible_password": "hunter2-login"},
+            "down": {**good, "ansible_port": free_port(self.good.sshd.address)},
+        }
+
+    def inventory(self, hosts, **variables):
+        common = {"node_enroll_roles": ["web-node"], "node_enroll_known_hosts": str(self.pins), "refused": REFUSED}
+        return {"all": {"hosts": hosts, "vars": {**common, **variables}}}
+
+    def line(self, node, host):
+        return f"{node.instance.id} {node.sshd.host_key.read_text().strip()} {host}"
+
+
+@pytest.fixture(scope="module")
+def fleet(aws, module_ansible):
+    # The hardest setting for a pin: Ansible tells ssh to accept any key.
+    module_ansible.env["ANSIBLE_HOST_KEY_CHECKING"] = "False"
+    with contextlib.ExitStack() as stack:
+        yield Fleet(stack, aws, module_ansible)
+
+
+@pytest.fixture(scope="module")
+def first(aws, fleet):
+    fleet.pins.write_bytes(f"{OTHERS}{fleet.good.instance.id} ssh-ed25519 STALE good".encode())
+    fleet.ansible.trust(fleet.relay)
+    env = {**aws.env, "SSH_AUTH_SOCK": fleet.agent}
+    return fleet.ansible.play(PLAYBOOK, "-f", 12, inventory=fleet.inventory(fleet.hosts()), env=env, check=False)
+
+
+@pytest.mark.parametrize("host", ["good", "nameless", "unpinned"])
+def test_honest_hosts_go_on(first, host):
+    assert first.ok("afterwards", host)["stdout"].strip() == "reached"
+
+
+def test_proven_keys_replace_stale_ones_and_other_entries_stay(first, fleet):
+    text = fleet.pins.read_bytes().decode()
+    assert text.startswith(OTHERS)
+    pinned = [
+        fleet.line(fleet.nameless, "nameless"),
+        *(fleet.line(fleet.good, host) for host in ("good", "spy", "relay")),
+    ]
+    assert sorted(text.removeprefix(OTHERS).splitlines()) == sorted(pinned)
+    assert first.ok(ADMIT, "good")["changed"]
+
+
+def test_the_first_contact_has_no_become_or_agent_and_its_facts_count_for_nothing(first, fleet):
+    assert first.ok(CONFIRM, "spy")
+    assert (fleet.ansible.folder / "agent_seen").read_text() == "none"
+
+
+def test_the_first_contact_offers_no_password(first, fleet):
+    assert "never a password" in first.failed(ADMIT, "password_only")["msg"]
+    assert "password" not in fleet.asker.log.read_text()
+
+
+def test_the_first_contact_leaves_no_connection_open(first, fleet):
+    log = fleet.stranger.sshd.log.read_text()
+    assert log.count("Accepted publickey") == log.count("Disconnected from user") > 0
+
+
+@pytest.mark.parametrize(
+    ("host", "task", "reason", "cause"),
+    [
+        ("wrong_role", ADMIT, "role_not_allowed", "db-node"),
+        ("relay", CONFIRM, "host_mismatch", "passed on that instance's proof"),
+        ("keyless", ADMIT, None, "no public host key to pin"),
+        ("unpinnable", ADMIT, None, "this host is reached by local"),
+        ("gathered", ADMIT, None, "facts were gathered before"),
+        ("poisoned", ADMIT, None, "node_enroll_roles comes from a fact"),
+        ("down", ADMIT, None, "Connection refused"),
+    ],
+)
+def test_a_host_that_cannot_be_trusted_is_refused(first, host, task, reason, cause):
+    result = first.failed(task, host)
+    assert result.get("reason") == reason
+    assert cause in result["msg"]
+
+
+@pytest.mark.parametrize("host", REFUSED)
+def test_a_refused_host_receives_nothing_even_by_delegation(first, host):
+    assert not [event for event in first.events if (event["task"], event["host"]) == ("afterwards", host)]
+    (result,) = [each for each in first.event("delegated")["result"]["results"] if each["item"] == host]
+    assert result["unreachable"]
+    assert "node_enroll refused this host" in result["msg"]
+
+
+@pytest.fixture(scope="module")
+def later(first, fleet):
+    """A run without AWS, in which the users' own ssh settings would accept anything."""
+    hosts = {name: fleet.hosts()[name] for name in ("good", "nameless", "relay")}
+    hosts["never_enrolled"] = fleet.stranger.variables
+    hosts["misplaced"] = {**hosts["good"], "ansible_ssh_args": "-C", "ansible_ssh_common_args": PINNED}
+    known = fleet.ansible.write("everyone", f"* {fleet.relay.host_key.read_text()}")
+    lax = f"-o GlobalKnownHostsFile={known} -o NoHostAuthenticationForLocalhost=yes"
+    lax += f" -o 'KnownHostsCommand=/bin/cat {known}'"
+    playbook = """
+        - hosts: all
+          gather_facts: false
+          tasks:
+            - {name: direct, raw: echo reached}
+            - {name: delegated, raw: echo reached, delegate_to: nameless}
+    """
+    inventory = fleet.inventory(hosts, ansible_ssh_args=PINNED, ansible_ssh_extra_args=lax)
+    return fleet.ansible.play(playbook, inventory=inventory, check=False)
+
+
+@pytest.mark.parametrize(("task", "host"), [("direct", "good"), ("direct", "nameless"), ("delegated", "good")])
+def test_a_later_run_reaches_pinned_hosts_without_aws(later, task, host):
+    assert later.ok(task, host)["stdout"].strip() == "reached"
+
+
+@pytest.mark.parametrize("host", ["relay", "never_enrolled"])
+def test_a_later_run_accepts_no_other_key(later, host):
+    assert "Host key verification failed" in later.failed("direct", host)["msg"]
+
+
+def test_a_pin_where_it_could_be_overridden_is_an_error(later):
+    assert "Move it to ansible_ssh_args" in later.failed("direct", "misplaced")["msg"]
+
+
+def test_facts_may_be_gathered_over_a_pinned_connection_and_a_second_run_changes_nothing(first, aws, fleet):
+    before = fleet.pins.read_bytes()
+    inventory = fleet.inventory({name: fleet.hosts()[name] for name in ("good", "nameless")}, ansible_ssh_args=PINNED)
+    play = {"hosts": "all", "gather_subset": ["!all", "!min"], "roles": ["gatehouse.core.node_enroll"]}
+    run = fleet.ansible.play([play], inventory=inventory, env=aws.env)
+    assert [event["task"] for event in run.events if event["result"].get("changed")] == []
+    assert run.ok(CONFIRM, "nameless")
+    assert fleet.pins.read_bytes() == before
+
+
+def test_ssh_arguments_that_outrank_the_pin_refuse_the_host_and_cannot_reopen_it(aws, fleet):
+    playbook = """
+        - hosts: good
+          gather_facts: false
+          tasks:
+            - block:
+                - import_role: {name: gatehouse.core.node_enroll}
+              rescue:
+                - {name: rescued, raw: echo reached}
+    """
+    inventory = fleet.inventory({"good": fleet.good.variables}, node_enroll_known_hosts="other_pins")
+    run = fleet.ansible.play(playbook, "-e", "ansible_ssh_args=-C", inventory=inventory, env=aws.env, check=False)
+    assert "would not insist on them: StrictHostKeyChecking ask" in run.failed(CONFIRM)["msg"]
+    assert "node_enroll refused this host" in run.failed("rescued")["msg"]
