@@ -79,8 +79,14 @@ def test_a_read_outlives_its_broker_and_a_write_is_not_repeated(ansible, vault):
 
 @pytest.mark.parametrize(
     ("number", "env"),
-    [(signal.SIGINT, {}), (signal.SIGINT, CALLBACK), (signal.SIGTERM, {}), (signal.SIGKILL, {})],
-    ids=["SIGINT", "SIGINT with the callback", "SIGTERM", "SIGKILL"],
+    [
+        (signal.SIGINT, {}),
+        (signal.SIGINT, CALLBACK),
+        (signal.SIGTERM, {}),
+        (signal.SIGKILL, {}),
+        (signal.SIGKILL, {"PYTHONPATH": "no-pidfd"}),
+    ],
+    ids=["SIGINT", "SIGINT with the callback", "SIGTERM", "SIGKILL", "SIGKILL without pidfd"],
 )
 def test_when_ansible_is_stopped_no_process_socket_or_token_is_left(ansible, vault, number, env):
     role, audit = vault.approle(), vault.watch()
@@ -89,6 +95,7 @@ def test_when_ansible_is_stopped_no_process_socket_or_token_is_left(ansible, vau
         playbook = ansible.write(
             "play.yml", [{"hosts": "localhost", "gather_facts": False, "vars": variables, "tasks": [read("read")]}]
         )
+        ansible.write("no-pidfd/sitecustomize.py", "import os\nvars(os).pop('pidfd_open', None)\n")
         process = ansible.start("playbook", playbook, env=env)
         try:
             wait_until(lambda: proxy.count("/data/broker"), "the read to be under way")

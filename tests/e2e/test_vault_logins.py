@@ -5,6 +5,7 @@ import uuid
 import pytest
 
 from tests.rig.process import wait_until
+from tests.rig.proxy import Server
 from tests.rig.steps import call, do, evaluate, local_hosts, look_up, value
 
 SECRET = {"user": "app"}
@@ -149,6 +150,24 @@ class TestOneRun:
         run, _, _, roles = world
         assert value(run, "own") == SECRET
         assert vault.is_valid(roles["own"]["ansible_hashi_vault_token"])
+
+
+def test_a_revoked_token_is_told_from_a_denial_where_vault_words_them_alike(ansible, vault):
+    def older_vault(exchange):
+        status, body = exchange.ask(vault.url)
+        exchange.reply(status, {"errors": ["permission denied"]} if status == 403 else body)
+
+    role, audit = vault.approle(token_policies=[vault.policy({"secret/data/logins": ["read"]})]), vault.watch()
+    tasks = [
+        look_up("denied", "vault_kv2_get", "forbidden"),
+        do("revoke", "vault_write", {"path": "auth/token/revoke-self"}),
+        read("revoked"),
+    ]
+    with Server(older_vault) as server:
+        run = ansible.tasks(tasks, variables={**role, "ansible_hashi_vault_url": server.url})
+    assert "Permission denied" in run.failed("denied")["msg"]
+    assert value(run, "revoked") == SECRET
+    assert len(audit.logins()) == 2
 
 
 def test_a_wrong_password_is_tried_once_until_the_play_changes_the_account(ansible, vault):

@@ -184,6 +184,10 @@ class TestFacts:
             cases = {
                 "direct": ({}, {"ansible_hashi_vault_addr": thief.url}),
                 "disguised": ({}, {"ansible_hashi_vault_url": thief.url, "hashi_vault_url": vault.url}),
+                "loop variable": (
+                    {},
+                    {"ansible_hashi_vault_addr": thief.url, "ansible_loop_var": "ansible_hashi_vault_addr"},
+                ),
                 "proxy": ({}, {"ansible_hashi_vault_proxies": thief.url}),
                 "referred": (refer, {"my_url": thief.url}),
                 "namespaced": ({"ansible_hashi_vault_url": "{{ ansible_facts.place }}"}, {"place": thief.url}),
@@ -220,7 +224,7 @@ class TestFacts:
     def test_the_token_never_reaches_the_hosts_server(self, world):
         assert world[1].requests == []
 
-    @pytest.mark.parametrize("host", ["direct", "disguised", "proxy", "referred", "namespaced"])
+    @pytest.mark.parametrize("host", ["direct", "disguised", "loop variable", "proxy", "referred", "namespaced"])
     @pytest.mark.parametrize("kind", ["lookup", "task"])
     def test_a_setting_from_a_fact_is_an_error(self, world, host, kind):
         assert "fact" in world[0].failed(kind, host)["msg"]

@@ -55,7 +55,9 @@ class Provenance:
         return found
 
     def is_fact(self, name: str) -> bool:
-        if name == self._variables.get("ansible_loop_var") or not might_be_fact(self._variables, name):
+        # The task names its loop variable. The variable `ansible_loop_var` could itself be a fact.
+        loops = self._task and (self._task.loop or self._task.loop_with)
+        if (loops and name == self._task.loop_control.loop_var) or not might_be_fact(self._variables, name):
             return False
         value = self._variables[name]
         return name not in self.authored or not (self.authored[name] is value or self.authored[name] == value)

@@ -26,6 +26,9 @@ def serve(listener_fd: int, owner: int) -> None:
     path = listener.getsockname()
     # A core dump would put tokens on disk.
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    # Each fork that waits takes two descriptors, and macOS starts a process with 256.
+    with contextlib.suppress(ValueError, OSError):
+        resource.setrlimit(resource.RLIMIT_NOFILE, (4096, resource.getrlimit(resource.RLIMIT_NOFILE)[1]))
     services = Services()
     try:
         _accept(listener, owner, services)

@@ -29,10 +29,10 @@ def start(broker: Broker) -> socket.socket:
             fcntl.flock(lock, fcntl.LOCK_EX)
             if connection := broker.connect() or _launch(broker):
                 return connection
+            remove_socket(broker.link)
             cause = "it ended at once"
     except OSError as error:
         cause = str(error)
-    remove_socket(broker.link)
     raise GatehouseError(f"The broker, this run's helper process, could not start: {cause}. {WAY_OUT}")
 
 

@@ -1,0 +1,29 @@
+"""Measure whole ansible-playbook runs against each other on the rig. Run it on an otherwise idle machine."""
+
+import argparse
+import contextlib
+import importlib.metadata
+import os
+import platform
+import tempfile
+
+from tests.rig.playbook import Ansible
+
+from .comparisons import COMPARISONS
+from .measure import compare
+
+parser = argparse.ArgumentParser(prog="make bench ARGS=", description=__doc__)
+parser.add_argument("names", nargs="*", metavar="NAME", help=f"all by default: {', '.join(COMPARISONS)}")
+parser.add_argument("--rounds", type=int, default=5)
+arguments = parser.parse_args()
+if unknown := set(arguments.names) - COMPARISONS.keys():
+    parser.error(f"no such comparison: {', '.join(unknown)}")
+
+core = importlib.metadata.version("ansible-core")
+print(
+    f"ansible-core {core}, Python {platform.python_version()}, {os.cpu_count()} cores, medians of {arguments.rounds} rounds"
+)
+for name in arguments.names or COMPARISONS:
+    with tempfile.TemporaryDirectory() as folder, Ansible(folder) as ansible, contextlib.ExitStack() as stack:
+        ansible.use_other_collections()
+        compare(ansible, COMPARISONS[name](ansible, stack), arguments.rounds)

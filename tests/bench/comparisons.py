@@ -1,0 +1,126 @@
+"""What `make bench` compares. Each function sets up its servers on `stack`, and returns a comparison."""
+
+import functools
+
+from tests.rig import tls
+from tests.rig.aws import AWS
+from tests.rig.proxy import Proxy
+from tests.rig.steps import local_hosts
+from tests.rig.vault import Vault
+
+from .measure import Comparison, Variant
+
+CALLBACK = {"ANSIBLE_CALLBACKS_ENABLED": "gatehouse.core.controller"}
+OURS, THEIRS = "gatehouse.core", "community.hashi_vault"
+LOCAL = {"ansible_python_interpreter": "{{ ansible_playbook_python }}"}
+CONSTANT = """
+from ansible.plugins.lookup import LookupBase
+
+class LookupModule(LookupBase):
+    def run(self, terms, variables=None, **kwargs):
+        return [{"secret": {"password": "constant"}}]
+"""
+
+
+def _vault(ansible, stack):
+    vault = stack.enter_context(Vault(ansible.folder / "vault"))
+    for name in ("a", "b"):
+        vault.put(name, {"password": f"password of {name}"})
+    ansible.write("lookup_plugins/constant.py", CONSTANT)
+
+    def count():
+        audit = vault.watch()
+        return lambda: f"{len(audit.logins())} logins, {len(audit.paths()) - len(audit.logins())} others"
+
+    return vault, count
+
+
+def _set(expression):
+    return {"ansible.builtin.set_fact": {"found": f"{{{{ {expression} }}}}"}}
+
+
+def _reads(lookup):
+    return [_set(f"[lookup('{lookup}', 'a').secret.password, lookup('{lookup}', 'b').secret.password]")] * 4
+
+
+def lookups(ansible, stack, hosts=50, distant=False):
+    vault, count = _vault(ansible, stack)
+    variables = vault.approle()
+    if distant:
+        proxy = stack.enter_context(Proxy(vault.url, delay=0.02, tls_pair=tls.issue(ansible.folder, "far", vault.ca)))
+        variables |= {"ansible_hashi_vault_url": proxy.url, "ansible_hashi_vault_ca_cert": str(vault.ca.cert)}
+    variants = [
+        Variant("a constant", _reads("constant")),
+        Variant(OURS, _reads(f"{OURS}.vault_kv2_get")),
+        Variant("with the callback", _reads(f"{OURS}.vault_kv2_get"), CALLBACK),
+    ]
+    if hosts == 50:
+        variants.append(Variant(THEIRS, _reads(f"{THEIRS}.vault_kv2_get")))
+    title = f"{hosts} hosts x 4 tasks x 2 KV lookups" + ", 20 ms away over TLS" * distant
+    return Comparison(title, local_hosts(hosts), variants, variables, count)
+
+
+def tasks(ansible, stack):
+    vault, count = _vault(ansible, stack)
+    login = {name.removeprefix("ansible_hashi_vault_"): value for name, value in vault.approle().items()}
+    variants = [
+        Variant(side, [{f"{side}.vault_kv2_get": {"path": "a", **login}}] * 4, {"ANSIBLE_PIPELINING": "1"})
+        for side in (OURS, THEIRS)
+    ]
+    return Comparison("50 hosts x 4 vault_kv2_get tasks", local_hosts(50, **LOCAL), variants, count=count)
+
+
+def one_lookup(ansible, stack):
+    vault, count = _vault(ansible, stack)
+    variants = [Variant(side, [_set(f"lookup('{side}.vault_kv2_get', 'a')")]) for side in (THEIRS, OURS)]
+    return Comparison("One lookup on one host", local_hosts(1), variants, vault.approle(), count)
+
+
+def verify(ansible, stack, count):
+    aws = stack.enter_context(AWS())
+    nodes = [stack.enter_context(aws.node(ansible.folder / f"node{number}")) for number in range(count)]
+    ansible.trust(*(node.sshd for node in nodes))
+    ansible.env |= aws.env
+    hosts = {f"node{number}": {**node.variables, "key": str(node.sshd.host_key)} for number, node in enumerate(nodes)}
+    task = {f"{OURS}.aws_node_verify": {"node_roles": ["web-node"], "host_key_files": ["{{ key }}"]}}
+
+    def requests():
+        before = len(aws.front.calls)
+        return lambda: f"{len(aws.front.calls) - before} to AWS"
+
+    # Each run connects anew, as a first contact does.
+    fresh = {"ansible_ssh_args": "-o ControlMaster=auto -o ControlPersist=1"}
+    variants = [Variant("ping", [{"ansible.builtin.ping": {}}]), Variant("aws_node_verify", [task])]
+    return Comparison(f"aws_node_verify on {count} nodes", hosts, variants, fresh, requests)
+
+
+def specs(ansible, stack, count):
+    hosts = {
+        f"host{number}": {"ansible_host": f"127.1.{number // 250}.{number % 250 + 1}", "ansible_user": "deploy"}
+        for number in range(count)
+    }
+    variants = [
+        Variant("hostvars", [_set("groups.all | map('extract', hostvars, 'ansible_host') | list | length")]),
+        Variant("connection_spec", [_set(f"query('{OURS}.connection_spec', *groups.all) | length")]),
+    ]
+    return Comparison(f"connection_spec of {count:,} hosts", hosts, variants, pattern="host0")
+
+
+def idle_callback(ansible, stack):
+    plain = [_set("inventory_hostname")] * 4
+    variants = [Variant("without the callback", plain), Variant("with it", plain, CALLBACK)]
+    return Comparison("50 hosts x 4 tasks that use none of our plugins", local_hosts(50), variants)
+
+
+COMPARISONS = {
+    "lookups": lookups,
+    "lookups-500": functools.partial(lookups, hosts=500),
+    "lookups-distant": functools.partial(lookups, distant=True),
+    "tasks": tasks,
+    "one-lookup": one_lookup,
+    "verify-20": functools.partial(verify, count=20),
+    "verify-200": functools.partial(verify, count=200),
+    "specs-1000": functools.partial(specs, count=1000),
+    "specs-10000": functools.partial(specs, count=10000),
+    "idle-callback": idle_callback,
+}

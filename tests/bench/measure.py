@@ -1,0 +1,98 @@
+"""Times whole `ansible-playbook` runs against each other. A round runs every variant, so noise hits all alike."""
+
+import contextlib
+import dataclasses
+import re
+import statistics
+import threading
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+import psutil
+
+from tests.rig.playbook import Ansible
+
+
+@dataclasses.dataclass(frozen=True)
+class Variant:
+    label: str
+    tasks: list
+    env: dict = dataclasses.field(default_factory=dict)
+
+
+@dataclasses.dataclass(frozen=True)
+class Comparison:
+    """The first variant is the baseline. `count()` starts a tally of requests, and returns what reads it."""
+
+    title: str
+    hosts: dict
+    variants: list[Variant]
+    variables: dict = dataclasses.field(default_factory=dict)
+    count: Callable[[], Callable[[], str]] = lambda: lambda: "none"
+    pattern: str = "all"
+
+
+def _peak(process):
+    with contextlib.suppress(OSError, TypeError):
+        return int(re.search(r"VmHWM:\s+(\d+)", Path(f"/proc/{process.pid}/status").read_text())[1]) // 1024
+    return 0
+
+
+@contextlib.contextmanager
+def _watching_memory(ansible):
+    """Yield the peak resident megabytes of the broker and of the largest other process, as they are sampled."""
+    peaks, done = {"broker": 0, "other": 0}, threading.Event()
+
+    def sample():
+        while not done.wait(0.03):
+            with contextlib.suppress(psutil.Error):
+                brokers = ansible.brokers()
+                for process in ansible.processes():
+                    kind = "broker" if process in brokers else "other"
+                    peaks[kind] = max(peaks[kind], _peak(process))
+
+    sampler = threading.Thread(target=sample)
+    sampler.start()
+    try:
+        yield peaks
+    finally:
+        done.set()
+        sampler.join()
+
+
+def compare(ansible: Ansible, comparison: Comparison, rounds: int):
+    inventory = ansible.write("inventory.yml", {"all": {"hosts": comparison.hosts}})
+
+    def seconds(variant):
+        play = {
+            "hosts": comparison.pattern,
+            "gather_facts": False,
+            "vars": comparison.variables,
+            "tasks": variant.tasks,
+        }
+        playbook = ansible.write("playbook.yml", [play])
+        started = time.perf_counter()
+        ansible.play(playbook, inventory=inventory, env=variant.env, record=False, timeout=1800)
+        elapsed = time.perf_counter() - started
+        while ansible.brokers():
+            time.sleep(0.02)
+        return elapsed
+
+    # A first run of each warms the caches. It is not timed, because watching it takes time too.
+    costs = []
+    for variant in comparison.variants:
+        requests = comparison.count()
+        with _watching_memory(ansible) as peaks:
+            seconds(variant)
+        costs.append(f"{requests()} | {peaks['other']} | {peaks['broker'] or '-'}")
+    times = list(zip(*([seconds(variant) for variant in comparison.variants] for _ in range(rounds)), strict=True))
+
+    print(f"\n### {comparison.title}\n")
+    print("| Variant | Seconds | Ratio (range) | Difference | Requests | Ansible MB | Broker MB |\n" + "|---" * 7 + "|")
+    for variant, own, cost in zip(comparison.variants, times, costs, strict=True):
+        pairs = list(zip(own, times[0], strict=True))
+        ratios = [mine / base for mine, base in pairs]
+        ratio = f"{statistics.median(ratios):.2f} ({min(ratios):.2f}-{max(ratios):.2f})"
+        difference = statistics.median(mine - base for mine, base in pairs)
+        print(f"| {variant.label} | {statistics.median(own):.2f} | {ratio} | {difference:+.2f} | {cost} |", flush=True)

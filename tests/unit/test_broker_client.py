@@ -1,0 +1,20 @@
+"""A broker that is alive but frozen, which would take twenty seconds to show in a play."""
+
+import os
+import socket
+import tempfile
+
+import pytest
+from ansible_collections.gatehouse.core.plugins.plugin_utils._broker import client
+from ansible_collections.gatehouse.core.plugins.plugin_utils._errors import GatehouseError
+
+
+def test_a_frozen_broker_is_an_error_and_not_a_hang(monkeypatch):
+    monkeypatch.setattr(client, "PATIENCE", 0.05)
+    with tempfile.TemporaryDirectory() as folder, socket.socket(socket.AF_UNIX) as frozen:
+        broker = client.Broker(folder, os.getpid())
+        frozen.bind(f"{folder}/socket")
+        frozen.listen()
+        os.symlink(f"{folder}/socket", broker.link)
+        with pytest.raises(GatehouseError, match="stopped responding"):
+            broker.ask("_vault", {}, repeatable=True)
