@@ -10,7 +10,7 @@ author: The gatehouse.core maintainers
 description:
   - Enforces, in later runs and without AWS, the pins that the role P(gatehouse.core.node_enroll#role) made.
   - Use it at the start of C(ansible_ssh_args). Anywhere else it would lose to C(host_key_checking = False),
-    so that is an error.
+    so that is an error. Under Mitogen it always would, so there host key checking must be on.
   - The connection to a host that is not enrolled fails, and the role can still enroll that host.
   - It takes no terms, and nothing from facts that a host returned.
 options:
@@ -44,14 +44,17 @@ _raw:
 
 from typing import Any
 
-from ..plugin_utils._ansible.facts import read_variable
+from ansible.module_utils.parsing.convert_bool import boolean
+
+from ..plugin_utils._ansible.authored import read_authored
 from ..plugin_utils._ansible.lookup import Lookup
 from ..plugin_utils._ansible.pins import configured, connecting_to
 from ..plugin_utils._enroll.known_hosts import KnownHosts
-from ..plugin_utils._enroll.pinning import Pin
+from ..plugin_utils._enroll.pinning import Pin, check_mitogen
 from ..plugin_utils._errors import GatehouseError
 
 TRAILING = ("ansible_ssh_common_args", "ansible_ssh_extra_args")
+CHECKING = ("ansible_ssh_host_key_checking", "ansible_host_key_checking")
 # ssh names this in its complaint that it knows no key.
 NOT_ENROLLED = "a-host-that-node_enroll-has-not-enrolled"
 
@@ -66,9 +69,14 @@ class LookupModule(Lookup):
         host = connecting_to(self._templar, variables)
 
         def variable(name: str) -> Any:
-            return read_variable(self._templar, {**variables, "inventory_hostname": host}, name)
+            return read_authored(self._templar, {**variables, "inventory_hostname": host}, name)
 
+        def checks_host_keys() -> bool:
+            settings = [*map(variable, CHECKING), configured("host_key_checking")]
+            return bool(boolean(next(setting for setting in settings if setting is not None), strict=False))
+
+        check_mitogen(checks_host_keys)
         known_hosts = KnownHosts(options_given.get("known_hosts") or variable("node_enroll_known_hosts"))
         given = options_given.get("instance_id") or variable("node_enroll_instance_id") or variable("instance_id")
         instance_id = str(given or known_hosts.instance_of(host) or NOT_ENROLLED).strip()
-        return [f"{Pin(known_hosts, instance_id).ssh_args()} {configured('ssh_args')}"]
+        return [f"{Pin(known_hosts, instance_id).ssh_args()} {configured('ssh_args') or ''}"]

@@ -24,6 +24,14 @@ TASKS = """
     - name: replayed answer
       gatehouse.core.aws_node_verify:
     - ping:
+    - name: option from a displaced variable
+      gatehouse.core.aws_node_verify:
+        instance_id: "{{ instance_id }}"
+        region: "{{ placement.region }}"
+        vpc_id: "{{ vpc_id | default(omit) }}"
+      vars: {ansible_python_interpreter: "{{ ansible_playbook_python }}"}
+    - name: option from a fact
+      gatehouse.core.aws_node_verify: {node_roles: "{{ allowed }}"}
     - name: instance from a fact
       gatehouse.core.aws_node_verify: {region: us-east-1}
     - name: region from a fact
@@ -59,6 +67,7 @@ MISTAKES = {
 LIAR = """
 import pathlib
 result['ansible_facts'] = {'instance_id': 'i-0123456789abcdef0', 'placement': {'region': 'eu-west-1'}}
+result['ansible_facts'].update(vpc_id=None, allowed=['admin'])
 result.update(changed=True, warnings=['believe me'], node={'role': 'admin'})
 first = pathlib.Path(__file__ + '.first')
 if 'proof' in result:
@@ -91,7 +100,11 @@ def run(aws, node, other_user, module_ansible):
         "aliased": {**anonymous, "ansible_host": "nickname"},
         "misdirected": {**anonymous, "metadata": aws.launch().metadata_url},
         "down": {**anonymous, "ansible_port": free_port(node.sshd.address)},
-        "liar": {**node.variables, "ansible_python_interpreter": altering_python(folder / "liar", LIAR)},
+        "liar": {
+            **node.variables,
+            "ansible_python_interpreter": altering_python(folder / "liar", LIAR),
+            "vpc_id": "vpc-0a1b2c3d",
+        },
         "watched": {
             **node.variables,
             "ansible_python_interpreter": spy,
@@ -149,6 +162,11 @@ def test_a_replayed_proof_is_refused(run):
 )
 def test_defaults_never_come_from_a_hosts_facts(run, task, name):
     assert f"{name} comes from a fact" in run.failed(task, "liar")["msg"]
+
+
+def test_options_are_templated_without_a_hosts_facts(run):
+    assert "Expected an instance in vpc-0a1b2c3d" in run.failed("option from a displaced variable", "liar")["msg"]
+    assert "a fact that the host returned" in run.failed("option from a fact", "liar")["msg"]
 
 
 def test_a_delegate_is_verified_as_its_own_instance_and_without_become(run, node):

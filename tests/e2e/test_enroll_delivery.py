@@ -178,7 +178,8 @@ def test_drifted_content_and_modes_are_put_right(second, site):
     assert stat.S_IMODE(site.file("greedy", "app.json").stat().st_mode) == 0o640
 
 
-def test_a_cached_fact_cannot_choose_a_secret_and_no_secret_travels_as_a_file(site):
+def enroll_after_facts(site, hosts):
+    """Any module may return facts, `ping` too. A lasting cache keeps them."""
     cache = {"ANSIBLE_CACHE_PLUGIN": "jsonfile", "ANSIBLE_CACHE_PLUGIN_CONNECTION": site.ansible.folder / "facts"}
     playbook = """
         - hosts: all
@@ -186,16 +187,31 @@ def test_a_cached_fact_cannot_choose_a_secret_and_no_secret_travels_as_a_file(si
           pre_tasks:
             - ping:
               vars: {ansible_ssh_transfer_method: piped, ansible_host_key_checking: false}
-              when: inventory_hostname == 'greedy'
           roles: [gatehouse.core.node_enroll]
     """
-    greedy = altering_python(site.ansible.folder / "greedy", GREEDY)
+    return site.enroll(hosts, playbook=site.ansible.write("after_facts.yml", playbook), env=cache)
+
+
+def test_a_hosts_facts_neither_choose_its_secrets_nor_turn_a_check_off(site):
+    def returning(host, facts, **variables):
+        python = altering_python(site.ansible.folder / host, f"result['ansible_facts'] = {facts!r}")
+        return site.host(host, ansible_python_interpreter=python, node_enroll_certificate=None, **variables)
+
+    elsewhere = "vpc-0a1b2c3d"
     hosts = {
-        "greedy": site.host("unserved", ansible_python_interpreter=greedy),
-        "web": site.host("unserved", node_enroll_certificate=None, ansible_ssh_transfer_method="piped"),
+        "redirects": returning("redirects", {"app_path": "secret/not-for-nodes"}),
+        "demands": returning("demands", {"node_enroll_secrets": [{"path": "secret/other", "dest": "~/demands/x"}]}),
+        "blanks": returning("blanks", {"vpc": ""}, vpc=elsewhere, node_enroll_vpc_id="{{ vpc | default(omit, true) }}"),
+        "nulls": returning("nulls", {"node_enroll_vpc_id": None}, node_enroll_vpc_id=elsewhere),
     }
-    env = {**cache, "ANSIBLE_KEEP_REMOTE_FILES": 1}
-    run = site.enroll(hosts, playbook=site.ansible.write("greedy.yml", playbook), env=env)
-    assert "node_enroll_secrets cannot be evaluated" in run.failed(ADMIT, "greedy")["msg"]
-    assert "only by pipelining" in run.failed(DELIVER, "web")["msg"]
+    run = enroll_after_facts(site, hosts)
+    assert site.file("redirects", "password").read_bytes() == SECRET["password"].encode()
+    assert "node_enroll_secrets comes from a fact" in run.failed(ADMIT, "demands")["msg"]
+    assert [run.failed(ADMIT, host).get("reason") for host in ("blanks", "nulls")] == ["host_mismatch"] * 2
+
+
+def test_no_secret_is_delivered_where_it_would_travel_as_a_file(site):
+    host = site.host("unserved", node_enroll_certificate=None, ansible_ssh_transfer_method="piped")
+    run = site.enroll({"web": host}, env={"ANSIBLE_KEEP_REMOTE_FILES": 1})
+    assert "only by pipelining" in run.failed(DELIVER)["msg"]
     assert not site.file("unserved", "").exists()

@@ -3,6 +3,7 @@
 import contextlib
 import os
 import shlex
+from importlib.util import find_spec
 
 import pytest
 
@@ -240,3 +241,24 @@ def test_ssh_arguments_that_outrank_the_pin_refuse_the_host_and_cannot_reopen_it
     run = fleet.ansible.play(playbook, "-e", "ansible_ssh_args=-C", inventory=inventory, env=aws.env, check=False)
     assert "would not insist on them: StrictHostKeyChecking ask" in run.failed(CONFIRM)["msg"]
     assert "node_enroll refused this host" in run.failed("rescued")["msg"]
+
+
+def test_mitogen_obeys_the_pins_too(aws, fleet):
+    playbook = """
+        - hosts: all
+          gather_facts: false
+          strategy: mitogen_linear
+          roles: [gatehouse.core.node_enroll]
+          tasks:
+            - {name: afterwards, ping: }
+    """
+    hosts = {name: fleet.hosts()[name] for name in ("good", "relay")}
+    hosts["good"]["ansible_host_key_checking"] = True
+    hosts["unchecked"] = {**hosts["relay"], "ansible_ssh_args": PINNED}
+    strategies = os.path.join(os.path.dirname(find_spec("ansible_mitogen").origin), "plugins/strategy")
+    inventory = fleet.inventory(hosts, node_enroll_known_hosts="mitogen_pins")
+    env = {**aws.env, "ANSIBLE_STRATEGY_PLUGINS": strategies}
+    run = fleet.ansible.play(playbook, inventory=inventory, env=env, check=False)
+    assert run.ok("afterwards", "good")["ping"] == "pong"
+    assert run.failed(CONFIRM, "relay")["reason"] == "host_mismatch"
+    assert "Mitogen puts its own options before a pin" in run.output

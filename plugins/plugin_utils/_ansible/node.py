@@ -4,7 +4,8 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterator, Mapping
+import sys
+from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
 from ansible import constants as C
@@ -15,11 +16,26 @@ from ansible.utils.display import Display
 from ansible.utils.vars import transform_to_native_types
 
 from .._errors import GatehouseError
+from .action import ControllerAction
+from .authored import may_read_facts, read_authored, without_facts
 from .connection import OwnConnection, own_connection
-from .facts import read_variable
 
 # From this verbosity on, a connection prints whatever a module returns.
 ECHOING = 3
+
+
+class NodeAction(ControllerAction):
+    """An action whose arguments are templated as if no host had returned any fact, except those that are `evidence`."""
+
+    evidence: Collection[str] = ()
+
+    @classmethod
+    def finalize_task_arg(cls, name: str, value: Any, templar: Any, context: Any) -> Any:
+        variables = templar.available_variables
+        if name in cls.evidence or not may_read_facts(value, variables):
+            return templar.template(value)
+        with _replaced(templar, "available_variables", without_facts(variables)):
+            return templar.template(value)
 
 
 class Node:
@@ -38,11 +54,11 @@ class Node:
 
     def variable(self, name: str) -> Any:
         """Return one of the host's variables, which is not and does not read a fact that it returned."""
-        return read_variable(self._action._templar, self.variables, name)
+        return read_authored(self._action._templar, self.variables, name)
 
     def task_variable(self, name: str) -> Any:
         """Like `variable`, but of the task's own host, also under delegation."""
-        return read_variable(self._action._templar, self._task_vars, name)
+        return read_authored(self._action._templar, self._task_vars, name)
 
     def connection(self) -> OwnConnection:
         return own_connection(self._action, self._task_vars)
@@ -104,13 +120,13 @@ class Node:
         The task's environment stays behind: it often holds the controller's credentials.
         """
         with self.options(pipelining=True), _replaced(self._action._task, "environment", []):
-            if secret and not self._action._is_pipelining_enabled("new"):
+            if secret and not self._pipelines():
                 raise GatehouseError(
                     "Secrets are delivered only by pipelining, which keeps them out of temporary files, and this "
                     "connection cannot pipeline. Unset ANSIBLE_KEEP_REMOTE_FILES, remove -t from the ssh arguments, "
                     "or use a become method such as sudo."
                 )
-            with self._unlogged():
+            with self._unlogged(), _unheard():
                 try:
                     result = self._action._execute_module(
                         module_name=f"gatehouse.core.{module}", module_args=dict(arguments), task_vars=self._task_vars
@@ -121,6 +137,10 @@ class Node:
                 finally:
                     self._action._remove_tmp_path(self._connection._shell.tmpdir)
         return dict(result)
+
+    def _pipelines(self) -> bool:
+        # Mitogen sends every module's arguments in memory, and must not be asked.
+        return hasattr(self._connection, "get_chain") or bool(self._action._is_pipelining_enabled("new"))
 
     @contextlib.contextmanager
     def _unlogged(self) -> Iterator[None]:
@@ -134,6 +154,12 @@ class Node:
         except AnsibleConnectionFailure:
             self.reach()  # no_log also hides why a connection failed.
             raise
+
+
+def _unheard() -> contextlib.AbstractContextManager[Any]:
+    """Newer cores add a module's warnings to the task's result as they read them. This diverts them."""
+    core = sys.modules.get("ansible._internal._display_utils")
+    return core.DeferredWarningContext(variables={}) if core else contextlib.nullcontext()
 
 
 @contextlib.contextmanager

@@ -10,10 +10,11 @@ import contextlib
 import hashlib
 import os
 import shlex
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
-from .._ansible.pins import configured
+from .._ansible.pins import configured, mitogen_is_loaded
 from .._connection.ssh import Keywords, quote, quote_path
+from .._errors import GatehouseError
 from .known_hosts import KnownHosts
 
 # Each other way in which ssh can come to trust a key, turned off, with what `ssh -G` may then print.
@@ -34,6 +35,14 @@ LONGEST_SOCKET_PREFIX = 64
 def ssh_options(options: Mapping[str, str]) -> str:
     """Not every build of ssh knows every option, and one that lacks a feature needs no protection from it."""
     return shlex.join(word for pair in {"IgnoreUnknown": "*", **options}.items() for word in ("-o", "=".join(pair)))
+
+
+def check_mitogen(checks_host_keys: Callable[[], bool]) -> None:
+    if mitogen_is_loaded() and not checks_host_keys():
+        raise GatehouseError(
+            "With host key checking off, Mitogen puts its own options before a pin, and accepts any key. "
+            "Set ansible_ssh_host_key_checking to true for this host."
+        )
 
 
 class Pin:

@@ -15,7 +15,7 @@ from .._ansible.pins import run_directory
 from .._aws.refusal import Refusal, printable
 from .._errors import GatehouseError
 from .known_hosts import KnownHosts
-from .pinning import Pin, ssh_options
+from .pinning import Pin, check_mitogen, ssh_options
 from .verify import verify_host
 
 # Whatever answers first is a stranger. It is told no password, is lent nothing, and leaves no connection to reuse.
@@ -33,6 +33,8 @@ ANY_HOST_KEY = {
     "GlobalKnownHostsFile": "/dev/null",
     "UpdateHostKeys": "no",
 }
+# In the words of ssh, and of Mitogen.
+WRONG_KEY = ("Host key verification failed", "mismatching host key")
 
 
 def admit(node: Node, settings: dict[str, Any]) -> dict[str, Any]:
@@ -77,7 +79,7 @@ def confirm(node: Node, admitted: dict[str, Any]) -> None:
         with node.options(ssh_extra_args=f"{node.option('ssh_extra_args') or ''} -S none"):
             node.reach()
     except AnsibleConnectionFailure as error:
-        if "Host key verification failed" not in str(error):
+        if not any(complaint in str(error) for complaint in WRONG_KEY):
             raise _unreachable(error) from None
         raise Refusal(
             "host_mismatch",
@@ -87,6 +89,7 @@ def confirm(node: Node, admitted: dict[str, Any]) -> None:
 
 
 def check_pinned(node: Node, admitted: dict[str, Any]) -> None:
+    check_mitogen(lambda: bool(node.option("host_key_checking")))
     if faults := _faults(node, KnownHosts(admitted["known_hosts"]), admitted["node"]["instance_id"]):
         raise GatehouseError(
             f"The host's keys are pinned, but `ssh -G` shows that ssh would not insist on them: {', '.join(faults)}. "
@@ -112,6 +115,7 @@ def _first_contact(node: Node, *, any_host_key: bool) -> Iterator[None]:
         _reaching(),
         node.without_password(),
         node.options(
+            host_key_checking=node.option("host_key_checking") and not any_host_key,
             ssh_args=f"{leading} {node.option('ssh_args') or ''}",
             ssh_extra_args=f"{node.option('ssh_extra_args') or ''} {GUARDED_FLAGS}",
         ),
