@@ -89,7 +89,7 @@ def test_a_plain_lookup_in_the_same_play_still_fails(run):
 
 def test_a_too_old_hvac_can_be_upgraded_mid_play(mode, credentials, tmp_path):
     python = controller.with_user_site(tmp_path / "python")
-    [old] = downloads.wheels("old-hvac", "--no-deps", "hvac==1.2.1", pinned=False).iterdir()
+    [old] = downloads.old_hvac_wheels().iterdir()
     controller.unpack(old, controller.site_packages(python))
     with Ansible(tmp_path, python=python) as ansible:
         run = ansible.tasks(

@@ -6,6 +6,7 @@
 import asyncio
 import fcntl
 import functools
+import hashlib
 import shutil
 import subprocess
 import sys
@@ -29,19 +30,29 @@ OTHER_COLLECTIONS = (
     "community/library_inventory_filtering_v1",
     "kubernetes/core",
 )
+COLLECTION_PARTS = ("galaxy.yml", "docs", "meta", "playbooks", "plugins", "roles")
 
 
-def once(name, fill):
-    """Return the folder `.rig/NAME`, after `fill(folder)` has completed in this or any other process."""
+def fingerprint(recipe):
+    words = [word.read_text() if isinstance(word, Path) else word for word in recipe]
+    return hashlib.sha256(repr(words).encode()).hexdigest()
+
+
+def once(name, fill, recipe):
+    """Return the folder `.rig/NAME`, after `fill(folder)` has completed in this or any other process.
+
+    `recipe` lists the strings and files that decide what it holds. When they change, it is filled anew.
+    """
     CACHE.mkdir(exist_ok=True)
     folder, done = CACHE / name, CACHE / f"{name}.done"
     with open(CACHE / f"{name}.lock", "w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
-        if not done.exists():
+        if not (folder.exists() and done.exists() and done.read_text() == fingerprint(recipe)):
+            done.unlink(missing_ok=True)
             shutil.rmtree(folder, ignore_errors=True)
             folder.mkdir()
             fill(folder)
-            done.touch()
+            done.write_text(fingerprint(recipe))
     return folder
 
 
@@ -56,7 +67,7 @@ def conda(name, *specs):
         print(f"Installing {', '.join(specs)} from conda-forge", file=sys.stderr)
         asyncio.run(install(prefix))
 
-    return once(name, fill)
+    return once(name, fill, specs)
 
 
 @functools.cache
@@ -90,11 +101,26 @@ def wheels(name, *requirements, pinned=True):
     return once(
         f"wheels-{name}-{sys.implementation.cache_tag}",
         lambda folder: pip("wheel", "--wheel-dir", folder, *pins, *requirements),
+        [*pins, *requirements],
     )
 
 
 def runtime_wheels():
     return wheels("runtime", "--requirement", CHECKOUT / "meta/requirements.txt")
+
+
+def install_wheels():
+    """What a new venv needs besides `runtime_wheels`, to build the collection's wheel and to run it."""
+    return wheels("install", "ansible-core", "hatchling")
+
+
+def old_core_wheels():
+    """The last unsupported ansible-core, and the one dependency that it cannot take from `install_wheels`."""
+    return wheels("old-core", "--no-deps", "ansible-core==2.18.19", "resolvelib==1.0.1", pinned=False)
+
+
+def old_hvac_wheels():
+    return wheels("old-hvac", "--no-deps", "hvac==1.2.1", pinned=False)
 
 
 def other_collections():
@@ -107,7 +133,7 @@ def other_collections():
                 wanted = tuple(f"ansible_collections/{name}/" for name in OTHER_COLLECTIONS)
                 wheel.extractall(folder, [name for name in wheel.namelist() if name.startswith(wanted)])
 
-    return once("other-collections", fill)
+    return once("other-collections", fill, [ANSIBLE_PACKAGE, *OTHER_COLLECTIONS])
 
 
 def this_collection():
@@ -116,10 +142,10 @@ def this_collection():
     def fill(folder):
         collection = folder / "ansible_collections/gatehouse/core"
         collection.mkdir(parents=True)
-        for part in ("galaxy.yml", "docs", "meta", "playbooks", "plugins", "roles"):
+        for part in COLLECTION_PARTS:
             (collection / part).symlink_to(Path("../../../../..", part))
 
-    return once("this-collection", fill)
+    return once("this-collection", fill, COLLECTION_PARTS)
 
 
 if __name__ == "__main__":
@@ -130,5 +156,8 @@ if __name__ == "__main__":
         program("sshd")
         nss_wrapper()
         runtime_wheels()
+        install_wheels()
+        old_core_wheels()
+        old_hvac_wheels()
         other_collections()
         this_collection()
