@@ -39,6 +39,8 @@ from typing import Any
 
 from ansible.errors import AnsibleError
 
+from ..plugin_utils import _ansible  # noqa: F401  # Turns an old core away.
+
 
 def vault_login_token(response: Any, optional_field: str = "login") -> Any:
     try:

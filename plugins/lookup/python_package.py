@@ -67,8 +67,6 @@ _list:
 import dataclasses
 from typing import Any
 
-from ansible.utils.vars import transform_to_native_types
-
 from ..plugin_utils._ansible.lookup import Lookup
 from ..plugin_utils._imports.requirement import parse
 from ..plugin_utils._imports.survey import survey
@@ -76,4 +74,7 @@ from ..plugin_utils._imports.survey import survey
 
 class LookupModule(Lookup):
     def find(self, terms: list[Any], variables: dict[str, Any], options_given: dict[str, Any]) -> list[Any]:
+        # An older core lacks this function, and must get as far as the version check in `_ansible`.
+        from ansible.utils.vars import transform_to_native_types
+
         return [dataclasses.asdict(survey(parse(term))) for term in transform_to_native_types(terms)]
