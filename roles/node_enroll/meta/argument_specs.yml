@@ -158,3 +158,14 @@ argument_specs:
             description: The key's permissions.
             type: raw
             default: "0600"
+    examples: |
+      - name: Hand a password to the web servers that prove who they are
+        hosts: web
+        gather_facts: false
+        roles:
+          - role: gatehouse.core.node_enroll
+            node_enroll_roles: [web-node]
+            node_enroll_secrets:
+              - path: secret/app
+                field: password
+                dest: ~/app/password
