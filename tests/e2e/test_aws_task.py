@@ -183,7 +183,8 @@ def test_neither_the_proof_nor_a_credential_is_shown(run, node, other_user, modu
     proof = (module_ansible.folder / "liar.first").read_text()
     # `ping`, which the liar also answers, is logged as usual.
     assert '"ping": "pong"' in run.output
-    for secret in (proof[-60:], node.instance.credentials.secret_key, node.instance.credentials.session_token):
+    keys = node.instance.credentials
+    for secret in (proof[-60:], keys.secret_key, keys.session_token, other_user.secret_key):
         assert secret not in run.output
 
 

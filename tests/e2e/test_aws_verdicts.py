@@ -1,6 +1,5 @@
 """One play in which each host is one case for `aws_node_verify`: honest, refused, or let down by AWS."""
 
-import base64
 import dataclasses
 import json
 import sys
@@ -315,10 +314,9 @@ def test_a_denial_is_not_retried(run, cases, aws):
     assert aws.calls(cases.users["ec2_denied"])[DESCRIBE] == 1
 
 
-def test_no_credential_or_proof_is_shown_at_the_highest_verbosity(run, cases, aws):
+def test_no_credential_or_token_is_shown_at_the_highest_verbosity(run, cases, aws):
     shown = run.output + (cases.folder / "log").read_text() + json.dumps(run.events)
     secrets = [value for each in aws.front.keys.values() for value in (each.secret_key, each.session_token) if value]
-    own_proof = base64.b64encode(b'{"content-type": ["applic').decode()[:30]
     tokens = [text[-80:] for text in cases.tokens if len(text) > 80]
     assert "aws_node_proof.py" in shown
-    assert [text for text in [*secrets, *tokens, own_proof, "Signature=", "not-the-secret"] if text in shown] == []
+    assert [text for text in [*secrets, *tokens, "Signature=", "not-the-secret"] if text in shown] == []

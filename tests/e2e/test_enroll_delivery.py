@@ -94,6 +94,7 @@ def first(site, rehearsal):
         "greedy": site.host("greedy", ansible_python_interpreter=altering_python(folder / "greedy", GREEDY)),
         "refused": site.host("refused", node_enroll_roles="db-node"),
         "misspelt": site.host("misspelt", app_path="secret/no-such-app"),
+        "ownerless": site.host("ownerless", {"owner": "no-such-user"}),
     }
     audit = site.vault.watch()
     run = site.enroll(hosts, "-vvvvv", "--diff")
@@ -140,6 +141,11 @@ def test_a_request_with_a_further_name_is_refused_and_its_node_gets_nothing(firs
 def test_a_refused_host_gets_nothing(first, site):
     assert first.failed(ADMIT, "refused")["reason"] == "role_not_allowed"
     assert not site.file("refused", "").exists()
+
+
+def test_a_file_that_cannot_get_its_owner_is_not_written(first, site):
+    assert "no-such-user" in first.failed(DELIVER, "ownerless")["msg"]
+    assert os.listdir(site.file("ownerless", "")) == []
 
 
 def test_vaults_error_is_shown(first):

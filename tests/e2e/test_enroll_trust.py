@@ -82,7 +82,7 @@ class Fleet:
             "spy": {
                 **good,
                 "ansible_python_interpreter": altering_python(folder / "spy", spy),
-                "ansible_ssh_common_args": "-A",
+                "ansible_ssh_common_args": "-A -o IdentityAgent=SSH_AUTH_SOCK",
                 "ansible_become": True,
                 "ansible_become_exe": "env",
                 "ansible_become_flags": "true",
