@@ -20,9 +20,7 @@ if unknown := set(arguments.names) - COMPARISONS.keys():
     parser.error(f"no such comparison: {', '.join(unknown)}")
 
 core = importlib.metadata.version("ansible-core")
-print(
-    f"ansible-core {core}, Python {platform.python_version()}, {os.cpu_count()} cores, medians of {arguments.rounds} rounds"
-)
+print(f"ansible-core {core}, Python {platform.python_version()}, {os.cpu_count()} cores, {arguments.rounds} rounds")
 for name in arguments.names or COMPARISONS:
     with tempfile.TemporaryDirectory() as folder, Ansible(folder) as ansible, contextlib.ExitStack() as stack:
         ansible.use_other_collections()

@@ -188,6 +188,11 @@ class TestFacts:
                     {},
                     {"ansible_hashi_vault_addr": thief.url, "ansible_loop_var": "ansible_hashi_vault_addr"},
                 ),
+                "unset": ({}, {"ansible_hashi_vault_url": None}),
+                "defaulted": (
+                    {"ansible_hashi_vault_url": "{{ my_url | default('http://127.0.0.1:1') }}"},
+                    {"my_url": 1},
+                ),
                 "proxy": ({}, {"ansible_hashi_vault_proxies": thief.url}),
                 "referred": (refer, {"my_url": thief.url}),
                 "namespaced": ({"ansible_hashi_vault_url": "{{ ansible_facts.place }}"}, {"place": thief.url}),
@@ -224,7 +229,9 @@ class TestFacts:
     def test_the_token_never_reaches_the_hosts_server(self, world):
         assert world[1].requests == []
 
-    @pytest.mark.parametrize("host", ["direct", "disguised", "loop variable", "proxy", "referred", "namespaced"])
+    @pytest.mark.parametrize(
+        "host", ["direct", "disguised", "loop variable", "unset", "defaulted", "proxy", "referred", "namespaced"]
+    )
     @pytest.mark.parametrize("kind", ["lookup", "task"])
     def test_a_setting_from_a_fact_is_an_error(self, world, host, kind):
         assert "fact" in world[0].failed(kind, host)["msg"]

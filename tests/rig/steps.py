@@ -14,7 +14,7 @@ def value(run, name, host=None):
     return json.loads(base64.b64decode(run.ok(name, host)["msg"]))
 
 
-def call(plugin, *terms, function="lookup", collection="gatehouse.core", **options):
+def call(plugin, /, *terms, function="lookup", collection="gatehouse.core", **options):
     """Return the expression that calls a lookup with these literal arguments."""
     arguments = [f"'{collection}.{plugin}'", *map(repr, terms), *(f"{name}={item!r}" for name, item in options.items())]
     return f"{function}({', '.join(arguments)})"

@@ -15,10 +15,10 @@ from ansible.utils.vars import transform_to_native_types
 
 def read_variable(templar: Any, variables: Mapping[str, Any], name: str) -> Any:
     """Return a variable's templated value in native types, or None if it is unset. Refuse a host's facts."""
-    value = variables.get(name)
-    if value is None:
+    if name not in variables:
         return None
-    if might_be_fact(variables, name) or not isinstance(value, (str, int)) or "{" in str(value):
+    value = variables[name]
+    if might_be_fact(variables, name) or not isinstance(value, (str, int, type(None))) or "{" in str(value):
         from .provenance import evaluate  # Loaded on demand, because a lookup pays for its imports in every worker.
 
         value = evaluate(templar, variables, name)

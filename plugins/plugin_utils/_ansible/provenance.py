@@ -5,10 +5,11 @@ from __future__ import annotations
 
 import copy
 import functools
+import re
 from collections.abc import Mapping
 from typing import Any
 
-from ansible.errors import AnsibleUndefinedVariable, AnsibleValueOmittedError
+from ansible.errors import AnsibleError, AnsibleUndefinedVariable, AnsibleValueOmittedError
 from ansible.template import trust_as_template
 from ansible.utils.vars import transform_to_native_types
 from ansible.vars.hostvars import HostVars
@@ -22,6 +23,8 @@ ADVICE = (
     "if no task of yours returns such a fact, distrust the host."
 )
 FACT = trust_as_template("{{ undef('it is a fact that the host returned') }}")
+# If a fact could make one of the author's variables undefined, `default` would let the host choose the fallback.
+DISPLACED = "is displaced by a fact that the host returned"
 
 
 class _NoFacts:
@@ -66,12 +69,18 @@ class Provenance:
         return [name for name in self._variables if name not in ("hostvars", "vars") and self.is_fact(name)]
 
     def without_facts(self) -> dict[str, Any]:
-        """Return the variables, with each fact undefined."""
-        variables = {**self._variables, **dict.fromkeys(self.facts(), FACT), "ansible_facts": {}}
+        """Return the variables, in which a fact is undefined, or an error to read if it displaced a variable."""
+        facts = {name: _refusal(name) if name in self.authored else FACT for name in self.facts()}
+        variables = {**self._variables, **facts, "ansible_facts": {}}
         if "hostvars" in variables:
             variables["hostvars"] = self._manager._hostvars if self._manager else {}
         variables.pop("vars", None)
         return variables
+
+
+def _refusal(name: str) -> str:
+    shown = name if name.isidentifier() else "a variable"
+    return trust_as_template(f"{{{{ undef() | mandatory('{shown} {DISPLACED}') }}}}")
 
 
 def evaluate(templar: Any, variables: Mapping[str, Any], name: str) -> Any:
@@ -88,6 +97,12 @@ def evaluate(templar: Any, variables: Mapping[str, Any], name: str) -> Any:
             f"The variable {name} cannot be evaluated for {host}: {error.message.rstrip('.')}. Define what it refers "
             "to in the inventory, in the play or with set_fact: facts that a host returned do not count here."
         ) from None
+    except AnsibleError as error:
+        if displaced := re.search(rf"\w+ {DISPLACED}", str(error)):
+            raise GatehouseError(
+                f"The variable {name} cannot be evaluated for {host}: {displaced[0]}. {ADVICE}"
+            ) from None
+        raise
 
 
 def refuse_fact_in(value: Any, variables: Mapping[str, Any], setting: str) -> None:
