@@ -63,11 +63,11 @@ EXAMPLES = r"""
 - name: Find out how this host is reached
   gatehouse.core.connection_spec:
     effective: true
-  register: connection
+  register: reach
 
 - name: Show who logs in, and why
   ansible.builtin.debug:
-    msg: "{{ connection.effective.user }}, from {{ connection.sources.remote_user | default('ssh itself') }}"
+    msg: "{{ reach.effective.user }}, from {{ reach.sources.remote_user | default('ssh itself') }}"
 
 - name: Print the route to another host
   gatehouse.core.connection_spec:
