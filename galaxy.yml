@@ -10,11 +10,15 @@ license:
   - GPL-3.0-or-later
 tags: [aws, cloud, security, ssh, vault]
 dependencies: {}
+# ansible-galaxy does not read .gitignore, and also applies this list to `collection install .` in a used checkout.
 build_ignore:
   - ".*"
-  - "*/__pycache__"
+  - "*/.*"
   - Makefile
+  - context
   - demo
   - dist
+  - execution-environment.yml
   - pyproject.toml
   - tests
+  - venv*
