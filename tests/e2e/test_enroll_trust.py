@@ -262,3 +262,22 @@ def test_mitogen_obeys_the_pins_too(aws, fleet):
     assert run.ok("afterwards", "good")["ping"] == "pong"
     assert run.failed(CONFIRM, "relay")["reason"] == "host_mismatch"
     assert "Mitogen puts its own options before a pin" in run.output
+
+
+def test_facts_in_a_lasting_cache_count_only_in_a_play_that_gathers(aws, fleet):
+    playbook = """
+        - hosts: cached
+          gather_facts: false
+          roles: [gatehouse.core.node_enroll]
+        - hosts: gathering
+          gather_subset: ['!all', '!min']
+          roles: [gatehouse.core.node_enroll]
+    """
+    hosts = dict.fromkeys(["gathering", "cached"], fleet.good.variables)
+    inventory = fleet.inventory(hosts, node_enroll_known_hosts="cache_pins")
+    env = {**aws.env, "ANSIBLE_CACHE_PLUGIN": "jsonfile", "ANSIBLE_CACHE_PLUGIN_CONNECTION": "facts"}
+    earlier = {"gather_facts": True, "gather_subset": ["!all", "!min"]}
+    fleet.ansible.tasks([], "--limit", "cached", play=earlier, inventory=inventory, env=env)
+    run = fleet.ansible.play(playbook, inventory=inventory, env=env, check=False)
+    assert "facts were gathered before" in run.failed(ADMIT, "gathering")["msg"]
+    assert run.ok(CONFIRM, "cached")
