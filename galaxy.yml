@@ -1,4 +1,5 @@
----
+--- # noqa: galaxy[no-changelog] galaxy[no-repository]
+# Only publishing on Galaxy needs a changelog and a repository.
 namespace: gatehouse
 name: core
 version: 0.1.0
