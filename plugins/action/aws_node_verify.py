@@ -5,13 +5,17 @@ from __future__ import annotations
 from typing import Any
 
 from ..modules import aws_node_verify
-from ..plugin_utils._ansible.node import Node, NodeAction
+from ..plugin_utils._ansible.action import ControllerAction
+from ..plugin_utils._ansible.node import Node
 from ..plugin_utils._enroll.verify import verify_host, verify_token
 
 
-class ActionModule(NodeAction):
+class ActionModule(ControllerAction):
     module = aws_node_verify
-    evidence = ("token", "body")
+
+    @classmethod
+    def is_setting(cls, argument: str) -> bool:
+        return argument not in ("token", "body")
 
     def perform(self, args: dict[str, Any], task_vars: dict[str, Any]) -> dict[str, Any]:
         verify = verify_host if args["token"] is None and args["body"] is None else verify_token

@@ -53,7 +53,7 @@ options:
       - If unset, only a request that Vault answers with 429 is sent again, up to five times, honouring C(Retry-After).
       - A count also covers connection failures and the statuses 412, 500, 502 and 503. V(0) turns retries off.
       - A mapping holds the arguments of urllib3's C(Retry).
-      - A write that may have been applied is sent again only if such a mapping lists C(POST) in C(allowed_methods).
+      - A write that may have been applied is sent again only if such a mapping allows C(POST) in C(allowed_methods).
     type: raw
   retry_action:
     description: Whether a retry gives a warning.

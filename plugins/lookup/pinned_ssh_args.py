@@ -46,7 +46,7 @@ from typing import Any
 
 from ansible.module_utils.parsing.convert_bool import boolean
 
-from ..plugin_utils._ansible.authored import read_authored
+from ..plugin_utils._ansible.facts import read_variable
 from ..plugin_utils._ansible.lookup import Lookup
 from ..plugin_utils._ansible.pins import configured, connecting_to
 from ..plugin_utils._enroll.known_hosts import KnownHosts
@@ -69,7 +69,7 @@ class LookupModule(Lookup):
         host = connecting_to(self._templar, variables)
 
         def variable(name: str) -> Any:
-            return read_authored(self._templar, {**variables, "inventory_hostname": host}, name)
+            return read_variable(self._templar, {**variables, "inventory_hostname": host}, name)
 
         def checks_host_keys() -> bool:
             settings = [*map(variable, CHECKING), configured("host_key_checking")]

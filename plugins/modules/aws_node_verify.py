@@ -12,7 +12,7 @@ description:
     who signed, and EC2 what that instance is. The task returns the node's identity, or fails with a RV(reason).
   - The host runs one module, M(gatehouse.core.aws_node_proof), without become and without the task's C(environment).
     The proof appears in no result or log, short of E(ANSIBLE_DEBUG). Facts that the host returns are dropped.
-  - Facts that a host returned earlier count for nothing in the options, other than in O(token) and O(body).
+  - An option that reads a fact that a host returned earlier is an error, except for O(token) and O(body).
   - With O(token) and O(body), verifies a kOps token instead, and does not contact the host.
 requirements:
   - boto3 1.34 or newer, on the controller

@@ -90,7 +90,13 @@ def verify(ansible, stack, count):
 
     # Each run connects anew, as a first contact does.
     fresh = {"ansible_ssh_args": "-o ControlMaster=auto -o ControlPersist=1"}
-    variants = [Variant("ping", [{"ansible.builtin.ping": {}}]), Variant("aws_node_verify", [task])]
+    ping = [{"ansible.builtin.ping": {}}]
+    # aws_node_verify always pipelines, so the fair baseline does too.
+    variants = [
+        Variant("ping, pipelined", ping, {"ANSIBLE_PIPELINING": "1"}),
+        Variant("ping, by default", ping),
+        Variant("aws_node_verify", [task]),
+    ]
     return Comparison(f"aws_node_verify on {count} nodes", hosts, variants, fresh, requests)
 
 

@@ -164,8 +164,10 @@ def test_defaults_never_come_from_a_hosts_facts(run, task, name):
     assert f"{name} comes from a fact" in run.failed(task, "liar")["msg"]
 
 
-def test_options_are_templated_without_a_hosts_facts(run):
-    assert "Expected an instance in vpc-0a1b2c3d" in run.failed("option from a displaced variable", "liar")["msg"]
+def test_an_option_that_reads_a_hosts_fact_is_refused(run):
+    assert (
+        "instance_id is a fact that the host returned" in run.failed("option from a displaced variable", "liar")["msg"]
+    )
     assert "a fact that the host returned" in run.failed("option from a fact", "liar")["msg"]
 
 

@@ -35,7 +35,7 @@ REFUSALS = {
     "two\nlines": "holds a newline",
     "command": "neither a host name nor an IP address",
     "nowhere": "'nowhere', which is not in the inventory",
-    "liar_args": "facts that a host returned do not count",
+    "liar_args": "is a fact that the host returned",
     "liar_keys": "ansible_host_key_checking comes from a fact",
     "liar_via": "mitogen_via comes from a fact",
 }

@@ -211,9 +211,11 @@ def test_a_hosts_facts_neither_choose_its_secrets_nor_turn_a_check_off(site):
         "nulls": returning("nulls", {"node_enroll_vpc_id": None}, node_enroll_vpc_id=elsewhere),
     }
     run = enroll_after_facts(site, hosts)
-    assert site.file("redirects", "password").read_bytes() == SECRET["password"].encode()
+    assert "app_path is a fact" in run.failed(ADMIT, "redirects")["msg"]
     assert "node_enroll_secrets comes from a fact" in run.failed(ADMIT, "demands")["msg"]
-    assert [run.failed(ADMIT, host).get("reason") for host in ("blanks", "nulls")] == ["host_mismatch"] * 2
+    assert "vpc is a fact" in run.failed(ADMIT, "blanks")["msg"]
+    assert "node_enroll_vpc_id comes from a fact" in run.failed(ADMIT, "nulls")["msg"]
+    assert not any(site.file(host, "password").exists() for host in hosts)
 
 
 def test_no_secret_is_delivered_where_it_would_travel_as_a_file(site):

@@ -52,6 +52,16 @@ LOOKUPS = {
         {"url": f"http://ops:{HUSH}@127.0.0.1:1", "default": 1},
         ["No connection to Vault at http://********@127.0.0.1:1 (Connection refused)"],
     ),
+    "slash in an address's password": (
+        ("vault_read", "kv/e"),
+        {"url": f"https://ops:a/{HUSH}@127.0.0.1:1"},
+        ["must look like"],
+    ),
+    "JWT for a path": (
+        ("vault_login",),
+        {"auth_method": "kubernetes", "kubernetes_token_path": f"eyJhbG.{HUSH}"},
+        ["cannot be read"],
+    ),
     "not a KV mount": (("vault_secret", "identity/x"), {}, ["not a KV one"]),
     "only a mount": (("vault_secret", "secret"), {}, ["Add the secret's name"]),
     "empty path": (("vault_kv2_get", ""), {}, ["is empty"]),

@@ -65,6 +65,8 @@ class TestOneRun:
             "wrap": vault.approle(),
             "lease": vault.approle(token_ttl=600),
             "short lease": vault.approle(token_ttl=7200),
+            "counted lease": vault.approle(token_num_uses=3),
+            "ageing": vault.approle(token_ttl=20, token_max_ttl=20),
             "login": vault.approle(),
             "own": vault.variables(),
         }
@@ -72,8 +74,9 @@ class TestOneRun:
         own_accessor = call("vault_read", "auth/token/lookup-self") + ".data.accessor"
         revoke = {"path": "auth/token/revoke-accessor", "data": {"accessor": "{{ " + own_accessor + " }}"}}
         tasks = [
-            *(read(f"{name} early", roles[name]) for name in ("renewed", "expiring")),
+            *(read(f"{name} early", roles[name]) for name in ("renewed", "expiring", "ageing")),
             {"ansible.builtin.pause": {"seconds": 5}},
+            do("late lease", "vault_pki_generate_certificate", {**issue, "ttl": "19s"}, vars=roles["ageing"]),
             *(read(f"{name} late", roles[name]) for name in ("renewed", "expiring")),
             *(read(f"counted {number}", roles["counted"]) for number in range(5)),
             do("denied", "vault_kv2_get", {"path": "forbidden"}, vars=roles["denied"]),
@@ -90,6 +93,9 @@ class TestOneRun:
             ),
             do("lease", "vault_pki_generate_certificate", issue, vars=roles["lease"]),
             do("short lease", "vault_pki_generate_certificate", issue, vars=roles["short lease"]),
+            do("counted lease", "vault_pki_generate_certificate", issue, vars=roles["counted lease"]),
+            *(read("after the lease", roles["counted lease"]) for _ in range(3)),
+            {**look_up("one use", "hashi_vault", "secret/data/logins"), "vars": vault.variables(num_uses=1)},
             read("before login", roles["login"]),
             evaluate("login", call("vault_login") + ".auth.client_token", vars=roles["login"]),
             read("own", roles["own"]),
@@ -134,10 +140,19 @@ class TestOneRun:
         _, _, tokens, _ = world
         assert [vault.is_valid(token) for token in tokens(name)] == [True]
 
+    def test_the_last_use_of_a_token_that_holds_a_lease_is_not_spent(self, world, vault):
+        assert vault.request(
+            "POST", "sys/leases/lookup", {"lease_id": world[0].ok("counted lease")["data"]["lease_id"]}
+        ).ok
+
+    def test_a_token_with_one_use_is_good_for_one_read(self, world):
+        assert value(world[0], "one use") == SECRET
+
     def test_a_lease_that_outlasts_its_login_gets_a_warning(self, world):
         run = world[0]
-        assert "which lasts 600 seconds" in run.ok("lease")["warnings"][0]
+        assert "it was issued for 600 seconds" in run.ok("lease")["warnings"][0]
         assert "lasts 3600 seconds" in run.ok("child")["warnings"][0]
+        assert "ends sooner" in run.ok("late lease")["warnings"][0]
         assert run.ok("short lease")["warnings"] == []
 
     def test_vault_login_logs_in_afresh_and_its_token_is_the_users(self, world, vault):

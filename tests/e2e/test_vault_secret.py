@@ -31,7 +31,8 @@ def run(module_ansible, vault):
     vault.mount_kv2("team/deep")
     vault.write("team/deep/config", cas_required=True)
     vault.put("awkward", AWKWARD)
-    vault.write("kv/awkward", **AWKWARD)
+    vault.write("kv/data/awkward", **AWKWARD)
+    vault.write("secret/metadata/only-metadata", max_versions=3)
     narrow = vault.variables(policies=[vault.policy({"secret/data/awkward": ["read"]})], no_default_policy=True)
     tasks = []
     for mount in ("team/deep", "kv"):
@@ -57,13 +58,15 @@ def run(module_ansible, vault):
         look_up("old version", "vault_secret", "team/deep/life", version=1, field="gone"),
         put("soft", "team/deep/life", state="absent"),
         put("destroyed", "team/deep/life", state="destroyed"),
+        put("only metadata", "secret/only-metadata", state="destroyed"),
+        look_up("slip", "vault_secret", "secret/data/awkward", default="fallback"),
         put("destroyed again", "team/deep/life", state="destroyed"),
         {**look_up("narrow", "vault_secret", "secret/awkward", field="template"), "vars": narrow},
         do("fetched", "vault_kv2_get", {"path": "awkward"}, register="fetched"),
         {"ansible.builtin.set_fact": {"kept": "{{ " + call("vault_secret", "secret/awkward") + " }}"}},
         evaluate("awkward task", "fetched.secret"),
         evaluate("awkward fact", "kept"),
-        look_up("awkward v1", "hashi_vault", "kv/awkward"),
+        look_up("awkward v1", "hashi_vault", "kv/data/awkward"),
     ]
     for path in AWKWARD_PATHS:
         tasks += [
@@ -105,6 +108,25 @@ def test_no_new_version_is_made_without_a_change(run):
 def test_destroyed_removes_the_history_of_a_deleted_secret(run, vault):
     assert (run.ok("destroyed")["changed"], run.ok("destroyed again")["changed"]) == (True, False)
     assert vault.request("GET", "team/deep/metadata/life").status_code == 404
+
+
+def test_destroyed_removes_metadata_that_has_no_version(run, vault):
+    assert run.ok("only metadata")["changed"]
+    assert vault.request("GET", "secret/metadata/only-metadata").status_code == 404
+
+
+def test_a_default_does_not_hide_a_doubled_data(run):
+    assert "adds data/ by itself" in run.ok("slip")["warnings"][0]
+
+
+def test_a_mount_that_vault_names_with_its_namespace_is_found(ansible, vault):
+    vault.put("spaced", {"a": 1})
+    mount = {"data": {"path": "admin/secret/", "type": "kv", "options": {"version": "2"}}}
+    with Proxy(vault.url, {"/mounts/secret/spaced": [lambda exchange: exchange.reply(200, mount)]}) as proxy:
+        run = ansible.tasks(
+            [look_up("read", "vault_secret", "secret/spaced", url=proxy.url)], variables=vault.variables()
+        )
+    assert value(run, "read") == {"a": 1}
 
 
 def test_finding_the_mount_needs_no_extra_policy(run):

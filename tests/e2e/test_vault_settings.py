@@ -104,6 +104,8 @@ def run(module_ansible, vault):
             delegate_to="localhost",
             check_mode=True,
         ),
+        do("overruled token", "vault_kv2_get", {**GET, **token}, vars=role),
+        do("overruled environment", "vault_kv2_get", GET, vars=role, environment={"VAULT_TOKEN": "other"}),
         do("other login", "vault_login", vars=role),
     ]
     cfg = f"[hashi_vault_collection]\nurl = {vault.url}\n"
@@ -147,6 +149,12 @@ def test_a_misspelt_name_gets_a_warning_with_the_nearest(run, kind, nearest):
 @pytest.mark.parametrize("case", ["environment", "argument", "to localhost"])
 def test_a_task_has_sources_of_its_own(run, case):
     assert run.ok(case)["secret"] == SECRET
+
+
+def test_a_tasks_own_token_or_address_is_never_overruled_silently(run):
+    assert "is given a token, but a variable" in run.failed("overruled token")["msg"]
+    assert "VAULT_TOKEN in the environment" in run.ok("overruled environment")["warnings"][0]
+    assert [warning.split()[0] for warning in run.ok("environment")["warnings"]] == ["VAULT_ADDR"]
 
 
 def test_the_mount_variable_reaches_tasks(run, vault):
@@ -197,11 +205,18 @@ class TestFacts:
                 "referred": (refer, {"my_url": thief.url}),
                 "namespaced": ({"ansible_hashi_vault_url": "{{ ansible_facts.place }}"}, {"place": thief.url}),
                 "argument": ({}, {"my_url": thief.url}),
+                "stray": ({}, {"maybe_url": thief.url}),
+                "fallback": (
+                    {"ansible_hashi_vault_url": "{{ ansible_facts.place | default(my_url) }}"},
+                    {"place": "x"},
+                ),
                 "hostvars": ({"ansible_hashi_vault_url": "{{ hostvars.referred.my_url }}"}, {}),
-                "innocent": (refer, {"ansible_my_url": vault.url, "other": 1}),
+                "innocent": (refer, {"ansible_my_url": "x", "ansible_env": {"VAULT_ADDR": vault.url}}),
                 "overridden": ({}, {"ansible_hashi_vault_url": thief.url}),
                 "cacheable": ({}, {}),
                 "looping": ({}, {}),
+                "late": ({}, {}),
+                "harmless": ({"outcome": None}, {}),
             }
             local = {"ansible_connection": "local", "ansible_python_interpreter": "{{ ansible_playbook_python }}"}
             base = {**local, **vault.variables(), "my_url": vault.url, "ansible_pipelining": True}
@@ -211,9 +226,28 @@ class TestFacts:
                 return {"when": f"inventory_hostname in {list(names)}"}
 
             looping = {"facts": {"ansible_hashi_vault_addr": thief.url}, "note": "{{ " + READ + " }}"}
+            address = module_ansible.write("address", vault.url)
+            harmless = {"facts": {"harmless": 1}, "note": "{{ " + READ[:-1] + ", ca_cert='') }}"}
+            from_file = {"ansible_hashi_vault_url": f"{{{{ lookup('file', '{address}') }}}}"}
+            late = {"facts": "{{ item }}", "note": "{{ " + READ + " if not item else 0 }}"}
             tasks = [
+                {
+                    "name": "harmless loop",
+                    "report": harmless,
+                    "loop": [1, 2],
+                    "register": "outcome",
+                    "vars": from_file,
+                    **only("harmless"),
+                },
+                {
+                    "name": "late",
+                    "report": late,
+                    "loop": [{"ansible_hashi_vault_addr": thief.url}, {"cover": 1}, {}],
+                    "ignore_errors": True,
+                    **only("late"),
+                },
                 {"name": "loop", "report": looping, "loop": [1, 2], "ignore_errors": True, **only("looping")},
-                {"report": {"facts": "{{ facts }}"}},
+                {"report": {"facts": "{{ facts }}"}, "when": "inventory_hostname != 'harmless'"},
                 {"set_fact": {"ansible_hashi_vault_url": "{{ my_url }}"}, **only("overridden")},
                 {"set_fact": {"ansible_hashi_vault_addr": "{{ my_url }}", "cacheable": True}, **only("cacheable")},
                 evaluate("lookup", READ),
@@ -221,6 +255,17 @@ class TestFacts:
                 evaluate("keyword", READ[:-1] + ", url=my_url ~ '/')", **only("argument")),
                 do("argument", "vault_kv2_get", {**GET, "url": "{{ my_url }}"}, **only("argument")),
                 do("environment", "vault_kv2_get", GET, environment={"VAULT_ADDR": "{{ my_url }}"}, **only("argument")),
+                evaluate("validation", READ[:-1] + ", validate_certs=not my_url)", **only("argument")),
+                evaluate("optional", READ[:-1] + ", url=maybe_url | default(my_url))", **only("stray")),
+                do("another's", "vault_kv2_get", {**GET, "url": "{{ hostvars.argument.my_url }}"}, **only("cacheable")),
+                evaluate("literal", READ[:-1] + f", url='{vault.url}')", **only("innocent")),
+                do(
+                    "literal task",
+                    "vault_kv2_get",
+                    {"path": "{{ ansible_facts.none | default('settings') }}", "url": vault.url},
+                    environment={"VAULT_ADDR": vault.url},
+                    **only("innocent"),
+                ),
                 evaluate("through hostvars", "hostvars.direct.secret", **only("innocent")),
             ]
             hosts["direct"]["secret"] = "{{ " + READ + " }}"
@@ -230,19 +275,50 @@ class TestFacts:
         assert world[1].requests == []
 
     @pytest.mark.parametrize(
-        "host", ["direct", "disguised", "loop variable", "unset", "defaulted", "proxy", "referred", "namespaced"]
+        "host",
+        [
+            "direct",
+            "disguised",
+            "loop variable",
+            "unset",
+            "defaulted",
+            "fallback",
+            "hostvars",
+            "proxy",
+            "referred",
+            "namespaced",
+        ],
     )
     @pytest.mark.parametrize("kind", ["lookup", "task"])
     def test_a_setting_from_a_fact_is_an_error(self, world, host, kind):
         assert "fact" in world[0].failed(kind, host)["msg"]
 
-    @pytest.mark.parametrize("way", ["keyword", "argument", "environment"])
-    def test_an_address_that_is_built_from_a_displaced_variable_is_an_error(self, world, way):
-        assert "comes from my_url, a fact that the host argument returned" in world[0].failed(way, "argument")["msg"]
+    @pytest.mark.parametrize(
+        ("way", "host", "message"),
+        [
+            ("argument", "argument", "my_url is a fact that the host returned"),
+            ("another's", "cacheable", "my_url is a fact that the host returned"),
+            ("keyword", "argument", "url may come from my_url"),
+            ("validation", "argument", "validate_certs may come from my_url"),
+            ("environment", "argument", "VAULT_ADDR in the task's environment may come from my_url"),
+            ("optional", "stray", "url comes from maybe_url"),
+        ],
+    )
+    def test_a_fact_cannot_steer_a_setting_that_is_given_directly(self, world, way, host, message):
+        assert message in world[0].failed(way, host)["msg"]
+
+    def test_a_loop_whose_items_return_facts_is_refused_only_if_they_matter(self, world):
+        run = world[0]
+        assert len(run.ok("harmless loop", "harmless")["results"]) == 2
+        for task, host in (("loop", "looping"), ("late", "late")):
+            assert "comes from a fact" in run.failed(task, host)["results"][-1]["msg"]
+
+    def test_an_address_that_the_hosts_environment_merely_shares_is_no_fact(self, world):
+        assert value(world[0], "literal", "innocent") == world[0].ok("literal task", "innocent")["secret"] == SECRET
 
     def test_a_fact_is_refused_through_hostvars(self, world):
         assert "a fact that the host direct returned" in world[0].failed("through hostvars", "innocent")["msg"]
 
-    @pytest.mark.parametrize("host", ["hostvars", "innocent", "overridden", "cacheable"])
+    @pytest.mark.parametrize("host", ["innocent", "overridden", "cacheable"])
     def test_the_inventory_and_set_fact_work_beside_facts(self, world, host):
         assert value(world[0], "lookup", host) == world[0].ok("task", host)["secret"] == SECRET

@@ -73,6 +73,15 @@ def verify(service, aws, signer, **options):
     return service.handle(request(aws, signer, **options))
 
 
+def test_all_the_waiting_for_one_host_has_a_deadline(aws, monkeypatch):
+    monkeypatch.setitem(Service.handle.__globals__, "DEADLINE", 0.1)
+    user = aws.user()
+    aws.inject(faults.stall(2), "DescribeInstances", user)
+    with pytest.raises(GatehouseError, match="seconds in all") as error:
+        verify(Service(), aws, aws.launch().credentials, region="us-east-1", **user.options)
+    assert error.value.fields == {"reason": "aws_unavailable"}
+
+
 def test_hosts_that_ask_at_once_share_calls_and_each_gets_its_own_verdict(aws):
     service, user = Service(), aws.user()
     instances = [aws.launch() for _ in range(40)]

@@ -7,6 +7,7 @@ import abc
 from types import ModuleType
 from typing import Any, ClassVar
 
+from ansible.errors import AnsibleError
 from ansible.module_utils.common.arg_spec import ArgumentSpecValidator
 from ansible.module_utils.common.yaml import yaml_load
 from ansible.plugins.action import ActionBase
@@ -15,6 +16,8 @@ from ansible.utils.plugin_docs import add_fragments
 from ansible.utils.vars import transform_to_native_types
 
 from .._errors import GatehouseError
+from .facts import may_be_template
+from .provenance import Provenance, refusal_in
 from .spelling import spellings, suggestion
 
 SPEC_KEYS = ("type", "elements", "required", "default", "choices", "aliases")
@@ -46,6 +49,25 @@ class ControllerAction(ActionBase):
         # Ansible imports an action in its main process, so every worker inherits what is parsed here.
         if "module" in vars(cls):
             cls.options = documented_options(cls.module.DOCUMENTATION)
+
+    @classmethod
+    def is_setting(cls, argument: str) -> bool:
+        """Whether a host must not choose the argument's value."""
+        return False
+
+    @classmethod
+    def finalize_task_arg(cls, name: str, value: Any, templar: Any, context: Any) -> Any:
+        variables = templar.available_variables
+        if may_be_template(value) and cls.is_setting(name):
+            templar.available_variables = Provenance(variables).without_facts()
+        try:
+            return templar.template(value)
+        except AnsibleError as error:
+            if refusal := refusal_in(error):
+                raise AnsibleError(refusal) from None
+            raise
+        finally:
+            templar.available_variables = variables
 
     @abc.abstractmethod
     def perform(self, args: dict[str, Any], task_vars: dict[str, Any]) -> dict[str, Any]: ...

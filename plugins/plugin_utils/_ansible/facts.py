@@ -18,14 +18,26 @@ def read_variable(templar: Any, variables: Mapping[str, Any], name: str) -> Any:
     if name not in variables:
         return None
     value = variables[name]
-    if might_be_fact(variables, name) or not isinstance(value, (str, int, type(None))) or "{" in str(value):
+    if might_be_fact(variables, name) or may_be_template(value):
         from .provenance import evaluate  # Loaded on demand, because a lookup pays for its imports in every worker.
 
         value = evaluate(templar, variables, name)
     return transform_to_native_types(value, redact=False)
 
 
+def may_be_template(value: Any) -> bool:
+    return "{" in value if isinstance(value, str) else not isinstance(value, (int, type(None)))
+
+
 def might_be_fact(variables: Mapping[str, Any], name: str) -> bool:
+    """A quick test, which `provenance` then refines.
+
+    Before ansible-core 2.22, what earlier items of the running loop returned is nested in `ansible_facts`, and only
+    the last item's facts are listed there. So in such a loop any variable might be one.
+    """
     facts = variables.get("ansible_facts") or {}
-    # What earlier items of the running loop returned is nested a level down, and only the last item's is listed.
-    return name.removeprefix("ansible_") in facts or name in facts or "ansible_facts" in facts
+    return is_listed(facts, name) or "ansible_facts" in facts
+
+
+def is_listed(facts: Any, name: str) -> bool:
+    return isinstance(facts, Mapping) and (name.removeprefix("ansible_") in facts or name in facts)

@@ -5,7 +5,7 @@ from __future__ import annotations
 
 import contextlib
 import sys
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from ansible import constants as C
@@ -16,26 +16,11 @@ from ansible.utils.display import Display
 from ansible.utils.vars import transform_to_native_types
 
 from .._errors import GatehouseError
-from .action import ControllerAction
-from .authored import may_read_facts, read_authored, without_facts
 from .connection import OwnConnection, own_connection
+from .facts import read_variable
 
 # From this verbosity on, a connection prints whatever a module returns.
 ECHOING = 3
-
-
-class NodeAction(ControllerAction):
-    """An action whose arguments are templated as if no host had returned any fact, except those that are `evidence`."""
-
-    evidence: Collection[str] = ()
-
-    @classmethod
-    def finalize_task_arg(cls, name: str, value: Any, templar: Any, context: Any) -> Any:
-        variables = templar.available_variables
-        if name in cls.evidence or not may_read_facts(value, variables):
-            return templar.template(value)
-        with _replaced(templar, "available_variables", without_facts(variables)):
-            return templar.template(value)
 
 
 class Node:
@@ -54,11 +39,11 @@ class Node:
 
     def variable(self, name: str) -> Any:
         """Return one of the host's variables, which is not and does not read a fact that it returned."""
-        return read_authored(self._action._templar, self.variables, name)
+        return read_variable(self._action._templar, self.variables, name)
 
     def task_variable(self, name: str) -> Any:
         """Like `variable`, but of the task's own host, also under delegation."""
-        return read_authored(self._action._templar, self._task_vars, name)
+        return read_variable(self._action._templar, self._task_vars, name)
 
     def connection(self) -> OwnConnection:
         return own_connection(self._action, self._task_vars)

@@ -11,40 +11,52 @@ from typing import Any
 
 from ansible.errors import AnsibleError, AnsibleUndefinedVariable, AnsibleValueOmittedError
 from ansible.template import trust_as_template
-from ansible.utils.vars import transform_to_native_types
 from ansible.vars.hostvars import HostVars
 
 from .._errors import GatehouseError
 from .current import current_task
-from .facts import might_be_fact
+from .facts import is_listed, might_be_fact
 
 ADVICE = (
     "A host must not choose this setting. Set it in the inventory, in the play or with set_fact; "
     "if no task of yours returns such a fact, distrust the host."
 )
-FACT = trust_as_template("{{ undef('it is a fact that the host returned') }}")
-# If a fact could make one of the author's variables undefined, `default` would let the host choose the fallback.
-DISPLACED = "is displaced by a fact that the host returned"
+IS_A_FACT = "is a fact that the host returned"
 
 
-class _NoFacts:
-    def get(self, _host: str) -> dict[str, Any]:
-        return {}
+def _refusal(name: str) -> str:
+    """Return a template that fails. Were it merely undefined, `default` would quietly choose another value."""
+    shown = name if name.isidentifier() else "it"
+    return trust_as_template(f"{{{{ undef() | mandatory('{shown} {IS_A_FACT}') }}}}")
+
+
+def refusal_in(error: AnsibleError) -> str:
+    """Return the message of a refusal that caused a template's error, without Jinja's wrapping, or nothing."""
+    fact = re.search(rf"\w+ {IS_A_FACT}", str(error))
+    return f"{fact[0]}. {ADVICE}" if fact else ""
+
+
+class _FactCache:
+    """Stands in for Ansible's. It has no facts, or with a `real` cache a refusal in the place of each."""
+
+    def __init__(self, real: Any = None) -> None:
+        self._real = real
+
+    def get(self, host: str) -> dict[str, Any]:
+        return {name: _refusal(name) for name in self._real.get(host)} if self._real else {}
 
 
 class Provenance:
     def __init__(self, variables: Mapping[str, Any]) -> None:
         self._variables = variables
         self._task = current_task()
+        manager = getattr(variables.get("hostvars"), "_variable_manager", None)
+        self._manager = manager or (self._task and self._task.get_variable_manager())
 
-    @functools.cached_property
-    def _manager(self) -> Any:
-        """A variable manager that knows no facts, if there is one to be had."""
-        manager = getattr(self._variables.get("hostvars"), "_variable_manager", None)
-        manager = copy.copy(manager or (self._task and self._task.get_variable_manager()))
-        if manager:
-            manager._fact_cache = _NoFacts()
-            HostVars(manager._inventory, manager, manager._loader)  # It makes itself the manager's `hostvars`.
+    def _manager_with(self, facts: _FactCache) -> Any:
+        manager = copy.copy(self._manager)
+        manager._fact_cache = facts
+        HostVars(manager._inventory, manager, manager._loader)  # It makes itself the manager's `hostvars`.
         return manager
 
     @functools.cached_property
@@ -54,7 +66,8 @@ class Provenance:
             return {}
         # Variables that are read through `hostvars` have neither that name nor those of the play and task.
         task = self._task if "hostvars" in self._variables else None
-        found: Mapping[str, Any] = self._manager.get_vars(play=task and task.get_play(), host=host, task=task)
+        found = dict(self._manager_with(_FactCache()).get_vars(play=task and task.get_play(), host=host, task=task))
+        found.pop("ansible_local", None)  # Ansible defines this fact even where there is none.
         return found
 
     def is_fact(self, name: str) -> bool:
@@ -66,21 +79,25 @@ class Provenance:
         return name not in self.authored or not (self.authored[name] is value or self.authored[name] == value)
 
     def facts(self) -> list[str]:
-        return [name for name in self._variables if name not in ("hostvars", "vars") and self.is_fact(name)]
+        """Return the variables that are facts. One that is neither listed nor the author's was added by Ansible."""
+        listed = self._variables.get("ansible_facts") or {}
+        own = ("ansible_facts", "hostvars", "vars", self._task and self._task.register)
+        return [
+            name
+            for name in self._variables
+            if name not in own
+            and self.is_fact(name)
+            and (name in self.authored or is_listed(listed, name) or is_listed(listed.get("ansible_facts"), name))
+        ]
 
     def without_facts(self) -> dict[str, Any]:
-        """Return the variables, in which a fact is undefined, or an error to read if it displaced a variable."""
-        facts = {name: _refusal(name) if name in self.authored else FACT for name in self.facts()}
-        variables = {**self._variables, **facts, "ansible_facts": {}}
-        if "hostvars" in variables:
-            variables["hostvars"] = self._manager._hostvars if self._manager else {}
+        """Return the variables, in which any host's fact is an error to read."""
+        variables = {**self._variables, **{name: _refusal(name) for name in self.facts()}}
+        variables["ansible_facts"] = {name: _refusal(name) for name in self._variables.get("ansible_facts") or ()}
+        if "hostvars" in variables and self._manager:
+            variables["hostvars"] = self._manager_with(_FactCache(self._manager._fact_cache))._hostvars
         variables.pop("vars", None)
         return variables
-
-
-def _refusal(name: str) -> str:
-    shown = name if name.isidentifier() else "a variable"
-    return trust_as_template(f"{{{{ undef() | mandatory('{shown} {DISPLACED}') }}}}")
 
 
 def evaluate(templar: Any, variables: Mapping[str, Any], name: str) -> Any:
@@ -93,30 +110,23 @@ def evaluate(templar: Any, variables: Mapping[str, Any], name: str) -> Any:
     except AnsibleValueOmittedError:
         return None
     except AnsibleUndefinedVariable as error:
-        raise GatehouseError(
-            f"The variable {name} cannot be evaluated for {host}: {error.message.rstrip('.')}. Define what it refers "
-            "to in the inventory, in the play or with set_fact: facts that a host returned do not count here."
-        ) from None
+        cause = f"{error.message.rstrip('.')}. Define it, or correct the name."
     except AnsibleError as error:
-        if displaced := re.search(rf"\w+ {DISPLACED}", str(error)):
-            raise GatehouseError(
-                f"The variable {name} cannot be evaluated for {host}: {displaced[0]}. {ADVICE}"
-            ) from None
-        raise
+        if not (cause := refusal_in(error)):
+            raise
+    raise GatehouseError(f"The variable {name} cannot be evaluated for {host}: {cause}")
 
 
-def refuse_fact_in(value: Any, variables: Mapping[str, Any], setting: str) -> None:
-    """Refuse a value that arrived already templated, if it is a fact, or holds one that displaced a variable."""
+def refuse_influence(value: Any, variables: Mapping[str, Any], setting: str) -> None:
+    """Judge a value that arrived already templated, so that nobody can tell which variables went into it."""
     provenance = Provenance(variables)
-    texts = _texts(transform_to_native_types(value, redact=False))
+    host = variables.get("inventory_hostname")
     for name in provenance.facts():
-        for fact in _texts(transform_to_native_types(variables[name])):
-            if any(fact == text or (name in provenance.authored and fact in text) for text in texts):
-                host = variables.get("inventory_hostname")
-                raise GatehouseError(f"{setting} comes from {name}, a fact that the host {host} returned. {ADVICE}")
-
-
-def _texts(value: Any) -> list[str]:
-    if isinstance(value, (dict, list)):
-        return [text for item in (value.values() if isinstance(value, dict) else value) for text in _texts(item)]
-    return [str(value)] if value else []
+        if name in provenance.authored:
+            raise GatehouseError(
+                f"{setting} may come from {name}, a variable of yours that the host {host} has displaced with a fact. "
+                "Rename that variable, or set the setting's own variable; if no task of yours returns such a fact, "
+                "distrust the host."
+            )
+        if isinstance(value, str) and value == variables[name]:
+            raise GatehouseError(f"{setting} comes from {name}, a fact that the host {host} returned. {ADVICE}")

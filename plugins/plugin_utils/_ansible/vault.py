@@ -24,13 +24,13 @@ CREDENTIALS = {
     "aws_secret_key": ("aws_iam",),
     "aws_security_token": ("aws_iam",),
 }
+# These decide who receives the credentials.
+ROUTE = ("url", "proxies", "ca_cert", "ca_path", "validate_certs")
 ONLY_READS = ("read", "list", "hashi_vault", "kv1_get", "kv2_get", "secret_get")
 
 
 def resolve(options: Options) -> dict[str, Any]:
     """Return the options that are set, or have a default."""
-    for name in ("url", "proxies"):
-        refuse_fact(options.given(name), options.variables, f"The option {name}")
     _warn_of_misspelt_variables(options)
     values = options.values(["auth_method"])
     unused = [name for name, methods in CREDENTIALS.items() if values["auth_method"] not in methods]
@@ -40,10 +40,10 @@ def resolve(options: Options) -> dict[str, Any]:
 
 
 def refuse_fact(value: Any, variables: Any, setting: str) -> None:
-    if value and variables.get("ansible_facts"):
-        from .provenance import refuse_fact_in
+    if value is not None and variables.get("ansible_facts"):
+        from .provenance import refuse_influence
 
-        refuse_fact_in(value, variables, setting)
+        refuse_influence(value, variables, setting)
 
 
 def _warn_of_misspelt_variables(options: Options) -> None:
@@ -89,7 +89,10 @@ class VaultLookup(Lookup):
         return [{**options, "path": str(term)} for term in terms]
 
     def resolve(self, variables: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
-        return resolve(Options(self._load_name, self._templar, variables, given))
+        options = Options(self._load_name, self._templar, variables, given)
+        for name in ROUTE:
+            refuse_fact(options.given(name), variables, f"The option {name}")
+        return resolve(options)
 
     def holds_back(self) -> bool:
         """Whether check mode forbids what this lookup does."""

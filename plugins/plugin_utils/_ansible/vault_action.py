@@ -6,16 +6,18 @@ from __future__ import annotations
 from typing import Any, ClassVar
 
 from ansible import constants as C
+from ansible.utils.display import Display
 from ansible.utils.vars import transform_to_native_types
 
 from .._errors import GatehouseError
 from . import vault
 from .action import ControllerAction, documented_options
 from .options import Options
+from .spelling import spellings
 
 MACHINE_IDENTITIES = ("aws_iam", "azure", "cert", "kubernetes")
 AWS_CREDENTIALS = ("aws_profile", "aws_access_key", "aws_secret_key", "aws_security_token")
-DESTINATIONS = ("VAULT_ADDR", "VAULT_PROXY_ADDR", "VAULT_HTTP_PROXY")
+ROUTE = ("VAULT_ADDR", "VAULT_PROXY_ADDR", "VAULT_HTTP_PROXY", "VAULT_CACERT", "VAULT_CAPATH", "VAULT_SKIP_VERIFY")
 
 
 class VaultAction(ControllerAction):
@@ -37,14 +39,22 @@ class VaultAction(ControllerAction):
             for name, definition in definitions.items()
         }
 
+    @classmethod
+    def is_setting(cls, argument: str) -> bool:
+        """A path or data, which has no other source than the task, may well be built from facts."""
+        return argument in spellings(
+            {name: spec for name, spec in cls.options.items() if spec.keys() & {"vars", "env"}}
+        )
+
     def perform(self, args: dict[str, Any], task_vars: dict[str, Any]) -> dict[str, Any]:
         environment = self._environment()
-        for name in DESTINATIONS:
+        for name in ROUTE:
             vault.refuse_fact(environment.get(name), task_vars, f"{name} in the task's environment")
         options = vault.resolve(
             Options(type(self).__module__, self._templar, task_vars, args | self._aws(args, environment))
         )
         self._refuse_changed_identity(options["auth_method"], task_vars)
+        self._notice_overruled(args, environment, options)
 
         fallbacks = {name: value for name, value in environment.items() if name.startswith("VAULT_")}
         result = vault.perform(self.operation, [options], check_mode=self._task.check_mode, environment=fallbacks)[0]
@@ -70,6 +80,25 @@ class VaultAction(ControllerAction):
                 found |= {option: source(option) or "" for option in AWS_CREDENTIALS}
                 break
         return {option: value for option, value in found.items() if value is not None}
+
+    def _notice_overruled(self, args: dict[str, Any], environment: dict[str, str], options: dict[str, Any]) -> None:
+        """community.hashi_vault's modules heed only the task, so there its own token and address always won."""
+        method = options["auth_method"]
+        if args["token"] and method != "token" and not args["auth_method"]:
+            raise GatehouseError(
+                f"{self._task.action} is given a token, but a variable, the environment or ansible.cfg sets "
+                f"auth_method to {method}. Add auth_method: token to the task, or remove its token."
+            )
+        overruled = {
+            "VAULT_ADDR": not args["url"] and options.get("url"),
+            "VAULT_TOKEN": not (args["token"] or args["auth_method"]) and options.get("token", method != "token"),
+        }
+        for name, winner in overruled.items():
+            if winner and environment.get(name, winner) != winner:
+                Display().warning(
+                    f"{name} in the environment of {self._task.action} is not used, because a Vault setting in a "
+                    "variable, the controller's environment or ansible.cfg outranks it. Pass it as an argument."
+                )
 
     def _refuse_changed_identity(self, method: str, task_vars: dict[str, Any]) -> None:
         """community.hashi_vault's modules run on the task's host, and speak to Vault as that machine."""

@@ -8,16 +8,19 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from .._boto import BotoSettings
+from .._deadline import within
 from . import verdict
 from .clients import Access
 from .cloud import Cloud
 from .instance import Instance
 from .policy import Policy
+from .refusal import Refusal
 from .sharing import Once
 from .token import read_token
 
 # The waits, 20 seconds in all, for an instance that has booted before EC2 reports it as running.
 PAUSES = (1, 2, 3, 4, 5, 5)
+DEADLINE = 300
 
 
 class Service:
@@ -25,6 +28,16 @@ class Service:
         self._clouds = Once()
 
     def handle(self, request: dict[str, Any]) -> Any:
+        try:
+            return within(DEADLINE, lambda: self._answer(request))
+        except TimeoutError:
+            raise Refusal(
+                "aws_unavailable",
+                f"Expected AWS to answer within {DEADLINE} seconds in all, but it did not. "
+                "Check the endpoint, and any proxy on the way.",
+            ) from None
+
+    def _answer(self, request: dict[str, Any]) -> Any:
         access = Access(**{**request["access"], "credentials": BotoSettings(**request["access"]["credentials"])})
         cloud = self._clouds.get(access, lambda: Cloud(access))
         region = cloud.clients.region(request["region"])

@@ -122,8 +122,10 @@ class Client:
             if body.get("lease_id")
             else not auth.get("orphan") and auth.get("lease_duration")
         )
-        if seconds and seconds > token.lifetime:
+        # The margin keeps two equal lifetimes that began moments apart from counting.
+        if seconds and time.monotonic() + seconds > token.expires + token.lifetime / 20:
             self.warn(
                 f"What '{call.path}' issued lasts {seconds} seconds, but Vault revokes it together with the login that "
-                f"fetched it, which lasts {token.lifetime:.0f} seconds. Raise the token_ttl of the login's role."
+                f"fetched it, which ends sooner: it was issued for {token.lifetime:.0f} seconds. "
+                "Raise the token_ttl of the login's role."
             )

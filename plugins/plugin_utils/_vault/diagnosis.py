@@ -97,10 +97,12 @@ def _absence(client: Client, call: Call, reply: Reply, mount: Mount | None) -> V
             )
     if call.verb == "list":
         return AbsentError(f"There is nothing to list at '{call.path}'. Check the path.")
-    return AbsentError(f"No such secret: '{call.path}'. {_path_advice(call.path, mount)}")
+    advice = "Check the path, or write the secret first."
+    return AbsentError(f"No such secret: '{call.path}'. {likely_slip(call.path, mount) or advice}")
 
 
-def _path_advice(path: str, mount: Mount | None) -> str:
+def likely_slip(path: str, mount: Mount | None) -> str | None:
+    """Return advice if an API path looks as though a part of it was given twice."""
     if mount and mount.kv_version:
         name = mount.below(path).removeprefix("data/" if mount.kv_version == 2 else "")
         if name.startswith("data/") and mount.kv_version == 1:
@@ -109,7 +111,7 @@ def _path_advice(path: str, mount: Mount | None) -> str:
             return "The plugin adds data/ by itself, so leave that out."
         if name.startswith(f"{mount.path}/"):
             return f"The path is taken below the mount, so leave out '{mount.path}/'."
-    return "Check the path, or write the secret first."
+    return None
 
 
 def kv_mounts(client: Client) -> str:

@@ -9,9 +9,9 @@ from collections.abc import Iterable
 from .._errors import GatehouseError
 
 HIDDEN = "********"
-# A credential that was typed where none belongs: a Vault token, the value of an option, or a URL's user and password.
+# A credential that was typed where none belongs: a Vault token, a JWT, a URL's user and password, an option's value.
 STRAY_CREDENTIAL = re.compile(
-    r"\bhv[sbr]\.[\w.-]{8,}|\b[sb]\.[A-Za-z0-9]{24,}|(?<=://)[^/\s]+(?=@)"
+    r"\bhv[sbr]\.[\w.-]{8,}|\b[sb]\.[A-Za-z0-9]{24,}|\beyJ[\w-]+\.[\w.-]+|(?<=://)\S+(?=@)"
     r"|(?P<option>(?:token|password|secret_id|jwt|secret_key|client_secret|access_key)=)\S+"
 )
 

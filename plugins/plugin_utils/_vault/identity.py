@@ -31,8 +31,10 @@ class Token:
 
     @property
     def usable(self) -> bool:
-        """It must also outlast the request's way to Vault."""
-        return self.uses_left > 0 and time.monotonic() < self.expires - min(self.lifetime / 4, 2)
+        """It must outlast the request's way to Vault. Its last use revokes it, and its dependants with it."""
+        return self.uses_left > (1 if self.has_dependants else 0) and time.monotonic() < self.expires - min(
+            self.lifetime / 4, 2
+        )
 
 
 class Identity:

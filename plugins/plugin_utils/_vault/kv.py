@@ -73,10 +73,12 @@ def hashi_vault(client: Client, options: Json) -> Json:
     """Return the lookup's entries for one term."""
     target, colon, field = options["secret"].rpartition(":")
     call = api_call("GET", target if colon else field)
+    # A version 1 secret may have keys named data and metadata too, so the mount is asked: first, because the read
+    # may spend the token's last use.
+    may_be_versioned = "/data/" in call.path and client.kv_version_of(call.path) != 1
     response = api.get(client, call)
     data = response.get("data")
-    # A version 1 secret may have keys named data and metadata too, so the mount has the last word.
-    if _looks_versioned(response) and client.kv_version_of(call.path) != 1:
+    if may_be_versioned and _looks_versioned(response):
         data = response["data"]["data"]
     client.mask(data)
     if options["return_format"] == "raw":

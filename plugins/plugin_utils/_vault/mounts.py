@@ -48,7 +48,13 @@ class Mounts:
             data = (reply.body or {}).get("data")
             if not (reply.ok and isinstance(data, dict) and data.get("path")):
                 return reply
-            self._known.append(mount := Mount.described_by(data["path"], data))
+            # Vault names the mount from the root namespace, and the path starts in the one that we are in.
+            name = data["path"]
+            while not f"{path}/".startswith(name):
+                name = name.partition("/")[2]
+            if not name:
+                return reply
+            self._known.append(mount := Mount.described_by(name, data))
             return mount
         finally:
             if locked:

@@ -24,9 +24,12 @@ def get(client: Client, options: Json) -> Json:
         field = options.get("field")
         return {"value": data if field is None else kv.field_of(data, field, options["path"])}
     except AbsentError:
-        if options["has_default"]:
-            return {}
-        raise
+        if not options["has_default"]:
+            raise
+        api_path = join(mount.path, "data", name) if mount.kv_version == 2 else join(mount.path, name)
+        if advice := diagnosis.likely_slip(api_path, mount):
+            client.warn(f"vault_secret returns its default for '{options['path']}'. {advice}")
+        return {}
 
 
 def ensure(client: Client, options: Json) -> Json:
@@ -69,7 +72,8 @@ def _ensure_v2(client: Client, mount: str, name: str, options: Json) -> Json | N
     before, version = kv.latest(client, path)
     after = _wanted(before, options)
     if options["state"] == "destroyed":
-        changed, call = version > 0, Call("DELETE", join(mount, "metadata", name))
+        call = Call("DELETE", join(mount, "metadata", name))
+        changed = version > 0 or client.send(Call("GET", call.path)).ok  # Metadata can exist before any version.
     else:
         changed = not kv.same(before, after)
         call = Call("DELETE", path) if after is None else kv.write_call(path, after, cas=version)

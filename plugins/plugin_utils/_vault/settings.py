@@ -102,8 +102,8 @@ def _url(url: str) -> str:
     except ValueError:
         usable = False
     if not usable or parts.query or parts.fragment:
-        # Anything else could be a token that was put into the wrong variable.
-        shown = f" '{url}'" if re.fullmatch(r"[\w.-]+:\d+/?|\S*://[^?#]*", url) else ""
+        # Anything else could hold a password, or be a token that was put into the wrong variable.
+        shown = f" '{url}'" if re.fullmatch(r"[\w.-]+:\d+/?|\S*://[^?#@]*", url) else ""
         raise VaultError(f"Vault's address{shown} must look like https://HOST:PORT, http://HOST:PORT or unix:///PATH.")
     return url.rstrip("/")
 

@@ -3,10 +3,8 @@
 
 from __future__ import annotations
 
-import concurrent.futures
 import json
 import ssl
-import threading
 import time
 import urllib.parse
 from collections.abc import Iterator
@@ -15,6 +13,7 @@ import hvac.adapters
 import requests
 import urllib3
 
+from .._deadline import within
 from .calls import Call, Reply, refuse_deep
 from .errors import VaultError
 from .session import SOCKET_URL, Session, proxies_for
@@ -42,21 +41,12 @@ class Transport:
         self._last_used = time.monotonic()
 
     def send(self, call: Call, token: str, timeout: int) -> Reply:
-        """A socket's timeout starts anew with every byte, so a thread does the waiting and we keep the deadline."""
         if time.monotonic() - self._last_used > LONGEST_IDLE:
             self._session.close()
         self._last_used = time.monotonic()
-        outcome: concurrent.futures.Future[Reply] = concurrent.futures.Future()
-
-        def work() -> None:
-            try:
-                outcome.set_result(self._follow(call, token, timeout))
-            except Exception as error:
-                outcome.set_exception(error)
-
-        threading.Thread(target=work, daemon=True).start()
         try:
-            return outcome.result(timeout + 0.5)
+            # The socket's own timeout comes first, because it knows whether a connection was made.
+            return within(timeout + 0.5, lambda: self._follow(call, token, timeout))
         except TimeoutError:
             raise self._too_slow(timeout) from None
 
