@@ -28,9 +28,19 @@ def _vault(ansible, stack):
         vault.put(name, {"password": f"password of {name}"})
     ansible.write("lookup_plugins/constant.py", CONSTANT)
 
+    # Vault shares the controller's cores here, so it keeps no audit log during the timed runs.
+    vault.audit(False)
+
     def count():
+        vault.audit(True)
         audit = vault.watch()
-        return lambda: f"{len(audit.logins())} logins, {len(audit.paths()) - len(audit.logins())} others"
+
+        def tally():
+            logins, everything = len(audit.logins()), len(audit.paths())
+            vault.audit(False)
+            return f"{logins} + {everything - logins}"
+
+        return tally
 
     return vault, count
 

@@ -94,7 +94,12 @@ class Vault:
         self.write("sys/unseal", key=self._unseal_key)
         wait_until(lambda: self.request("GET", "sys/health").ok, "Vault to be active")
         if not self._audit_log.exists():
-            self.write("sys/audit/file", type="file", options={"file_path": str(self._audit_log), "log_raw": "true"})
+            self.audit(True)
+
+    def audit(self, on):
+        """The log is what `watch` reads. Writing it is most of what a read costs Vault."""
+        options = {"file_path": str(self._audit_log), "log_raw": "true"}
+        self._json("POST" if on else "DELETE", "sys/audit/file", {"type": "file", "options": options})
 
     def restart(self):
         self._server.close()

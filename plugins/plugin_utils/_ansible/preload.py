@@ -1,5 +1,5 @@
 # GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
-"""Loads lookups into Ansible's main process, so that workers inherit them and do not each compile them."""
+"""Loads lookups into Ansible's main process, so that workers inherit them and do not each import them."""
 
 from __future__ import annotations
 

@@ -1,5 +1,5 @@
 # GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
-"""The worker's side of Vault: resolve the options and send them. Every worker compiles this, so it stays small."""
+"""The worker's side of Vault: resolve the options and send them. Every worker imports this, so it stays small."""
 
 from __future__ import annotations
 

@@ -1,5 +1,5 @@
 # GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
-"""A worker's side of the broker. Every worker compiles this file, so what is rarely needed lives in `start`."""
+"""A worker's side of the broker. Every worker imports this file, so what is rarely needed lives in `start`."""
 
 from __future__ import annotations
 

@@ -52,7 +52,11 @@ def version_of(distribution: str, module: str, spec: ModuleSpec) -> str | None:
         found = next(iter(metadata.distributions(name=distribution)), None)
         if found and not is_editable(found):
             return None
-    return found.version if found else None
+    if not found:
+        return None
+    # `found.version` loads the parser for email, which would be a tenth of the broker's start.
+    line = re.search(r"^Version: *(\S+)", found.read_text("METADATA") or "", re.MULTILINE)
+    return line[1] if line else found.version
 
 
 def is_editable(distribution: metadata.Distribution) -> bool:
