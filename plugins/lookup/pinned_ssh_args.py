@@ -44,6 +44,7 @@ _raw:
 
 from typing import Any
 
+from ansible.errors import AnsibleError
 from ansible.module_utils.parsing.convert_bool import boolean
 
 from ..plugin_utils._ansible.facts import read_variable
@@ -53,19 +54,22 @@ from ..plugin_utils._enroll.known_hosts import KnownHosts
 from ..plugin_utils._enroll.pinning import Pin, check_mitogen
 from ..plugin_utils._errors import GatehouseError
 
-TRAILING = ("ansible_ssh_common_args", "ansible_ssh_extra_args")
+ARGUMENTS = ("ansible_ssh_args", "ansible_ssh_common_args", "ansible_ssh_extra_args")
+MARK = "<the pin>"
 CHECKING = ("ansible_ssh_host_key_checking", "ansible_host_key_checking")
 # ssh names this in its complaint that it knows no key.
 NOT_ENROLLED = "a-host-that-node_enroll-has-not-enrolled"
 
 
 class LookupModule(Lookup):
+    _locating = False
+
     def find(self, terms: list[Any], variables: dict[str, Any], options_given: dict[str, Any]) -> list[str]:
         if terms:
             raise GatehouseError("pinned_ssh_args takes no terms. It is for the current host, or for instance_id=ID.")
-        for name in TRAILING:
-            if "pinned_ssh_args" in str(variables.get(name)):
-                raise GatehouseError(f"Other settings can override a pin in {name}. Move it to ansible_ssh_args.")
+        if LookupModule._locating:
+            return [MARK]
+        self._insist_on_leading(variables)
         host = connecting_to(self._templar, variables)
 
         def variable(name: str) -> Any:
@@ -80,3 +84,18 @@ class LookupModule(Lookup):
         given = options_given.get("instance_id") or variable("node_enroll_instance_id") or variable("instance_id")
         instance_id = str(given or known_hosts.instance_of(host) or NOT_ENROLLED).strip()
         return [f"{Pin(known_hosts, instance_id).ssh_args()} {configured('ssh_args') or ''}"]
+
+    def _insist_on_leading(self, variables: dict[str, Any]) -> None:
+        """Find where the pin lands, through whatever variables, by evaluating the arguments with a mark for it."""
+        for name in ARGUMENTS:
+            LookupModule._locating = True
+            try:
+                text = str(self._templar.template(variables.get(name)))  # type: ignore[union-attr]
+            except AnsibleError:
+                continue  # Ansible reports it when it needs that variable.
+            finally:
+                LookupModule._locating = False
+            if MARK in text and not (name == "ansible_ssh_args" and text.lstrip().startswith(MARK)):
+                raise GatehouseError(
+                    f"Other settings can override this pin in {name}. Move it to the start of ansible_ssh_args."
+                )

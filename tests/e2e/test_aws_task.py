@@ -32,6 +32,10 @@ TASKS = """
       vars: {ansible_python_interpreter: "{{ ansible_playbook_python }}"}
     - name: option from a fact
       gatehouse.core.aws_node_verify: {node_roles: "{{ allowed }}"}
+    - name: endpoint from a fact
+      gatehouse.core.aws_node_verify: {instance_id: i-0123456789abcdef0, region: us-east-1}
+      environment: "{{ settings }}"
+      vars: {settings: {AWS_ENDPOINT_URL: "http://127.0.0.1:1/{{ allowed.0 }}"}}
     - name: instance from a fact
       gatehouse.core.aws_node_verify: {region: us-east-1}
     - name: region from a fact
@@ -169,6 +173,7 @@ def test_an_option_that_reads_a_hosts_fact_is_refused(run):
         "instance_id is a fact that the host returned" in run.failed("option from a displaced variable", "liar")["msg"]
     )
     assert "a fact that the host returned" in run.failed("option from a fact", "liar")["msg"]
+    assert "allowed is a fact" in run.failed("endpoint from a fact", "liar")["msg"]
 
 
 def test_a_delegate_is_verified_as_its_own_instance_and_without_become(run, node):

@@ -13,6 +13,7 @@ from cryptography.hazmat.primitives import serialization
 from tests.rig.aws_proofs import altering_python
 
 ADMIT, DELIVER = "Verify the node and pin its host keys", "Deliver secrets and the certificate"
+SHUT_OUT = "Shut out a refused host"
 SECRET = {"password": "{{ 6 * 7 }} pässword\r\n", "port": 5432}
 
 # The node asks for one name more, under a sound signature.
@@ -94,6 +95,15 @@ def first(site, rehearsal):
         "greedy": site.host("greedy", ansible_python_interpreter=altering_python(folder / "greedy", GREEDY)),
         "refused": site.host("refused", node_enroll_roles="db-node"),
         "misspelt": site.host("misspelt", app_path="secret/no-such-app"),
+        "combined": site.host("combined", {"key_dest": "~/combined//node.crt"}),
+        "directory": site.host("directory", {"dest": "~/directory/"}),
+        "decimal": site.host("decimal", {"key_mode": 400}),
+        "numeric": site.host(
+            "numeric",
+            node_enroll_certificate=None,
+            node_enroll_certficate={},
+            node_enroll_secrets=[{"path": "{{ app_path }}", "field": "port", "dest": "~/numeric/port", "mode": 0o640}],
+        ),
         "ownerless": site.host("ownerless", {"owner": "no-such-user"}),
     }
     audit = site.vault.watch()
@@ -134,6 +144,8 @@ def test_the_certificate_is_for_the_nodes_own_key_and_its_verified_names(first, 
 
 def test_a_request_with_a_further_name_is_refused_and_its_node_gets_nothing(first, site):
     assert "it asks for DNS:vault.example" in first.failed(DELIVER, "forger")["msg"]
+    assert first.failed(DELIVER, "forger")["reason"] == "forged_csr"
+    assert [first.event(SHUT_OUT, host)["status"] for host in ("forger", "misspelt")] == ["ok", "skipped"]
     assert os.listdir(site.file("forger", "")) == ["node.key"]
     assert site.first_paths.count(f"{site.pki}/sign/node") == len(["web", "expiring", "greedy"])
 
@@ -146,6 +158,23 @@ def test_a_refused_host_gets_nothing(first, site):
 def test_a_file_that_cannot_get_its_owner_is_not_written(first, site):
     assert "no-such-user" in first.failed(DELIVER, "ownerless")["msg"]
     assert os.listdir(site.file("ownerless", "")) == []
+
+
+@pytest.mark.parametrize(
+    ("host", "cause"),
+    [("combined", "two files have the dest"), ("directory", "names no file"), ("decimal", "decimal number 400")],
+)
+def test_a_place_or_mode_that_would_do_harm_is_refused_before_anything_is_written(first, site, host, cause):
+    assert cause in first.failed(ADMIT, host)["msg"]
+    assert not site.file(host, "").exists()
+
+
+def test_a_number_arrives_without_a_newline(first, site):
+    assert site.file("numeric", "port").read_text() == "5432"
+
+
+def test_a_misspelt_variable_gets_a_warning(first):
+    assert "Did you mean 'node_enroll_certificate'?" in first.ok(ADMIT, "numeric")["warnings"][0]
 
 
 def test_vaults_error_is_shown(first):

@@ -189,6 +189,8 @@ def later(first, fleet):
     hosts = {name: fleet.hosts()[name] for name in ("good", "nameless", "relay")}
     hosts["never_enrolled"] = fleet.stranger.variables
     hosts["misplaced"] = {**hosts["good"], "ansible_ssh_args": "-C", "ansible_ssh_common_args": PINNED}
+    hosts["indirect"] = {**hosts["misplaced"], "ansible_ssh_common_args": "{{ pin }}", "pin": PINNED}
+    hosts["preceded"] = {**hosts["good"], "ansible_ssh_args": f"-o StrictHostKeyChecking=no {PINNED}"}
     known = fleet.ansible.write("everyone", f"* {fleet.relay.host_key.read_text()}")
     lax = f"-o GlobalKnownHostsFile={known} -o NoHostAuthenticationForLocalhost=yes"
     lax += f" -o 'KnownHostsCommand=/bin/cat {known}'"
@@ -213,8 +215,26 @@ def test_a_later_run_accepts_no_other_key(later, host):
     assert "Host key verification failed" in later.failed("direct", host)["msg"]
 
 
-def test_a_pin_where_it_could_be_overridden_is_an_error(later):
-    assert "Move it to ansible_ssh_args" in later.failed("direct", "misplaced")["msg"]
+@pytest.mark.parametrize("host", ["misplaced", "indirect", "preceded"])
+def test_a_pin_where_it_could_be_overridden_is_an_error(later, host):
+    assert "Move it to the start of ansible_ssh_args" in later.failed("direct", host)["msg"]
+
+
+def test_tags_skip_no_check_and_check_mode_remembers_its_pins(aws, fleet):
+    playbook = """
+        - hosts: all
+          gather_facts: false
+          roles: [gatehouse.core.node_enroll]
+        - hosts: all
+          gather_subset: ['!all', '!min']
+          roles: [gatehouse.core.node_enroll]
+          tasks:
+            - {name: tagged, ping: , tags: deploy}
+    """
+    hosts = {name: fleet.hosts()[name] for name in ("good", "wrong_role")}
+    inventory = fleet.inventory(hosts, node_enroll_known_hosts="rehearsed_pins")
+    run = fleet.ansible.play(playbook, "--check", "--tags=deploy", inventory=inventory, env=aws.env, check=False)
+    assert [event["host"] for event in run.events if event["task"] == "tagged"] == ["good"]
 
 
 def test_facts_may_be_gathered_over_a_pinned_connection_and_a_second_run_changes_nothing(first, aws, fleet):

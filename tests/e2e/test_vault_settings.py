@@ -263,7 +263,7 @@ class TestFacts:
                     "literal task",
                     "vault_kv2_get",
                     {"path": "{{ ansible_facts.none | default('settings') }}", "url": vault.url},
-                    environment={"VAULT_ADDR": vault.url},
+                    environment={"VAULT_ADDR": vault.url, "OTHER": "{{ ansible_env.VAULT_ADDR }}"},
                     **only("innocent"),
                 ),
                 evaluate("through hostvars", "hostvars.direct.secret", **only("innocent")),
@@ -300,7 +300,7 @@ class TestFacts:
             ("another's", "cacheable", "my_url is a fact that the host returned"),
             ("keyword", "argument", "url may come from my_url"),
             ("validation", "argument", "validate_certs may come from my_url"),
-            ("environment", "argument", "VAULT_ADDR in the task's environment may come from my_url"),
+            ("environment", "argument", "VAULT_ADDR in the task's environment cannot be used: my_url is a fact"),
             ("optional", "stray", "url comes from maybe_url"),
         ],
     )

@@ -15,6 +15,7 @@ from ansible.plugins.lookup import LookupBase
 from ansible.utils.display import Display
 
 from .._errors import GatehouseError
+from .spelling import spellings, suggestion
 
 
 def _definitions_file(plugin: str) -> str:
@@ -60,8 +61,6 @@ class Lookup(LookupBase):
         )
 
     def hint(self, misspelt: str) -> str:
-        from .spelling import spellings, suggestion
-
         return suggestion(misspelt, spellings(self.option_definitions))
 
     def _share_definitions(self) -> None:

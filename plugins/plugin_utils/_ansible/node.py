@@ -13,10 +13,10 @@ from ansible.errors import AnsibleConnectionFailure, AnsibleError
 from ansible.plugins.action import ActionBase
 from ansible.plugins.loader import lookup_loader
 from ansible.utils.display import Display
-from ansible.utils.vars import transform_to_native_types
 
 from .._errors import GatehouseError
 from .connection import OwnConnection, own_connection
+from .environment import settings_in_environment
 from .facts import read_variable
 
 # From this verbosity on, a connection prints whatever a module returns.
@@ -67,10 +67,8 @@ class Node:
         asked = self._action._task.get_play().gather_facts
         return bool(C.config.get_config_value("DEFAULT_GATHERING") != "explicit" if asked is None else asked)
 
-    def task_environment(self) -> dict[str, Any]:
-        environment: dict[str, Any] = {}
-        self._action._compute_environment_string(environment)
-        return dict(transform_to_native_types(environment, redact=False))
+    def task_environment(self) -> dict[str, str]:
+        return settings_in_environment(self._action, self._task_vars)
 
     def option(self, name: str) -> Any:
         return self._connection.get_option(name)

@@ -3,9 +3,10 @@
 
 from __future__ import annotations
 
-import difflib
 from collections.abc import Iterable, Mapping
 from typing import Any
+
+from ansible.utils.display import Display
 
 
 def spellings(options: Mapping[str, Any]) -> list[str]:
@@ -15,5 +16,14 @@ def spellings(options: Mapping[str, Any]) -> list[str]:
 
 def suggestion(name: str, known: Iterable[str]) -> str:
     """Return a sentence that offers the nearest known name, with a leading space, or nothing if none is near."""
+    import difflib
+
     nearest = difflib.get_close_matches(name, list(known), n=1, cutoff=0.5)
     return f" Did you mean '{nearest[0]}'?" if nearest else ""
+
+
+def warn_of_misspelt_variables(variables: Iterable[str], prefix: str, known: set[str]) -> None:
+    """`known` are the names that may follow the prefix."""
+    for name in {name.removeprefix(prefix) for name in variables if name.startswith(prefix)} - known:
+        advice = suggestion(name, known).replace("'", f"'{prefix}", 1)
+        Display().warning(f"The variable {prefix}{name} is no setting, and is ignored.{advice}")

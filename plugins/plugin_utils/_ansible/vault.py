@@ -12,6 +12,7 @@ from .broker import ask
 from .lookup import Lookup
 from .masking import mask
 from .options import Options
+from .spelling import warn_of_misspelt_variables
 
 PREFIX = "ansible_hashi_vault_"
 # A credential's variable may be undefined, or costly to evaluate, wherever another auth method is in use.
@@ -31,29 +32,14 @@ ONLY_READS = ("read", "list", "hashi_vault", "kv1_get", "kv2_get", "secret_get")
 
 def resolve(options: Options) -> dict[str, Any]:
     """Return the options that are set, or have a default."""
-    _warn_of_misspelt_variables(options)
+    warn_of_misspelt_variables(
+        options.variables, PREFIX, {*options.definitions, "addr", "engine_mount_point", "wrap_ttl"}
+    )
     values = options.values(["auth_method"])
     unused = [name for name, methods in CREDENTIALS.items() if values["auth_method"] not in methods]
     values |= options.values(name for name in options.definitions if name not in ("_terms", "auth_method", *unused))
     mask(values.get(name) for name in CREDENTIALS)
     return {name: value for name, value in values.items() if value is not None}
-
-
-def refuse_fact(value: Any, variables: Any, setting: str) -> None:
-    if value is not None and variables.get("ansible_facts"):
-        from .provenance import refuse_influence
-
-        refuse_influence(value, variables, setting)
-
-
-def _warn_of_misspelt_variables(options: Options) -> None:
-    names = {name.removeprefix(PREFIX) for name in options.variables if name.startswith(PREFIX)}
-    known = {*options.definitions, "addr", "engine_mount_point", "wrap_ttl"}
-    for name in names - known:
-        from .spelling import suggestion
-
-        advice = suggestion(name, known).replace("'", f"'{PREFIX}", 1)
-        Display().warning(f"The variable {PREFIX}{name} is no Vault setting, and is ignored.{advice}")
 
 
 def perform(
@@ -91,7 +77,10 @@ class VaultLookup(Lookup):
     def resolve(self, variables: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
         options = Options(self._load_name, self._templar, variables, given)
         for name in ROUTE:
-            refuse_fact(options.given(name), variables, f"The option {name}")
+            if options.given(name) is not None and variables.get("ansible_facts"):
+                from .provenance import refuse_influence
+
+                refuse_influence(options.given(name), variables, f"The option {name}")
         return resolve(options)
 
     def holds_back(self) -> bool:

@@ -7,17 +7,16 @@ from typing import Any, ClassVar
 
 from ansible import constants as C
 from ansible.utils.display import Display
-from ansible.utils.vars import transform_to_native_types
 
 from .._errors import GatehouseError
 from . import vault
 from .action import ControllerAction, documented_options
+from .environment import settings_in_environment
 from .options import Options
 from .spelling import spellings
 
 MACHINE_IDENTITIES = ("aws_iam", "azure", "cert", "kubernetes")
 AWS_CREDENTIALS = ("aws_profile", "aws_access_key", "aws_secret_key", "aws_security_token")
-ROUTE = ("VAULT_ADDR", "VAULT_PROXY_ADDR", "VAULT_HTTP_PROXY", "VAULT_CACERT", "VAULT_CAPATH", "VAULT_SKIP_VERIFY")
 
 
 class VaultAction(ControllerAction):
@@ -47,9 +46,7 @@ class VaultAction(ControllerAction):
         )
 
     def perform(self, args: dict[str, Any], task_vars: dict[str, Any]) -> dict[str, Any]:
-        environment = self._environment()
-        for name in ROUTE:
-            vault.refuse_fact(environment.get(name), task_vars, f"{name} in the task's environment")
+        environment = settings_in_environment(self, task_vars)
         options = vault.resolve(
             Options(type(self).__module__, self._templar, task_vars, args | self._aws(args, environment))
         )
@@ -61,11 +58,6 @@ class VaultAction(ControllerAction):
         if not self._task.diff:
             result.pop("diff", None)
         return result
-
-    def _environment(self) -> dict[str, str]:
-        environment: dict[str, Any] = {}
-        self._compute_environment_string(environment)  # type: ignore[no-untyped-call]
-        return {name: str(value) for name, value in transform_to_native_types(environment, redact=False).items()}
 
     def _aws(self, args: dict[str, Any], environment: dict[str, str]) -> dict[str, str]:
         """Return AWS settings from the task. Credentials count as a set, so the controller's never mix with them."""

@@ -91,4 +91,7 @@ def _listed(signed: x509.Certificate | x509.CertificateSigningRequest) -> set[st
 
 
 def _forged(fault: str) -> GatehouseError:
-    return GatehouseError(f"The node's certificate request is refused: {fault}. Nothing was signed; distrust the node.")
+    return GatehouseError(
+        f"The node's certificate request is refused: {fault}. Nothing was signed; distrust the node.",
+        reason="forged_csr",
+    )

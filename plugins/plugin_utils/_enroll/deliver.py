@@ -33,7 +33,9 @@ def _place(wanted: dict[str, Any]) -> dict[str, Any]:
 
 def _content(node: Node, secret: dict[str, Any]) -> str:
     value = node.lookup("vault_secret", secret["path"], **({"field": secret["field"]} if secret["field"] else {}))
-    return value if isinstance(value, str) else json.dumps(value, indent=2, sort_keys=True, ensure_ascii=False) + "\n"
+    if isinstance(value, str):
+        return value
+    return json.dumps(value, indent=2, sort_keys=True, ensure_ascii=False) + ("" if secret["field"] else "\n")
 
 
 def _certificate(node: Node, wanted: dict[str, Any], names: list[str]) -> tuple[list[str], str]:

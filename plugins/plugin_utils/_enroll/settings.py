@@ -6,6 +6,7 @@ The role's tasks do not template them, because a fact that a host returned would
 
 from __future__ import annotations
 
+import posixpath
 from pathlib import Path
 from typing import Any
 
@@ -13,9 +14,13 @@ from ansible.module_utils.common.arg_spec import ArgumentSpecValidator
 from ansible.module_utils.common.yaml import yaml_load
 
 from .._ansible.node import Node
+from .._ansible.spelling import warn_of_misspelt_variables
 from .._errors import GatehouseError
 
 PREFIX = "node_enroll_"
+RESULTS = ("node", "delivery")
+# Read as the decimal numbers that they are, these would let the group write.
+MEANT_AS_OCTAL = (400, 440, 444, 500)
 _SPECS = Path(__file__).parents[3] / "roles/node_enroll/meta/argument_specs.yml"
 OPTIONS = yaml_load(_SPECS.read_text())["argument_specs"]["main"]["options"]
 
@@ -26,4 +31,25 @@ def read_settings(node: Node) -> dict[str, Any]:
     outcome = ArgumentSpecValidator(OPTIONS).validate(given)
     if outcome.error_messages:
         raise GatehouseError(f"node_enroll: {outcome.error_messages[0]}")
-    return {name.removeprefix(PREFIX): outcome.validated_parameters.get(name) for name in OPTIONS}
+    settings = {name.removeprefix(PREFIX): outcome.validated_parameters.get(name) for name in OPTIONS}
+    warn_of_misspelt_variables(node.variables, PREFIX, {*settings, *RESULTS})
+    _check_files(settings)
+    return settings
+
+
+def _check_files(settings: dict[str, Any]) -> None:
+    files = [(secret["dest"], secret["mode"]) for secret in settings["secrets"]]
+    if certificate := settings["certificate"]:
+        files += [(certificate["dest"], certificate["mode"]), (certificate["key_dest"], certificate["key_mode"])]
+    places = [posixpath.normpath(dest) for dest, _mode in files]
+    for dest, mode in files:
+        if not posixpath.basename(dest):
+            raise GatehouseError(f"node_enroll: dest '{dest}' names no file. Give the file's whole path.")
+        if places.count(posixpath.normpath(dest)) > 1:
+            raise GatehouseError(
+                f"node_enroll: two files have the dest {dest}, where one would replace the other. Give each its own."
+            )
+        if isinstance(mode, int) and (mode > 0o777 or mode in MEANT_AS_OCTAL):
+            raise GatehouseError(
+                f"node_enroll: the mode of {dest} is the decimal number {mode}. Quote it, as in '0640'."
+            )

@@ -65,7 +65,7 @@ def admit(node: Node, settings: dict[str, Any]) -> dict[str, Any]:
         )
     if changed := not known_hosts.holds(*entry):
         if node.check_mode:
-            known_hosts = KnownHosts(os.path.join(run_directory(), "known_hosts"))
+            known_hosts = _rehearsal()
         known_hosts.pin(*entry)
     ssh_args = f"{Pin(known_hosts, identity['instance_id']).ssh_args()} {node.option('ssh_args') or ''}"
     return {"changed": changed, "node": identity, "known_hosts": str(known_hosts.path), "ssh_args": ssh_args}
@@ -105,7 +105,13 @@ def _faults(node: Node, known_hosts: KnownHosts, instance_id: str) -> list[str]:
 
 def _already_pinned(node: Node, settings: dict[str, Any], known_hosts: KnownHosts) -> bool:
     instance_id = settings["instance_id"] or node.variable("instance_id") or known_hosts.instance_of(node.name)
-    return bool(instance_id) and not _faults(node, known_hosts, str(instance_id).strip())
+    files = [known_hosts, _rehearsal()] if node.check_mode else [known_hosts]
+    return bool(instance_id) and not all(_faults(node, file, str(instance_id).strip()) for file in files)
+
+
+def _rehearsal() -> KnownHosts:
+    """Return the pins of check mode, which last as long as the run."""
+    return KnownHosts(os.path.join(run_directory(), "known_hosts"))
 
 
 @contextlib.contextmanager
