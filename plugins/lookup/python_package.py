@@ -14,7 +14,7 @@ options:
   _terms:
     description:
       - Import names such as V(yaml), distribution names such as V(PyYAML), or requirements on either, such as
-        V(boto3>=1.34).
+        V(boto3>=1.34). A term may also be a list of them.
       - A name that is both stands for the distribution.
     type: list
     elements: str
@@ -38,7 +38,7 @@ EXAMPLES = r"""
 
 RETURN = r"""
 _list:
-  description: One entry for each term.
+  description: One entry for each name or requirement.
   type: list
   elements: dict
   contains:
@@ -77,4 +77,5 @@ class LookupModule(Lookup):
         # An older core lacks this function, and must get as far as the version check in `_ansible`.
         from ansible.utils.vars import transform_to_native_types
 
-        return [dataclasses.asdict(survey(parse(term))) for term in transform_to_native_types(terms)]
+        lists = [term if isinstance(term, (list, tuple)) else [term] for term in transform_to_native_types(terms)]
+        return [dataclasses.asdict(survey(parse(text))) for texts in lists for text in texts]

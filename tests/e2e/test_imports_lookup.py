@@ -6,7 +6,7 @@ from tests.rig import controller
 from tests.rig.playbook import Ansible
 
 EXPLODES = "raise SystemExit('imported')"
-MALFORMED = ["", "two words", "boto3>>1", "./folder", "--index-url=x", 3, None, ["hvac"]]
+MALFORMED = ["", "two words", "boto3>>1", "./folder", "--index-url=x", 3, None, [["hvac"]]]
 TERMS = [
     *("late", " late >= 1.2 ", "late>=2", "late[fast]", "late[slow]", "absent", "absent.child"),
     *("Odd_Name", "other>=3", "space.inner.leaf", "space-inner-leaf", "space", "_private"),
@@ -60,6 +60,7 @@ def run(folder, site):
                 {"pip": {"name": list(map(str, wheels)), "extra_args": "--user"}},
                 {"command": {"argv": ["cp", "-R", f"{folder}/staged/.", str(site)]}},
                 look_up("after", *TERMS),
+                look_up("list", ["late", "json"], "sys"),
                 {
                     "name": "assert",
                     "assert": {"that": "late.found", "fail_msg": "{{ late.reason }}"},
@@ -134,3 +135,7 @@ def test_an_unmet_requirement_has_its_reason(answers, term, reason):
 @pytest.mark.parametrize("term", MALFORMED, ids=repr)
 def test_a_malformed_term_is_refused(run, term):
     assert "is not a package name or requirement" in run.failed(f"malformed {term}")["msg"]
+
+
+def test_a_term_may_be_a_list(run):
+    assert [answer["name"] for answer in run.ok("list")["msg"]] == ["late", "json", "sys"]

@@ -1,9 +1,11 @@
 """The role `controller_deps`, on each kind of controller."""
 
+import re
 import sys
 from pathlib import Path
 
 import pytest
+import yaml
 
 from tests.rig import controller
 from tests.rig.playbook import Ansible
@@ -46,6 +48,7 @@ def results(folder):
         "again": role(),
         "check again": role(keywords={"check_mode": True}),
         "list": role("hvac", "small>=2,<3", "absent; python_version < '3'", keywords=private_index),
+        "text": role(controller_deps_packages="hvac>=2,<3"),
         "unavailable": role("absent"),
         "option": role("--target=/tmp"),
         "password": role("small @ https://ada:{{ 'hunter' ~ 2 }}@127.0.0.1:1/small.whl"),
@@ -136,3 +139,20 @@ def test_an_externally_managed_python_needs_consent_that_no_host_can_give(tmp_pa
     assert allowed["changed"]
     assert (controller.user_site(tmp_path / "home") / "small.py").exists()
     assert already_met["installed"] == []
+
+
+def test_a_text_is_one_requirement_commas_and_all(results):
+    assert results["text"].get("installed") == []
+
+
+def test_the_manuals_recipe_installs_hvac_although_the_passwords_need_it(tmp_path):
+    manual = (Path(__file__).parents[2] / "docs/packages.md").read_text()
+    [recipe] = yaml.safe_load(re.search(r"## Passwords that come from Vault.*?```yaml(.*?)```", manual, re.DOTALL)[1])
+    recipe["tasks"].append({"name": "after", "debug": {}, "ignore_errors": True})
+    url = f"http://127.0.0.1:{free_port()}"
+    secret = "{{ lookup('gatehouse.core.vault_kv2_get', 'app', url='" + url + "', token='x').secret.password }}"
+    common = {"ansible_password": secret, "ansible_become_password": secret, "controller_deps_packages": ["hvac"]}
+    with Ansible(tmp_path, python=controller.with_user_site(tmp_path / "python")) as ansible:
+        run = ansible.play([recipe], inventory={"web": {"hosts": unreachable_hosts(), "vars": common}})
+    assert run.ok(INSTALL)["installed"] == ["hvac"]
+    assert url in run.failed("after", "a")["msg"]  # The passwords are back, and their lookup gets as far as Vault.

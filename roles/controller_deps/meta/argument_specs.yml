@@ -7,6 +7,8 @@ argument_specs:
     description:
       - Installs on the controller, once, as the user who runs Ansible, whichever hosts the play targets and whatever its
         C(become) and connection settings.
+      - Ansible still evaluates the host's connection variables first. If a password among them needs a package that is
+        missing, use C(include_role), and set that password to an empty text in its C(vars).
       - Packages go into Ansible's virtual or conda environment if it has one, with or without pip, and otherwise into the
         user site.
       - The installer runs only if a requirement is not met, and never in check mode.
@@ -14,7 +16,7 @@ argument_specs:
     options:
       controller_deps_packages:
         description:
-          - Requirements as pip reads them, such as V(netaddr), V(boto3[crt]>=1.34) or V(NAME @ URL).
+          - Requirements as pip reads them, such as V(netaddr), V(boto3[crt]>=1.34) or V(NAME @ URL). A text is one requirement.
           - The default is what this collection needs.
         type: list
         elements: str
