@@ -13,6 +13,7 @@ from ..plugin_utils._ansible.connection_hosts import Hosts
 from ..plugin_utils._ansible.connection_settings import HostSettings
 from ..plugin_utils._connection import report, spec, ssh
 from ..plugin_utils._connection.hops import chain
+from ..plugin_utils._connection.jump import proxy_commands
 from ..plugin_utils._errors import GatehouseError
 
 
@@ -31,7 +32,9 @@ class ActionModule(ControllerAction):
             "sources": spec.sources(fields),
             "hops": [spec.values(describe(hop)) for hop in chain(hosts, host)],
         }
-        return {**result, "effective": ssh.effective(host)} if args["effective"] else result
+        if args["effective"]:
+            return {**result, "effective": ssh.effective(host, reveal_secrets=args["reveal_secrets"])}
+        return result
 
     def _explain(self, args: dict[str, Any], task_vars: dict[str, Any]) -> None:
         """Print as much as can be resolved, with passwords masked, and then fail if something cannot."""
@@ -39,12 +42,14 @@ class ActionModule(ControllerAction):
         host = self._host(hosts, args, task_vars)
         host.survey()
         fields, hops, effective = spec.describe(host), None, None
+        commands: list[str] = []
         with hosts.noting_faults():
             hops = [spec.describe(hop) for hop in chain(hosts, host)]
+            commands = [] if hosts.faults else proxy_commands(hosts, host)
             if args["effective"] and not hosts.faults:
                 effective = ssh.effective(host)
         if not self._task.no_log:
-            Display().display(report.render(fields, hops, effective, hosts.faults))
+            Display().display(report.render(fields, hops, effective, commands, hosts.faults))
         if hosts.faults:
             first, *others = hosts.faults
             raise GatehouseError(f"{first} ({len(others)} more above.)" if others else first)

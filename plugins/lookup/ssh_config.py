@@ -12,6 +12,7 @@ description:
   - A block is what C(ssh -G) arrives at on the controller, from Ansible's arguments and your own ssh configuration.
     Nothing connects. It holds no password, no C(SetEnv), and none of Ansible's connection sharing.
   - A host or hop that ssh cannot express, such as a container or a become step between hops, is an error.
+    So is a command that holds a password, such as a C(ProxyCommand) with C(sshpass -p).
 options:
   _terms:
     description: Inventory names, or lists of them. Without any, the current host.

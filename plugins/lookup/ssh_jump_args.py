@@ -14,6 +14,9 @@ description:
   - A hop that ssh cannot express, such as a container or a become step, is an error. So are a cycle, an unknown hop and
     more than 10 hops.
 notes:
+  - It also gives the host a C(ControlPath) for its route, so that hosts with the same address behind different hops
+    never share a connection. A C(control_path) or C(ControlPath) that you give Ansible stands, and must tell
+    them apart.
   - Hops log in with keys. They are never offered a password, which would be the target's.
   - Names and paths stay text, and a newline in one is refused. C(mitogen_via), and a hop's ssh program, arguments and
     host key checking, may not come from a fact that a host returned.
@@ -37,7 +40,7 @@ EXAMPLES = r"""
 
 RETURN = r"""
 _raw:
-  description: One string, with a C(-o ProxyCommand=...) argument. It is empty for a host that is reached directly.
+  description: One string, with a C(-o ProxyCommand=...) and a C(-o ControlPath=...). It is empty for a direct host.
   type: list
   elements: str
 """

@@ -34,6 +34,7 @@ options:
   reveal_secrets:
     description:
       - Return passwords and tokens in clear, and not as V(********). Set C(no_log) on such a task.
+      - This includes an ssh option that holds a password, such as a C(ProxyCommand) with C(sshpass -p).
     type: bool
     default: false
 attributes:

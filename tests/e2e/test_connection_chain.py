@@ -73,6 +73,7 @@ def test_modules_files_and_a_reset_work_through_the_chain_with_a_master_connecti
     with logins(nodes) as added:
         ansible.tasks(tasks, inventory=inventory, play={"hosts": "web"})
     assert (nodes["web"].home / "note").read_text() == "arrived"
+    assert not list((ansible.tmp / "cp").iterdir())
     assert added == dict.fromkeys(nodes, 1)
 
 
@@ -91,3 +92,18 @@ def test_ssh_crosses_every_hop_with_the_generated_configuration_alone(ansible, n
     assert done.stdout.strip() == nodes["web"].user, done.stderr
     assert added == dict.fromkeys(nodes, 1)
     assert "canary" not in text
+
+
+@pytest.mark.parametrize("twin", ["web", "inner"])
+def test_the_same_address_behind_another_bastion_shares_no_master_connection(ansible, nodes, inventory, twin):
+    # The edge forwards to neither twin, so only the other route's master could let `elsewhere` in.
+    hosts = inventory["all"]["hosts"]
+    hosts["twin"] = hosts[twin] | {"mitogen_via": "edge"}
+    hosts["elsewhere"] = hosts["twin"] if twin == "web" else hosts["web"] | {"mitogen_via": "twin"}
+    inventory["all"]["vars"]["ansible_ssh_args"] = "-o ControlMaster=auto -o ControlPersist=5s"
+    with ansible.ssh_config.open("a") as config:
+        config.write(f"Host {nodes['inner'].address}\n ControlPath {ansible.tmp}/%h-%p-%r\n")
+    tasks = [{"name": host, "raw": "true", "delegate_to": host} for host in ("web", "elsewhere")]
+    run = ansible.tasks(tasks, inventory=inventory, play={"hosts": "web"}, check=False)
+    assert run.ok("web")["rc"] == 0
+    assert run.failed("elsewhere")["unreachable"]

@@ -1,8 +1,10 @@
 """The playbook gatehouse.core.explain, as an operator sees it under the default callback."""
 
+import re
 import textwrap
 
 import pytest
+from ansible.constants import MAGIC_VARIABLE_MAPPING
 
 from tests.rig.connection import spec_task
 
@@ -30,6 +32,18 @@ all:
       ansible_ssh_user: winner
       ansible_user: "{{ loser }}"
     escape: {ansible_connection: local, ansible_host: "a\\e[2J\\nb"}
+    both: {mitogen_via: bastion, ansible_ssh_common_args: -J 127.0.0.9}
+    overruled:
+      mitogen_via: bastion
+      ansible_ssh_args: -o ProxyJump=127.0.0.9
+      ansible_ssh_common_args: "{{ lookup('gatehouse.core.ssh_jump_args') }}"
+    own: {ansible_ssh_common_args: "-o ProxyCommand=\\"ssh -W '[%h]:%p' 127.0.0.9\\""}
+    sshpass:
+      ansible_password: canary-login
+      ansible_ssh_common_args: -o ProxyCommand='sshpass -p {{ ansible_password }} ssh -W %h:%p 127.0.0.2'
+    behind_password: {mitogen_via: sshpass}
+    braces: {ansible_password: "ab{{canary}}cd", ansible_ssh_extra_args: "-o SetEnv=A={{ ansible_password }}"}
+    inner_braces: {ansible_password: "{{ kept }}", kept: "ab{{canary}}cd"}
 """
 WEB1 = """
     How Ansible reaches web1
@@ -50,6 +64,7 @@ WEB1 = """
       ssh_args          -C -o ControlMaster=auto           default ssh_args
                         -o ControlPersist=60s
                         -o ProxyCommand=(the route above)  variable ansible_ssh_common_args at hosts.yml:15
+                        -o ControlPath=SOCKET-%p-%r
       become            yes                                variable ansible_become (file unknown)
       become_method     sudo                               default
       become_user       root                               default
@@ -90,7 +105,7 @@ def page(run, host):
 
 def test_it_prints_the_route_and_an_aligned_table_for_the_limited_host(ansible):
     run = explain(ansible, INVENTORY, "-l", "web1")
-    assert textwrap.dedent(WEB1) in run.output
+    assert textwrap.dedent(WEB1) in re.sub(r"(?<=ControlPath=)\S+/\w+", "SOCKET", run.output)
     assert (run.returncode, run.output.count("How Ansible reaches")) == (0, 1)
 
 
@@ -135,3 +150,41 @@ def test_the_table_never_reveals_a_password_and_heeds_no_log(ansible):
     output = ansible.tasks(tasks, hosts={"web1": {"ansible_password": "canary"}}).output
     assert output.count("How Ansible reaches") == 1
     assert "canary" not in output
+
+
+@pytest.mark.parametrize("host", ["both", "overruled", "own"])
+def test_it_warns_when_ssh_takes_another_route(run, host):
+    assert "ssh does not take this route" in page(run, host)
+    assert "127.0.0.9" in page(run, host).split("  ssh -G  ")[1]
+    assert "ssh does not take this route" not in page(run, "web1")
+
+
+def test_a_hand_written_proxy_command_is_not_called_the_route(run):
+    assert "(the route above)" not in page(run, "own")
+
+
+def test_a_hops_password_is_marked_as_unused(run):
+    assert "never offered a password" in page(run, "behind_password")
+    assert "never offered a password" not in page(run, "sshpass")
+
+
+def test_variables_that_only_the_host_can_evaluate_stop_nothing(ansible):
+    names = [name for aliases in MAGIC_VARIABLE_MAPPING.values() for name in aliases]
+    values = dict.fromkeys([*names, "ansible_remote_tmp", "ansible_async_dir"], "1")
+    values |= {"ansible_connection": "winrm", "ansible_become_method": "su", "ansible_become_user": "app"}
+    template = "{{ mine.NAME if mine is defined else lookup('file', 'absent') }}"
+    common = {name: template.replace("NAME", name) for name in values}
+    run = explain(ansible, {"all": {"hosts": {"web1": {"mine": values}}, "vars": common}})
+    assert "-> web1  winrm 1@1:1, then su to app" in run.output
+    assert (run.returncode, "explain.yml" in run.output) == (0, False)
+
+
+def test_a_shared_password_whose_lookup_fails_is_named_on_the_page(ansible):
+    common = {"ansible_become_password": "{{ lookup('file', 'absent') }}"}
+    run = explain(ansible, {"all": {"hosts": {"web1": None}, "vars": common}})
+    assert "variable ansible_become_password at hosts.yml:5 cannot be evaluated" in page(run, "web1")
+
+
+def test_a_cycle_from_extra_variables_says_that_they_apply_to_hops(ansible):
+    run = explain(ansible, INVENTORY, "-l", "web1", "-e", "mitogen_via=bastion")
+    assert "Extra variables also apply to hops" in page(run, "web1")

@@ -40,12 +40,26 @@ REFUSALS = {
     "liar_via": "mitogen_via comes from a fact",
 }
 VIAS = [*REFUSALS, "edge", "jump@edge", "localhost", "liar_user"]
+OWN_SOCKETS = {
+    "own_option": {"ansible_control_path": "/sockets/%%C"},
+    "own_leading": {"ansible_ssh_args": "-o ControlPath=/sockets/%C"},
+    "own_trailing": {"ansible_ssh_common_args": JUMP_ARGS + " {{ mine }}", "mine": "-o controlpath=/sockets/%C"},
+}
+PASSWORDS = {
+    "sshpass": {"ansible_ssh_extra_args": "-o ProxyCommand='sshpass -p other-canary2 ssh -W %h:%p 127.0.0.2'"},
+    "piped": {"ansible_ssh_extra_args": "-o ProxyCommand='echo {{ ansible_password }} | tunnel %h'"},
+    "behind_piped": {"mitogen_via": "piped", "ansible_password": ""},
+}
 HOSTS = {
     **HOPS,
     **{f"behind_{via}": {"mitogen_via": via, "ansible_host": "127.0.0.9"} for via in VIAS},
     "direct": {"mitogen_via": ""},
     "bad_target": {"mitogen_via": "edge", "ansible_host": "x'$(touch ran)'"},
     "own_jump": {"ansible_ssh_extra_args": "-J me@gateway:2209 -o SetEnv=TOKEN=canary"},
+    **{name: {"mitogen_via": "edge", **variables} for name, variables in OWN_SOCKETS.items()},
+    "long_socket": {"mitogen_via": "edge", "ansible_control_path_dir": "{{ playbook_dir }}/" + "x" * 70},
+    **{name: {"ansible_password": "canary", **variables} for name, variables in PASSWORDS.items()},
+    "namesake": {"ansible_password": "pi", "ansible_ssh_extra_args": "-o ProxyCommand='sshpass -e ssh -p 2 pi@pike'"},
 }
 MODULE = """
     #!/bin/sh
@@ -72,6 +86,9 @@ def run(module_ansible):
         show("both roles", f"lookup('{CONFIG}', ['edge', 'behind_edge'])", vars={"ansible_user": "play"}),
         show("written locally", f"lookup('{CONFIG}', 'behind_edge')", connection="local"),
         spec_task("delegated", {"delegate_to": "edge", "vars": {"ansible_password": ""}}, host="behind_edge"),
+        *(show(f"config {name}", f"lookup('{CONFIG}', '{name}')") for name in (*PASSWORDS, "namesake")),
+        *(spec_task(f"spec {name}", host=name, effective=True) for name in (*PASSWORDS, "own_trailing")),
+        spec_task("revealed", host="piped", effective=True, reveal_secrets=True),
         show("terms", "lookup('gatehouse.core.ssh_jump_args', 'edge')"),
         spec_task("hostile key", host="behind_liar_user", effective=True),
         spec_task("fact", {"vars": {"ansible_ssh_common_args": ""}}, host="liar_via"),
@@ -83,7 +100,7 @@ def run(module_ansible):
 
 
 def proxy_words(run, host):
-    flag, option = shlex.split(run.ok(f"args {host}")["msg"])
+    flag, option = shlex.split(run.ok(f"args {host}")["msg"])[:2]
     assert flag == "-o"
     return shlex.split(option.removeprefix("ProxyCommand="))
 
@@ -123,7 +140,7 @@ def test_the_spec_tells_when_a_variable_is_a_fact(run):
 
 
 def test_the_arguments_for_a_named_host_are_not_taken_for_the_delegates(run):
-    assert run.ok("delegated")["spec"]["ssh_args"][-2:] == shlex.split(run.ok("args behind_edge")["msg"])
+    assert run.ok("delegated")["spec"]["ssh_args"][-4:] == shlex.split(run.ok("args behind_edge")["msg"])
 
 
 def test_jump_args_take_no_terms(run):
@@ -158,3 +175,30 @@ def test_the_connection_keyword_of_the_writing_task_is_ignored(run):
 
 def test_a_host_without_ssh_has_no_configuration(run):
     assert "is reached with winrm (variable ansible_connection at" in run.failed("config of a container")["msg"]
+
+
+@pytest.mark.parametrize("host", OWN_SOCKETS)
+def test_a_users_own_control_path_stands(run, host):
+    assert "ControlPath" not in run.ok(f"args {host}")["msg"]
+    assert run.ok("spec own_trailing")["spec"]["ssh_args"][-1] == "controlpath=/sockets/%C"
+
+
+def test_a_socket_path_that_would_be_too_long_turns_sharing_off(run):
+    assert run.ok("args long_socket")["msg"].endswith(" -o ControlPath=none")
+
+
+@pytest.mark.parametrize("host", PASSWORDS)
+def test_a_command_with_a_password_is_masked_in_the_spec_and_refused_in_a_configuration(run, host):
+    assert "canary" not in str(run.ok(f"spec {host}"))
+    assert "ProxyCommand=********" in run.ok(f"spec {host}")["spec"]["ssh_args"]
+    assert "holds a password" in run.failed(f"config {host}")["msg"]
+    assert "canary" not in run.failed(f"config {host}")["msg"]
+
+
+def test_reveal_secrets_shows_a_command_with_a_password(run):
+    assert run.ok("revealed")["effective"]["proxy_command"] == "echo canary | tunnel %h"
+    assert "ProxyCommand=echo canary | tunnel %h" in run.ok("revealed")["spec"]["ssh_args"]
+
+
+def test_a_user_who_is_named_like_the_password_is_no_password(run):
+    assert "pi@pike" in run.ok("config namesake")["msg"]

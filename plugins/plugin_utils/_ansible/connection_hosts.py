@@ -31,7 +31,10 @@ _PROMPTED = {
 # Ansible lists these anew for each host, which takes as long as the inventory is large. The caller's are the same.
 _PLAY_HOSTS = ("ansible_play_hosts_all", "ansible_play_hosts", "ansible_play_batch", "play_hosts")
 
-_evaluating: set[tuple[str, str]] = set()
+# A task that sets this variable has its `vars` only to get started, and they describe no host.
+_SHIELD = "_connection_spec_shield"
+
+_evaluating: list[tuple[str, str]] = []
 
 
 class Hosts:
@@ -65,6 +68,14 @@ class Hosts:
     def __contains__(self, name: str) -> bool:
         return self._manager._inventory.get_host(name) is not None
 
+    def unguarded(self) -> Hosts:
+        hosts = copy.copy(self)
+        hosts._guarded = ()
+        return hosts
+
+    def is_extra_variable(self, name: str) -> bool:
+        return name in self._manager.extra_vars
+
     def current_name(self) -> str:
         if "inventory_hostname" not in self._variables:
             raise GatehouseError("There is no current host here. Name the hosts.")
@@ -83,8 +94,12 @@ class Hosts:
             raise GatehouseError(
                 f"There is no host {name!r} in the inventory. Give a host's inventory name, not a group or a pattern."
             )
-        play = self._task.get_play() if self._task else None
-        variables = self._manager.get_vars(play=play, host=host, task=self._task, _hosts=[name], _hosts_all=[name])
+        task = self._task
+        if task and _SHIELD in task.vars:
+            task = copy.copy(task)
+            task.vars = {}
+        play = task.get_play() if task else None
+        variables = self._manager.get_vars(play=play, host=host, task=task, _hosts=[name], _hosts_all=[name])
         loop = [self._variables.get(pointer) for pointer in ("ansible_loop_var", "ansible_index_var")]
         variables.update((key, self._variables[key]) for key in (*_PLAY_HOSTS, *loop) if key in self._variables)
         return HostSettings(self, name, variables, self.keywords)
@@ -111,7 +126,8 @@ class Hosts:
 
     def note_fault(self, message: str) -> None:
         """Keep each cause once: a broken chain also breaks the variable that holds ssh_jump_args."""
-        self.faults = [*(fault for fault in self.faults if message not in fault), message]
+        if not any(fault in message for fault in self.faults):
+            self.faults = [*(fault for fault in self.faults if message not in fault), message]
 
     @contextlib.contextmanager
     def noting_faults(self) -> Iterator[None]:
@@ -133,11 +149,11 @@ class Hosts:
         if not guarded and (raw is None or isinstance(raw, int) or (isinstance(raw, str) and "{" not in raw)):
             return plain(raw)
         key = (host.name, name)
-        if key in _evaluating:
+        if _evaluating.count(key) > 1:  # ssh_jump_args reads the variable that holds it once more.
             raise GatehouseError(
                 f"{name} of host {host.name!r} is defined in terms of its own connection. Set it directly."
             )
-        _evaluating.add(key)
+        _evaluating.append(key)
         try:
             self._templar.available_variables = host.variables
             value = read_variable(self._templar, host.variables, name) if guarded else self._templar.template(raw)
@@ -145,7 +161,7 @@ class Hosts:
         except AnsibleValueOmittedError:
             return None
         finally:
-            _evaluating.discard(key)
+            _evaluating.remove(key)
 
 
 def _parsing_once(manager: Any) -> Any:

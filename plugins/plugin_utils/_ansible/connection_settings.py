@@ -9,6 +9,7 @@ variables and collecting keywords. The executor does that for every option at on
 from __future__ import annotations
 
 import functools
+import re
 from collections.abc import Collection, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -34,6 +35,8 @@ from .connection_plugins import (
 if TYPE_CHECKING:
     from .connection_hosts import Hosts
 
+_SECRET = "pass|token|secret|private_key(?!_file)"
+
 
 class HostSettings:
     """`variables` are untemplated. `keywords` are those that the playbook sets, and `fixed` overrules everything."""
@@ -51,7 +54,7 @@ class HostSettings:
         self.name = name
         self.variables = variables
         self.declared: Collection[str] = variables
-        self._hosts = hosts
+        self.hosts = hosts
         self._keywords = keywords
         self._fixed = fixed or {}
 
@@ -76,7 +79,7 @@ class HostSettings:
     def secret(self, *names: str, of: str = "connection", reveal: bool) -> Setting:
         """Like `option`, but unless revealed it is a mask, and its template is not evaluated."""
         option = self._declared_option(names, of)
-        setting = self._resolve(option, evaluate=reveal or self._hosts.surveying) if option else UNSET
+        setting = self._resolve(option, evaluate=reveal or self.hosts.surveying) if option else UNSET
         if setting.value is None:
             return setting
         return setting.holding(None if setting.value == "" else str(setting.value) if reveal else MASK)
@@ -108,13 +111,15 @@ class HostSettings:
         for name in dict.fromkeys([*names, *(aliases[-1] for aliases in C.MAGIC_VARIABLE_MAPPING.values())]):
             if name in names or "become" not in name or self.become.value:
                 self._strongest((name,))
+        for aliases in C.MAGIC_VARIABLE_MAPPING.values():
+            self._strongest(aliases)  # The play context evaluates these, even without become.
 
     def fault(self, source: Sequence[str], problem: str) -> Setting:
         """Refuse a value, or note it and carry on if this is a survey."""
         message = f"Host {self.name!r}: {source[0]} {problem}"
-        if not self._hosts.surveying:
+        if not self.hosts.surveying:
             raise GatehouseError(message)
-        self._hosts.note_fault(message)
+        self.hosts.note_fault(message)
         return Setting(None, tuple(source), broken=True)
 
     def _plugin(self, kind: str) -> Plugin | None:
@@ -188,12 +193,12 @@ class HostSettings:
     def _keyword(self, name: str, *, evaluate: bool = True) -> Setting:
         if name in CONTEXT_KEYWORDS:
             found = self._strongest(C.MAGIC_VARIABLE_MAPPING[name], evaluate=evaluate)
-            return self._hosts.command_line(name) if found is UNSET else found
+            return self.hosts.command_line(name) if found is UNSET else found
         if name in self._keywords:
             found = self._templated(self._written(name), name)
             if found.value is not None or found.broken:
                 return found
-        return self._templated(self._hosts.command_line(name), name)
+        return self._templated(self.hosts.command_line(name), name)
 
     def _written(self, keyword: str) -> Setting:
         value = self._keywords[keyword]
@@ -201,14 +206,12 @@ class HostSettings:
 
     def _templated(self, raw: Setting, name: str) -> Setting:
         try:
-            return raw.holding(self._hosts.evaluate(self, name, raw.value))
-        except AnsibleUndefinedVariable as error:
-            return self.fault(raw.source, f"cannot be evaluated: {error.message.rstrip('.')}. Define it for this host.")
+            return raw.holding(self.hosts.evaluate(self, name, raw.value))
         except AnsibleError as error:
-            # Jinja quotes from a template that it rejects, and that template may be a password with `{{` in it.
-            if any(part in name for part in ("pass", "token", "secret", "private_key")) and not name.endswith("_file"):
+            if not _may_quote(error, name, str(raw.value)):
                 return self.fault(raw.source, "cannot be evaluated. Correct its template, or mark plain text !unsafe.")
-            return self.fault(raw.source, f"cannot be evaluated: {error.message}")
+            remedy = ". Define it for this host." if isinstance(error, AnsibleUndefinedVariable) else "."
+            return self.fault(raw.source, f"cannot be evaluated: {error.message.rstrip('.')}{remedy}")
 
     def _typed(self, setting: Setting, kind: str) -> Setting:
         if setting.value is None:
@@ -219,3 +222,14 @@ class HostSettings:
             )
         except (TypeError, ValueError):
             return self.fault(setting.source, f"is not a valid {kind}. Correct it.")
+
+
+def _may_quote(error: AnsibleError, name: str, template: str) -> bool:
+    """Jinja quotes from a template that fails, and that may be a password with `{{` in it, or may refer to one."""
+    if re.search(_SECRET, name) and not name.endswith("_file"):
+        if not re.fullmatch(r"\{\{((?!\{\{).)*\}\}", template.strip(), re.DOTALL):
+            return False
+    elif not re.search(rf"\{{\{{\s*\w*({_SECRET})|ansible_\w*pass", template):
+        return True
+    quoted = re.findall(r"'([^']*)'", error.message)[-1:]
+    return isinstance(error, AnsibleUndefinedVariable) and all(word in template for word in quoted)

@@ -38,7 +38,10 @@ def chain(hosts: Hosts, target: HostSettings) -> list[HostSettings]:
     while (setting := host.variable("mitogen_via", "str")).value and (via := parse_via(setting.value)):
         names = [target.name, *(hop.name for hop in hops)]
         if via.host in names:
-            raise _refusal([*names, via.host], setting, "is a cycle", "Give the first hop an empty mitogen_via.")
+            remedy = "Give the first hop an empty mitogen_via."
+            if hosts.is_extra_variable("mitogen_via"):
+                remedy = "Extra variables also apply to hops, so set mitogen_via in the inventory or the play."
+            raise _refusal([*names, via.host], setting, "is a cycle", remedy)
         if via.host not in hosts:
             problem = f"leads to {via.host!r}, which is not in the inventory"
             raise _refusal([*names, via.host], setting, problem, "Name an inventory host, as [[method:]user@]host.")

@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING
 from .._errors import GatehouseError
 from . import spec
 from .hops import chain
+from .sharing import names_a_socket, socket_arguments
 from .ssh import SshTarget, plain_address
 
 if TYPE_CHECKING:
@@ -60,7 +61,17 @@ def jump_arguments(hosts: Hosts, host: HostSettings) -> str:
         if not hops:
             return ""
         plain_address(host.name, spec.address(host).value)
-    return proxy_arguments(hops)
+        route = proxy_arguments(hops)
+        # The host's own arguments are only searched here, so they may read facts as they may without this lookup.
+        return route + socket_arguments(hosts.unguarded().caller(), route)
+
+
+def proxy_commands(hosts: Hosts, host: HostSettings) -> list[str]:
+    """Return the ProxyCommand for each ssh hop and then for the host: nothing, if ssh cannot express the chain."""
+    with routing(), contextlib.suppress(GatehouseError):
+        hops = ssh_hops(hosts, host)
+        return [_proxy_command(hops[:count]) for count in range(len(hops) + 1)]
+    return []
 
 
 def ssh_hops(hosts: Hosts, host: HostSettings) -> list[SshTarget]:
@@ -86,9 +97,15 @@ def ssh_hops(hosts: Hosts, host: HostSettings) -> list[SshTarget]:
 
 
 def proxy_arguments(hops: list[SshTarget]) -> str:
+    return "-o " + shlex.quote(f"ProxyCommand={_proxy_command(hops)}")
+
+
+def _proxy_command(hops: list[SshTarget]) -> str:
     command = ""
     for hop in hops:
         inner = ["-o", _double_quoted(f"ProxyCommand={command}")] if command else []
+        if command and not names_a_socket([*hop.leading, *hop.trailing]):
+            inner += ["-S", "none"]  # A ControlPath in the user's ssh configuration knows nothing of the route.
         options = map(shlex.quote, [*hop.as_text(), *_NO_PASSWORD])
         words = " ".join([shlex.quote(hop.executable), *inner, *options]).replace("%", "%%")
         address = plain_address(hop.name, hop.address).replace("%", "%%")
@@ -98,7 +115,7 @@ def proxy_arguments(hops: list[SshTarget]) -> str:
                 f"The ProxyCommand through {hop.name!r} is longer than an argument may be. "
                 "Shorten the chain or its hops' ssh arguments, or use the lookup ssh_config."
             )
-    return "-o " + shlex.quote(f"ProxyCommand={command}")
+    return command
 
 
 def _double_quoted(text: str) -> str:

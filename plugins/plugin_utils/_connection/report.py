@@ -8,7 +8,7 @@ import re
 import shlex
 from typing import Any
 
-from .setting import Setting
+from .setting import MASK, Setting
 
 Fields = dict[str, Setting]
 Row = tuple[str, str, str]
@@ -18,28 +18,39 @@ VALUE_WIDTH = 44
 _NOT_SHOWN = ("inventory_name", "ansible_ssh_timeout")
 # A hop's table leaves out its defaults, except for these.
 _ESSENTIAL = ("transport", "remote_addr")
+_UNUSED_PASSWORD = "unused without Mitogen: a hop is never offered a password"
 
 
-def render(fields: Fields, hops: list[Fields] | None, effective: dict[str, Any] | None, faults: list[str]) -> str:
-    """`hops` is None for a chain that cannot be followed."""
+def render(
+    fields: Fields, hops: list[Fields] | None, effective: dict[str, Any] | None, commands: list[str], faults: list[str]
+) -> str:
+    """`hops` is None for a chain that cannot be followed. `commands` are the ProxyCommands that follow it."""
     name = fields["inventory_name"].value
     lines = [f"How Ansible reaches {name}", "", "  controller", *(["    -> ???"] if hops is None else [])]
     hops = hops or []
     width = max(len(stop["inventory_name"].value) for stop in (*hops, fields))
     lines += [f"    -> {stop['inventory_name'].value:{width}}  {_summary(stop)}" for stop in (*hops, fields)]
-    if hops and effective and not (effective["proxy_command"] or effective["jump_hosts"]):
+    proxy = effective and (effective["proxy_command"] or effective["jump_hosts"])
+    follows_route = [proxy or ""] == commands[-1:]
+    if proxy == MASK:
+        lines += ["", "  ssh may not take this route: it runs a ProxyCommand that is hidden, as it holds a password."]
+    elif proxy and not follows_route:
+        lines += ["", "  ssh does not take this route: it goes through the proxy that `ssh -G` shows below."]
+    elif effective and not follows_route:
         lines += [
             "",
             "  Only Mitogen follows this route: plain Ansible connects directly. To have it take the hops, set",
             "  ansible_ssh_common_args: \"{{ lookup('gatehouse.core.ssh_jump_args') }}\"",
         ]
 
-    sections = [(name, _rows(fields))]
+    sections = [(name, _rows(fields, commands[-1:]))]
     if effective:
-        sections.append(("ssh -G", _effective_rows(effective, through_hops=bool(hops))))
+        sections.append(("ssh -G", _effective_rows(effective, follows_route=follows_route)))
     for number, hop in enumerate(hops, 1):
         chosen = {field: it for field, it in hop.items() if field in _ESSENTIAL or not _is_default(field, it)}
-        sections.append((f"hop {number}: {hop['inventory_name'].value}", _rows(chosen)))
+        if hop["password"].value:
+            chosen["password"] = hop["password"]._replace(source=(*hop["password"].source, _UNUSED_PASSWORD))
+        sections.append((f"hop {number}: {hop['inventory_name'].value}", _rows(chosen, commands)))
     lines += _tables(sections)
     if faults:
         lines += ["", "  What is wrong"]
@@ -73,21 +84,22 @@ def _shown(setting: Setting) -> str:
     return "" if setting.value is None else str(setting.value)
 
 
-def _rows(fields: Fields) -> list[Row]:
+def _rows(fields: Fields, commands: list[str]) -> list[Row]:
     rows: list[Row] = []
     for field, setting in fields.items():
         if field in _NOT_SHOWN or (setting.value in (None, ()) and not setting.broken):
             continue
         for index, part in enumerate(setting.parts or [setting]):
-            values = _wrapped(part.value) if isinstance(part.value, tuple) and not part.broken else [_shown(part)]
+            is_list = isinstance(part.value, tuple) and not part.broken
+            values = _wrapped(part.value, commands) if is_list else [_shown(part)]
             rows += _spread("" if index else field, values, [_shortened(phrase) for phrase in part.source])
     return rows
 
 
-def _effective_rows(effective: dict[str, Any], *, through_hops: bool) -> list[Row]:
+def _effective_rows(effective: dict[str, Any], *, follows_route: bool) -> list[Row]:
     rows: list[Row] = []
     for field, value in effective.items():
-        if value and not (field == "proxy_command" and through_hops):
+        if value and not (field == "proxy_command" and follows_route):
             rows += _spread(field, _filled(value) if isinstance(value, list) else [str(value)], [])
     return rows
 
@@ -97,13 +109,12 @@ def _spread(field: str, values: list[str], sources: list[str]) -> list[Row]:
     return list(zip(*([*column, *[""] * (height - len(column))] for column in ([field], values, sources)), strict=True))
 
 
-def _wrapped(words: tuple[str, ...]) -> list[str]:
+def _wrapped(words: tuple[str, ...], commands: list[str]) -> list[str]:
     """Keep each flag with its value. A nested ProxyCommand says no more than the route."""
     groups: list[str] = []
     for previous, word in zip(("", *words), words, strict=False):
-        shown = (
-            "ProxyCommand=(the route above)" if re.match(r"ProxyCommand=.* -W '\[%h]:%p' ", word) else shlex.quote(word)
-        )
+        is_route = any(word == f"ProxyCommand={command}" for command in commands if command)
+        shown = "ProxyCommand=(the route above)" if is_route else shlex.quote(word)
         if previous.startswith("-") and not word.startswith("-"):
             groups[-1] += f" {shown}"
         else:

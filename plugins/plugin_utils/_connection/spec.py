@@ -9,6 +9,7 @@ import re
 import shlex
 from typing import TYPE_CHECKING, Any
 
+from . import passwords
 from .setting import MASK, UNSET, Setting
 
 if TYPE_CHECKING:
@@ -17,7 +18,6 @@ if TYPE_CHECKING:
 # Plugins have their own names for the same thing. The first option that a plugin declares supplies the field.
 ADDRESS = ("remote_addr", "host", "kubectl_pod", "instance_id")
 USER = ("remote_user", "user")
-PASSWORD = ("password", "remote_password")
 TIMEOUT = ("timeout", "container_timeout", "connection_timeout", "ssm_timeout", "persistent_connect_timeout")
 SSH_ARGUMENTS = ("ssh_args", "ssh_common_args", "ssh_extra_args")
 
@@ -48,13 +48,13 @@ def describe(host: HostSettings, *, reveal_secrets: bool = False) -> dict[str, S
         "inventory_name": Setting(host.name, ("inventory",)),
         "remote_addr": address(host),
         "remote_user": user,
-        "password": host.secret(*PASSWORD, reveal=reveal_secrets),
+        "password": host.secret(*passwords.OPTIONS, reveal=reveal_secrets),
         "port": port(host),
         "private_key_file": key_file(host),
         "timeout": timeout,
         "ansible_ssh_timeout": timeout,
         "ssh_executable": _text(host.option("ssh_executable")),
-        "ssh_args": arguments(host, *SSH_ARGUMENTS),
+        "ssh_args": _ssh_arguments(host, reveal_secrets),
         "python_path": _python(host),
         **_become(host, user.value, reveal_secrets),
         "extra_args": _kubectl_flags(host, reveal_secrets),
@@ -93,6 +93,13 @@ def key_file(host: HostSettings) -> Setting:
 def arguments(host: HostSettings, *options: str) -> Setting:
     """Return the words of these options, one after the other."""
     return _joined([_words(host, host.option(option)) for option in options])
+
+
+def _ssh_arguments(host: HostSettings, reveal: bool) -> Setting:
+    given = arguments(host, *SSH_ARGUMENTS)
+    if reveal:
+        return given
+    return _joined([part.holding(tuple(passwords.masked(host, word) for word in part.value)) for part in given.parts])
 
 
 def _joined(parts: list[Setting]) -> Setting:

@@ -9,7 +9,8 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from .._errors import GatehouseError
-from . import spec
+from . import passwords, spec
+from .setting import MASK
 
 if TYPE_CHECKING:
     from .._ansible.connection_settings import HostSettings
@@ -149,15 +150,18 @@ def keywords_of(host: HostSettings) -> Keywords | None:
     return evaluate(target.executable, target.as_ansible_passes(), target.address)
 
 
-def effective(host: HostSettings) -> dict[str, Any] | None:
+def effective(host: HostSettings, *, reveal_secrets: bool = False) -> dict[str, Any] | None:
     keywords = keywords_of(host)
     if keywords is None:
         return None
+    command = keywords.get("proxycommand", [""])[0]
+    if command and not reveal_secrets and passwords.holds_password(host, f"ProxyCommand={command}"):
+        command = MASK
     return {
         "hostname": keywords["hostname"][0],
         "user": keywords["user"][0],
         "port": int(keywords["port"][0]),
         "identity_files": keywords.get("identityfile", []),
         "jump_hosts": [jump for line in keywords.get("proxyjump", []) for jump in line.split(",")],
-        "proxy_command": keywords.get("proxycommand", [None])[0],
+        "proxy_command": command or None,
     }

@@ -16,7 +16,8 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from .._errors import GatehouseError
-from .hops import MAX_HOPS
+from . import passwords, spec
+from .hops import MAX_HOPS, chain
 from .jump import routing, ssh_hops
 from .ssh import Keywords, SshTarget, evaluate, one_line, plain_address, quote, quote_path
 
@@ -58,7 +59,19 @@ def route_to(hosts: Hosts, name: str) -> Route:
             "so it has no ssh configuration. Leave it out."
         )
     with routing():
-        return (*ssh_hops(hosts, host), SshTarget.of(host))
+        route = (*ssh_hops(hosts, host), SshTarget.of(host))
+        for stop in (*chain(hosts, host), host):
+            for word in spec.arguments(stop, *spec.SSH_ARGUMENTS).value:
+                if not re.match("(-o)?setenv", word, re.IGNORECASE) and passwords.holds_password(stop, word):
+                    raise _password_refusal(stop.name)
+    return route
+
+
+def _password_refusal(name: str) -> GatehouseError:
+    return GatehouseError(
+        f"An ssh option of host {name!r} holds a password, which must not be written to a configuration. "
+        "Use a key or `sshpass -f FILE`, or leave the host out."
+    )
 
 
 class _Config:
@@ -107,6 +120,8 @@ class _Config:
 
 def _block(names: list[str], executable: str, keywords: Keywords) -> str:
     lines = "".join(f"    {one_line(line)}\n" for line in _lines(executable, keywords))
+    if passwords.SSHPASS.search(lines):  # The user's own ssh configuration can bring one in.
+        raise _password_refusal(names[0])
     return f"Host {' '.join(map(quote, dict.fromkeys(names)))}\n{lines}"
 
 

@@ -1,0 +1,56 @@
+# GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
+"""Passwords inside ssh options, as in `ProxyCommand=sshpass -p ...`."""
+
+from __future__ import annotations
+
+import contextlib
+import re
+import shlex
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from .._errors import GatehouseError
+from .hops import chain
+from .setting import MASK
+
+if TYPE_CHECKING:
+    from .._ansible.connection_settings import HostSettings
+
+OPTIONS = ("password", "remote_password")
+SSHPASS = re.compile(r"""sshpass['"]?(\s+(-v|-P\s*('[^']*'|"[^"]*"|\S+)))*\s+-v?p|\bSSHPASS=""")
+_FREE_TEXT = re.compile(r"command[=\s]+(?!none\b)|setenv[=\s]", re.IGNORECASE)
+# Each level of what ssh_jump_args writes has this once.
+_GENERATED = "KbdInteractiveAuthentication=no -W"
+
+
+def holds_password(host: HostSettings, option: str) -> bool:
+    """Passwords are evaluated only for a hand-written command or SetEnv, because each may cost a request."""
+    if SSHPASS.search(option):
+        return True
+    if len(_FREE_TEXT.findall(option)) <= option.count(_GENERATED):
+        return False
+    # In `ssh pi@host` it is a user, even if the password is the same.
+    return any(
+        re.search(rf"(?<!\w){re.escape(form)}(?![\w@])|:{re.escape(form)}@", option)
+        for password in _passwords(host)
+        for form in (password, shlex.quote(password), "".join(re.split("['\"]", password)) or password)
+    )
+
+
+def masked(host: HostSettings, option: str) -> str:
+    """Hide the whole value, since quoting can scatter a password over it."""
+    if not holds_password(host, option):
+        return option
+    keyword = re.match(r"[\w-]+[= ]", option)
+    return (keyword[0] if keyword else "") + MASK
+
+
+def _passwords(host: HostSettings) -> Iterator[str]:
+    stops = [host]
+    with contextlib.suppress(GatehouseError):
+        stops += chain(host.hosts, host)
+    for stop in stops:
+        for names, kind in ((OPTIONS, "connection"), (("become_pass",), "become")):
+            with contextlib.suppress(GatehouseError):
+                if password := stop.secret(*names, of=kind, reveal=True).value:
+                    yield password

@@ -1,0 +1,48 @@
+# GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
+"""A master connection for each route.
+
+Ansible names a master's socket after the address, port and user. Private addresses repeat behind different bastions,
+so one host's tasks would run on another.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import hashlib
+import os
+import shlex
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+from . import spec
+from .ssh import quote_path
+
+if TYPE_CHECKING:
+    from .._ansible.connection_settings import HostSettings
+
+# macOS allows 103 bytes, and ssh appends 17 while it creates the socket.
+LONGEST_SOCKET = 86
+# Room for a user whom only ssh's own configuration knows.
+USUAL_USER = 16
+
+
+def names_a_socket(arguments: Iterable[str]) -> bool:
+    return any(word.lower().removeprefix("-o").startswith("controlpath") for word in arguments)
+
+
+def socket_arguments(host: HostSettings, route: str) -> str:
+    """Return the arguments that keep the host's master to this route, unless the user has chosen its socket."""
+    folder = host.option("control_path_dir").value
+    if not folder or host.option("control_path").value:
+        return ""
+    if names_a_socket(spec.arguments(host, *spec.SSH_ARGUMENTS).value):
+        return ""
+    folder = os.path.abspath(os.path.expanduser(os.path.expandvars(folder)))
+    # ssh fills in the port and the user, because `meta: reset_connection` hides the play's keywords from a lookup.
+    digest = hashlib.sha256(repr([route, spec.address(host).value]).encode()).hexdigest()
+    prefix, path = os.path.join(folder, digest[:10]), "none"
+    if len(os.fsencode(f"{prefix}-65535-{spec.login_user(host).value or '':{USUAL_USER}}")) <= LONGEST_SOCKET:
+        with contextlib.suppress(OSError):
+            os.makedirs(folder, mode=0o700, exist_ok=True)
+            path = quote_path(prefix) + "-%p-%r"
+    return " -o " + shlex.quote(f"ControlPath={path}")
