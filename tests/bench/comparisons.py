@@ -62,9 +62,9 @@ def lookups(ansible, stack, hosts=50, distant=False):
     variants = [
         Variant("a constant", _reads("constant")),
         Variant(OURS, _reads(f"{OURS}.vault_kv2_get")),
-        Variant("with the callback", _reads(f"{OURS}.vault_kv2_get"), CALLBACK),
     ]
     if hosts == 50:
+        variants.append(Variant("with the callback", _reads(f"{OURS}.vault_kv2_get"), CALLBACK))
         variants.append(Variant(THEIRS, _reads(f"{THEIRS}.vault_kv2_get")))
     title = f"{hosts} hosts x 4 tasks x 2 KV lookups" + ", 20 ms away over TLS" * distant
     return Comparison(title, local_hosts(hosts), variants, variables, count)
@@ -104,7 +104,6 @@ def verify(ansible, stack, count):
     # aws_node_verify always pipelines, so the fair baseline does too.
     variants = [
         Variant("ping, pipelined", ping, {"ANSIBLE_PIPELINING": "1"}),
-        Variant("ping, by default", ping),
         Variant("aws_node_verify", [task]),
     ]
     return Comparison(f"aws_node_verify on {count} nodes", hosts, variants, fresh, requests)

@@ -3,6 +3,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import multiprocessing
 import os
 from typing import Any
@@ -20,13 +21,23 @@ def this_run() -> Broker:
     return Broker(C.DEFAULT_LOCAL_TMP, main.pid or os.getpid())  # type: ignore[attr-defined]
 
 
-def ask(service: str, request: dict[str, Any], *, repeatable: bool) -> Any:
-    """Return a service's answer. Only a `repeatable` request is sent again if the broker dies over it."""
+def _enabled() -> bool:
     try:
-        enabled = boolean(os.environ.get("GATEHOUSE_BROKER", "").strip() or True)
+        return bool(boolean(os.environ.get("GATEHOUSE_BROKER", "").strip() or True))
     except TypeError:
         raise GatehouseError("The environment variable GATEHOUSE_BROKER must be true or false.") from None
-    if enabled:
+
+
+def prepare(service: str) -> None:
+    """In a worker, have the broker load a service meanwhile. Whatever fails here is reported by `ask`."""
+    with contextlib.suppress(GatehouseError, OSError):
+        if multiprocessing.parent_process() and _enabled():
+            this_run().prepare(service)
+
+
+def ask(service: str, request: dict[str, Any], *, repeatable: bool) -> Any:
+    """Return a service's answer. Only a `repeatable` request is sent again if the broker dies over it."""
+    if _enabled():
         return this_run().ask(service, request, repeatable=repeatable)
 
     from .._broker.services import ask_in_process

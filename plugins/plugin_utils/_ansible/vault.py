@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 from ansible.utils.display import Display
 
 from .._errors import GatehouseError
-from .broker import ask
+from .broker import ask, prepare
 from .lookup import Lookup
 from .masking import mask
 from .options import Options
@@ -63,6 +63,12 @@ class VaultLookup(Lookup):
 
     operation: ClassVar[str]
     entry: ClassVar[str | None] = None
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        if "operation" in vars(cls) and not cls._definitions_shared:
+            # Ansible is about to parse this lookup's documentation, and the broker can import hvac meanwhile.
+            prepare("_vault")
 
     def find(self, terms: list[Any], variables: dict[str, Any], options_given: dict[str, Any]) -> list[Any]:
         results = perform(self.operation, self.items(terms, variables, options_given), check_mode=self.holds_back())

@@ -47,12 +47,20 @@ class Broker:
         outcome = "" if repeatable else " The request may have been carried out, so it was not sent again."
         raise GatehouseError(f"The broker, this run's helper process, {problem} before it answered.{outcome} {WAY_OUT}")
 
-    def _exchange(self, frame: bytes) -> dict[str, Any]:
-        if not (connection := self.connect()):
-            from .start import start
+    def prepare(self, service: str) -> None:
+        """Send an empty request, and do not wait for its answer."""
+        with self._connect_or_start() as connection:
+            connection.sendall(frames.encode({"service": service, "request": {}}))
 
-            connection = start(self)
-        with connection:
+    def _connect_or_start(self) -> socket.socket:
+        if connection := self.connect():
+            return connection
+        from .start import start
+
+        return start(self)
+
+    def _exchange(self, frame: bytes) -> dict[str, Any]:
+        with self._connect_or_start() as connection:
             connection.sendall(frame)
             while True:
                 try:

@@ -23,7 +23,7 @@ class Service:
             from . import memory, operations
 
             self._memory = self._memory or memory.Memory()
-        return operations.perform(request, self._memory)
+        return operations.perform(request, self._memory) if request else None
 
     def close(self) -> None:
         if self._memory:
