@@ -99,7 +99,7 @@ def verify(ansible, stack, count):
         return lambda: f"{len(aws.front.calls) - before} to AWS"
 
     # Each run connects anew, as a first contact does.
-    fresh = {"ansible_ssh_args": "-o ControlMaster=auto -o ControlPersist=1"}
+    fresh = {"ansible_ssh_args": "-o ControlPath=none"}
     ping = [{"ansible.builtin.ping": {}}]
     # aws_node_verify always pipelines, so the fair baseline does too.
     variants = [
