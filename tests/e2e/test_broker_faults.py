@@ -43,6 +43,24 @@ def assert_nothing_is_left(ansible):
     assert list(ansible.tmp.glob("gatehouse-*")) == []
 
 
+def stop_during_a_read(ansible, vault, number, env):
+    """Signal Ansible while a worker waits for Vault, and return once its output has ended and all its processes."""
+    with Proxy(vault.url, {"/data/broker": [lambda exchange: exchange.stall()]}) as proxy:
+        variables = {**vault.approle(), "ansible_hashi_vault_url": proxy.url, "ansible_hashi_vault_timeout": 600}
+        playbook = ansible.write(
+            "play.yml", [{"hosts": "localhost", "gather_facts": False, "vars": variables, "tasks": [read("read")]}]
+        )
+        process = ansible.start("playbook", playbook, env=env)
+        try:
+            wait_until(lambda: proxy.count("/data/broker"), "the read to be under way")
+            process.send_signal(number)
+            # The pipe closes, and the broker ends, before anyone has reaped Ansible.
+            process.stdout.read()
+            wait_until(lambda: not ansible.processes(), "the broker and the workers to end", timeout=15)
+        finally:
+            kill_tree(process)
+
+
 @pytest.fixture(scope="module", autouse=True)
 def secret(vault):
     vault.put("broker", SECRET)
@@ -89,24 +107,21 @@ def test_a_read_outlives_its_broker_and_a_write_is_not_repeated(ansible, vault):
     ids=["SIGINT", "SIGINT with the callback", "SIGTERM", "SIGKILL", "SIGKILL without pidfd"],
 )
 def test_when_ansible_is_stopped_no_process_socket_or_token_is_left(ansible, vault, number, env):
-    role, audit = vault.approle(), vault.watch()
-    with Proxy(vault.url, {"/data/broker": [lambda exchange: exchange.stall()]}) as proxy:
-        variables = {**role, "ansible_hashi_vault_url": proxy.url, "ansible_hashi_vault_timeout": 600}
-        playbook = ansible.write(
-            "play.yml", [{"hosts": "localhost", "gather_facts": False, "vars": variables, "tasks": [read("read")]}]
-        )
-        ansible.write("no-pidfd/sitecustomize.py", "import os\nvars(os).pop('pidfd_open', None)\n")
-        process = ansible.start("playbook", playbook, env=env)
-        try:
-            wait_until(lambda: proxy.count("/data/broker"), "the read to be under way")
-            process.send_signal(number)
-            # The pipe closes, and the broker ends, before anyone has reaped Ansible.
-            process.stdout.read()
-            assert_nothing_is_left(ansible)
-            wait_until(lambda: not ansible.processes(), "the workers to end", timeout=15)
-        finally:
-            kill_tree(process)
+    ansible.write("no-pidfd/sitecustomize.py", "import os\nvars(os).pop('pidfd_open', None)\n")
+    audit = vault.watch()
+    stop_during_a_read(ansible, vault, number, env)
+    assert_nothing_is_left(ansible)
     assert [vault.is_valid(token) for token in audit.tokens()] == [False]
+
+
+def test_a_worker_that_outlives_ansible_starts_no_broker(ansible, vault):
+    starts = ansible.folder / "starts"
+    ansible.write(
+        "site/sitecustomize.py",
+        f"import sys\nif 'launch.py' in ' '.join(sys.orig_argv):\n    open({str(starts)!r}, 'a').write('started ')\n",
+    )
+    stop_during_a_read(ansible, vault, signal.SIGKILL, {"PYTHONPATH": "site"})
+    assert starts.read_text() == "started "
 
 
 def test_a_hundred_forks_start_one_broker_and_no_request_waits_for_another(ansible, vault):

@@ -24,6 +24,9 @@ LONGEST_PARENT = 60
 
 def start(broker: Broker) -> socket.socket:
     """Return a connection to the broker, which is started unless another worker got there first."""
+    if broker.owner not in (os.getpid(), os.getppid()):
+        # A worker survives a SIGKILL of the main process, and sees the broker end. Another would log in for nobody.
+        raise GatehouseError("The run is ending.")
     try:
         with open(f"{broker.link}.lock", "w") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
