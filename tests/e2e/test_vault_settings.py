@@ -322,3 +322,25 @@ class TestFacts:
     @pytest.mark.parametrize("host", ["innocent", "overridden", "cacheable"])
     def test_the_inventory_and_set_fact_work_beside_facts(self, world, host):
         assert value(world[0], "lookup", host) == world[0].ok("task", host)["secret"] == SECRET
+
+
+def test_a_lookup_in_a_tasks_environment_reaches_vault_once(ansible, vault):
+    vault.put("environment", {"user": "app"})
+    created = "lookup('gatehouse.core.vault_token_create').auth.client_token"
+    written = "lookup('gatehouse.core.vault_write', 'secret/data/mark' ~ 999999999 | random, data={'data': {}})"
+    read = "lookup('gatehouse.core.vault_read', 'auth/token/lookup-self')"
+    environment = {
+        "VAULT_TOKEN": f"{{{{ {created} }}}}",
+        "AWS_MARK": f"{{{{ {written}.data.version }}}} {{{{ {read}.data.type }}}}",
+    }
+    task = do("get", "vault_kv2_get", {"path": "environment"}, environment=environment)
+    audit = vault.watch()
+    run = ansible.tasks([task], env={"VAULT_ADDR": vault.url, "VAULT_TOKEN": vault.token})
+
+    assert run.ok("get")["secret"] == {"user": "app"}
+    assert [path.rstrip("0123456789") for path in audit.paths()] == [
+        "auth/token/create",
+        "secret/data/mark",
+        "auth/token/lookup-self",
+        "secret/data/environment",
+    ]

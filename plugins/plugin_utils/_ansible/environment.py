@@ -11,6 +11,7 @@ from ansible.utils.vars import transform_to_native_types
 
 from .._errors import GatehouseError
 from .provenance import Provenance, refusal_in
+from .replay import replaying
 
 PREFIXES = ("VAULT_", "AWS_", "EC2_")
 # The variable `environment` has the play's, the blocks' and the task's keyword as they were written.
@@ -25,10 +26,10 @@ def settings_in_environment(action: Any, task_vars: dict[str, Any]) -> dict[str,
     settings = {name: str(value) for name, value in found.items() if name.startswith(PREFIXES)}
     variables = Provenance(task_vars).without_facts() if settings else {}
     for name in settings:
+        templar = action._templar.copy_with_new_env(available_variables={**variables, "_name": name})
         try:
-            action._templar.copy_with_new_env(available_variables={**variables, "_name": name}).evaluate_expression(
-                AS_WRITTEN
-            )
+            with replaying():
+                templar.evaluate_expression(AS_WRITTEN)
         except AnsibleError as error:
             if refusal := refusal_in(error):
                 raise GatehouseError(f"{name} in the task's environment cannot be used: {refusal}") from None

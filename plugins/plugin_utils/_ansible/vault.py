@@ -8,6 +8,7 @@ from typing import Any, ClassVar
 from ansible.utils.display import Display
 
 from .._errors import GatehouseError
+from . import replay
 from .broker import ask, prepare
 from .lookup import Lookup
 from .masking import mask
@@ -48,7 +49,11 @@ def perform(
     """Return the operation's result for each set of options."""
     only_reads = operation in ONLY_READS
     request = {"operation": operation, "items": items, "only_reads": only_reads, "check_mode": check_mode}
-    reply = ask("_vault", {**request, "environment": environment or {}}, repeatable=only_reads)
+    reply = replay.answer(
+        (operation, len(items)),
+        tuple(item.get("path") or item.get("secret") for item in items),
+        lambda: ask("_vault", {**request, "environment": environment or {}}, repeatable=only_reads),
+    )
     mask(reply["secrets"])
     for warning in reply["warnings"]:
         Display().warning(warning)
