@@ -2,6 +2,7 @@
 
 import codecs
 import contextlib
+import json
 import time
 
 import pytest
@@ -164,10 +165,16 @@ class TestFaults:
             while True:
                 exchange.wfile.write(b" " * 65536)
 
+        def of_size(size):
+            body = json.dumps({"data": {"data": SECRET, "metadata": {}}}).encode()
+            return lambda exchange: exchange.reply(200, body.ljust(size))
+
         html = {"Content-Type": "text/html"}
         broken = answer(500, {"errors": ["internal error"]})
         reads = {
             "limited": ([limited, limited], {}),
+            "largest": ([of_size(16 << 20)], {}),
+            "too large": ([of_size((16 << 20) + 1)], {}),
             "limited for long": ([answer(429, {"errors": []}, **{"Retry-After": "3600"})], {}),
             "limited, no retries": ([limited], {"retries": 0}),
             "broken": ([broken], {}),
@@ -215,6 +222,9 @@ class TestFaults:
         assert value(run, "limited") == SECRET
         assert times[1] - times[0] >= 1
 
+    def test_a_reply_at_the_size_limit_is_read(self, world):
+        assert value(world[0], "largest") == SECRET
+
     def test_retries_cover_reads_and_warn_unless_told_not_to(self, world):
         run, _ = world
         assert value(run, "broken, retried") == value(run, "broken, retried quietly") == SECRET
@@ -229,6 +239,7 @@ class TestFaults:
             ("cut short", "was cut before the reply was whole"),
             ("stalled", "did not answer within 1 seconds"),
             ("trickling", "did not answer within 1 seconds"),
+            ("too large", "over the limit of 16 MiB"),
             ("endless", "over the limit of 16 MiB"),
             ("deep", "nested more than 64 levels"),
             ("deep write", "nested more than 64 levels"),
