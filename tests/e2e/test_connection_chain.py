@@ -57,6 +57,13 @@ def test_plain_ansible_crosses_every_hop(ansible, nodes, inventory):
     assert added == dict.fromkeys(nodes, 1)
 
 
+def test_a_play_gathers_facts_through_the_chain_and_goes_on(ansible, nodes, inventory):
+    play = {"hosts": "web", "gather_facts": True, "gather_subset": ["!all", "!min", "user"]}
+    run = ansible.tasks([{"name": "who", "raw": "whoami"}], inventory=inventory, play=play)
+    assert run.ok("Gathering Facts")["ansible_facts"]["ansible_user_id"] == nodes["web"].user
+    assert run.ok("who")["stdout"].strip() == nodes["web"].user
+
+
 def test_a_delegate_is_reached_by_its_own_chain(ansible, nodes, inventory):
     inventory["all"]["hosts"]["edge"] = nodes["edge"].variables  # Ansible itself lets ssh expand a key's `%h`.
     task = {"name": "who", "raw": "whoami", "delegate_to": "{{ 'inner' if inventory_hostname == 'edge' else 'edge' }}"}

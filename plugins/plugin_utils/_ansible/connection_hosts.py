@@ -57,7 +57,8 @@ class Hosts:
         # There is no task where the main process templates, as for a task's name or `meta: reset_connection`.
         self._task = current_task()
         if self._task:
-            manager = self._task.get_variable_manager()
+            # A task that Ansible adds itself, such as the gathering of facts, has none of its own.
+            manager = self._task.get_play().get_variable_manager()
         elif "hostvars" in variables:
             manager = variables["hostvars"]._variable_manager
         else:
