@@ -245,3 +245,11 @@ def test_hosts_that_wait_for_one_stalled_login_share_its_failure(ansible, vault)
         run = ansible.tasks([read("read", url=proxy.url, timeout=3)], hosts=local_hosts(5), variables=vault.approle())
     assert all("did not answer within 3 seconds" in run.failed("read", host)["msg"] for host in local_hosts(5))
     assert proxy.count("/login") < 5
+
+
+def test_without_a_broker_workers_can_look_up_after_the_main_process_has(ansible, vault):
+    name = "{{ lookup('gatehouse.core.vault_secret', 'secret/broker', field='user') }}"
+    tasks = [read("read", timeout=5)]
+    run = ansible.tasks(tasks, variables=vault.approle(), play={"name": name}, env={"GATEHOUSE_BROKER": "false"})
+    assert "PLAY [app]" in run.output
+    assert secret_of(run, "read") == SECRET

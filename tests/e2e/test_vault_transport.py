@@ -263,3 +263,13 @@ class TestFaults:
     def test_a_writes_reply_that_is_not_json_is_text_with_a_warning(self, world):
         result = world[0].ok("text")
         assert (result["data"], len(result["warnings"])) == ("plain words", 1)
+
+
+def test_only_the_settings_add_to_a_request_and_neither_netrc_nor_a_cookie_does(ansible):
+    ansible.write("home/.netrc", "machine 127.0.0.1 login from password netrc\n").chmod(0o600)
+    with Server(lambda exchange: exchange.reply(200, {"data": {}}, {"Set-Cookie": "who=first"})) as server:
+        urls = [server.url, server.url, server.url.replace("//", "//user:door@")]
+        run = ansible.tasks([look_up(f"read {n}", "vault_read", "a", url=url, token="t") for n, url in enumerate(urls)])
+    assert [value(run, f"read {n}") for n in range(3)] == [{"data": {}}] * 3
+    sent = [(request.headers["Authorization"], request.headers["Cookie"]) for request in server.requests]
+    assert sent == [(None, None), (None, None), ("Basic dXNlcjpkb29y", None)]

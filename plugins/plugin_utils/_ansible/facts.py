@@ -22,7 +22,12 @@ def read_variable(templar: Any, variables: Mapping[str, Any], name: str) -> Any:
         from .provenance import evaluate  # Loaded on demand, because a lookup pays for its imports in every worker.
 
         value = evaluate(templar, variables, name)
-    return transform_to_native_types(value, redact=False)
+    return native(value)
+
+
+def native(value: Any) -> Any:
+    """Return a value without Ansible's tags. Its own conversion is slow in a new worker, so text goes round it."""
+    return str.__str__(value) if isinstance(value, str) else transform_to_native_types(value, redact=False)
 
 
 def may_be_template(value: Any) -> bool:

@@ -10,10 +10,9 @@ from typing import Any
 from ansible import constants as C
 from ansible.errors import AnsibleError
 from ansible.plugins.loader import lookup_loader
-from ansible.utils.vars import transform_to_native_types
 
 from .._errors import GatehouseError
-from .facts import read_variable
+from .facts import native, read_variable
 
 TYPES = {"int": "an integer", "bool": "true or false", "dict": "a mapping", "list": "a list"}
 # A variable's template may call the very lookup that is reading it, which must then take it for unset.
@@ -54,10 +53,10 @@ class Options:
         # Most options are set nowhere, and asking Ansible about each would double a lookup's cost.
         if given is None and not variable and not _may_be_configured(definition):
             return None
-        given = transform_to_native_types(given, redact=False)
+        direct = {} if given is None else {name: native(given)}
         try:
             value, origin = C.config.get_config_value_and_origin(
-                name, plugin_type="lookup", plugin_name=self._plugin, variables=variable, direct={name: given}
+                name, plugin_type="lookup", plugin_name=self._plugin, variables=variable, direct=direct
             )
         except AnsibleError:
             # Ansible's message quotes the value.

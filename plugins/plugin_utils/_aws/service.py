@@ -8,7 +8,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from .._boto import BotoSettings
-from .._deadline import within
+from .._threads import within
 from . import verdict
 from .clients import Access
 from .cloud import Cloud

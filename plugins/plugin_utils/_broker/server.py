@@ -7,6 +7,7 @@ Ansible forks a worker for each task on each host. The broker outlives them, and
 from __future__ import annotations
 
 import contextlib
+import functools
 import os
 import resource
 import select
@@ -16,6 +17,7 @@ import socket
 import sys
 import threading
 
+from .. import _threads
 from .._errors import GatehouseError
 from . import frames
 from .services import Services
@@ -53,7 +55,7 @@ def _accept(listener: socket.socket, owner: int, services: Services) -> None:
     for source in (listener, woken, _watch(owner)):
         selector.register(source, selectors.EVENT_READ)
     while all(key.fileobj is listener for key, _events in selector.select()):
-        threading.Thread(target=_answer, args=(listener.accept()[0], services), daemon=True).start()
+        _threads.start(functools.partial(_answer, listener.accept()[0], services))
 
 
 def _answer(connection: socket.socket, services: Services) -> None:

@@ -4,7 +4,6 @@
 from __future__ import annotations
 
 import functools
-import http.cookiejar
 import os
 import socket
 import ssl
@@ -19,21 +18,24 @@ from .settings import Server, Tls
 # Stands for the socket of a unix:// address. The .invalid domain can never be a real host's.
 SOCKET_URL = "http://socket.invalid"
 CONNECTIONS = 64
+HEADERS = {**requests.utils.default_headers(), "Accept-Encoding": "identity"}
 
 
 class Session(requests.Session):
     def __init__(self, server: Server) -> None:
         super().__init__()
-        # The environment would bring ~/.netrc along, and be searched for proxies at each request.
-        self.trust_env = False
-        self.cookies.set_policy(http.cookiejar.DefaultCookiePolicy(allowed_domains=()))
-        self.headers["Accept-Encoding"] = "identity"
-        adapter = _Adapter(server)
-        self.mount("http://", adapter)
-        self.mount("https://", adapter)
+        self._adapter = _Adapter(server)
+        self.mount("", self._adapter)
 
-    def get_redirect_target(self, resp: requests.Response) -> None:
-        """The transport follows redirects itself, and requests would read their bodies without a limit."""
+    def request(self, method: Any, url: Any, **given: Any) -> requests.Response:  # type: ignore[override]
+        """Send just this, and leave the reply unread. A plain session adds ~/.netrc, cookies and redirects, slowly."""
+        request = requests.PreparedRequest()
+        request.prepare_method(method)
+        request.prepare_url(url, None)
+        request.prepare_headers({**HEADERS, **given["headers"]})
+        request.prepare_body(None, None, given["json"])
+        request.prepare_auth(None)  # A user and password in the URL are for a proxy in front of Vault.
+        return self._adapter.send(request, stream=True, timeout=given["timeout"], proxies=given["proxies"])
 
 
 class _Adapter(requests.adapters.HTTPAdapter):

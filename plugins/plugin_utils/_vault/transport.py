@@ -13,7 +13,7 @@ import hvac.adapters
 import requests
 import urllib3
 
-from .._deadline import within
+from .._threads import within
 from .calls import Call, Reply, refuse_deep
 from .errors import VaultError
 from .session import SOCKET_URL, Session, proxies_for
@@ -81,9 +81,8 @@ class Transport:
             allow_redirects=False,
             ignore_exceptions=True,
         )
-        with adapter.request(
-            call.method, target, headers=dict(self._server.headers), json=call.body, wrap_ttl=call.wrap_ttl, stream=True
-        ) as response:
+        headers = dict(self._server.headers)
+        with adapter.request(call.method, target, headers=headers, json=call.body, wrap_ttl=call.wrap_ttl) as response:
             content = bytearray()
             for chunk in response.raw.stream(1 << 16, decode_content=False):
                 content += chunk

@@ -1,0 +1,53 @@
+# GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
+"""Runs work beside the caller, on threads that are used again: starting one is a good part of a request's cost.
+
+Python's own pool does not serve, because it queues work behind a stalled server, and waits for that at exit.
+"""
+
+from __future__ import annotations
+
+import os
+import queue
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future
+from typing import TypeVar
+
+T = TypeVar("T")
+Job = Callable[[], None]
+
+_idle: list[queue.SimpleQueue[Job]] = []
+os.register_at_fork(after_in_child=_idle.clear)
+
+
+def start(job: Job) -> None:
+    """Begin a job at once, however many others are running."""
+    try:
+        inbox = _idle.pop()
+    except IndexError:
+        inbox = queue.SimpleQueue()
+        threading.Thread(target=_serve, args=(inbox,), daemon=True).start()
+    inbox.put(job)
+
+
+def _serve(inbox: queue.SimpleQueue[Job]) -> None:
+    while True:
+        inbox.get()()
+        _idle.append(inbox)
+
+
+def within(seconds: float, work: Callable[[], T]) -> T:
+    """Return what `work` returns, or raise TimeoutError and leave it to its thread.
+
+    A socket's timeout starts anew with every byte, so a trickling reply would outlast it.
+    """
+    outcome: Future[T] = Future()
+
+    def run() -> None:
+        try:
+            outcome.set_result(work())
+        except Exception as error:
+            outcome.set_exception(error)
+
+    start(run)
+    return outcome.result(seconds)
