@@ -1,11 +1,12 @@
 """One login for each identity in a run: kept alive, replaced when it is spent, and revoked unless the user needs it."""
 
+import time
 import uuid
 
 import pytest
 
 from tests.rig.process import wait_until
-from tests.rig.proxy import Server
+from tests.rig.proxy import Proxy, Server
 from tests.rig.steps import call, do, evaluate, local_hosts, look_up, value
 
 SECRET = {"user": "app"}
@@ -54,8 +55,8 @@ class TestOneRun:
     def world(cls, module_ansible, vault):
         vault.mount_pki("leased", generate_lease=True)
         roles = {
-            "renewed": vault.approle(token_ttl=4, secret_id_num_uses=1),
-            "expiring": vault.approle(token_ttl=3, token_max_ttl=3),
+            "renewed": vault.approle(token_ttl=10, secret_id_num_uses=1),
+            "expiring": vault.approle(token_ttl=9, token_max_ttl=9),
             "counted": vault.approle(token_num_uses=2),
             "denied": vault.approle(
                 token_policies=[vault.policy({"secret/data/logins": ["read"]})], token_no_default_policy=True
@@ -66,7 +67,7 @@ class TestOneRun:
             "lease": vault.approle(token_ttl=600),
             "short lease": vault.approle(token_ttl=7200),
             "counted lease": vault.approle(token_num_uses=3),
-            "ageing": vault.approle(token_ttl=20, token_max_ttl=20),
+            "ageing": vault.approle(token_ttl=120, token_max_ttl=120),
             "login": vault.approle(),
             "own": vault.variables(),
         }
@@ -75,8 +76,8 @@ class TestOneRun:
         revoke = {"path": "auth/token/revoke-accessor", "data": {"accessor": "{{ " + own_accessor + " }}"}}
         tasks = [
             *(read(f"{name} early", roles[name]) for name in ("renewed", "expiring", "ageing")),
-            {"ansible.builtin.pause": {"seconds": 5}},
-            do("late lease", "vault_pki_generate_certificate", {**issue, "ttl": "19s"}, vars=roles["ageing"]),
+            {"ansible.builtin.pause": {"seconds": 11}},
+            do("late lease", "vault_pki_generate_certificate", {**issue, "ttl": "119s"}, vars=roles["ageing"]),
             *(read(f"{name} late", roles[name]) for name in ("renewed", "expiring")),
             *(read(f"counted {number}", roles["counted"]) for number in range(5)),
             do("denied", "vault_kv2_get", {"path": "forbidden"}, vars=roles["denied"]),
@@ -258,3 +259,24 @@ def test_every_read_goes_to_vault_unless_cache_ttl_says_otherwise(ansible, vault
     assert [value(run, step, "host0") for step in steps] == [1, 1, 1, 2, 2, 3]
     assert audit.paths().count("secret/data/other") == 1
     assert audit.paths().count("sys/policies/acl/everything") == 3
+
+
+def test_a_listing_is_never_cached(ansible, vault):
+    vault.write("kv/listed/a", n=1)
+    names = call("vault_read", "kv/listed?list=true", cache_ttl=600) + ".data['keys']"
+    write = do("write", "vault_write", {"path": "kv/listed/b", "data": {"n": 1}})
+    run = ansible.tasks([evaluate("before", names), write, evaluate("after", names)], variables=vault.variables())
+    assert (value(run, "before"), value(run, "after")) == (["a"], ["a", "b"])
+
+
+def test_reads_at_once_share_a_slow_answer_about_the_mount_or_for_the_cache(ansible, vault):
+    def slowly(exchange):
+        time.sleep(2)
+        exchange.reply(*exchange.ask(vault.url))
+
+    paths = ("/mounts/secret/logins", "/data/logins")
+    with Proxy(vault.url, {path: [slowly] for path in paths}) as proxy:
+        task = look_up("read", "vault_secret", *["secret/logins"] * 4, url=proxy.url, cache_ttl=600)
+        run = ansible.tasks([task], variables=vault.variables())
+    assert value(run, "read") == [SECRET] * 4
+    assert [proxy.count(path) for path in paths] == [1, 1]

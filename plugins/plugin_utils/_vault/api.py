@@ -27,8 +27,8 @@ def _given(options: Json, names: tuple[str, ...]) -> Json:
 
 
 def get(client: Client, call: Call) -> Json:
-    """Only a KV read may come from the cache: any other can issue something new each time."""
-    is_kv = client.settings.cache_ttl > 0 and client.kv_version_of(call.path)
+    """Only a KV read is cached: any other can issue something new each time, and no write would drop a listing."""
+    is_kv = client.settings.cache_ttl > 0 and call.verb == "read" and client.kv_version_of(call.path)
     return client.accept(call, client.read_kv(call) if is_kv else client.send(call))
 
 

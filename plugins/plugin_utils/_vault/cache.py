@@ -5,16 +5,15 @@ from __future__ import annotations
 
 import dataclasses
 import math
-import threading
 import time
 from collections.abc import Callable, Hashable
 
 from .calls import Call, Reply
+from .crowd import Crowd
 
 
-@dataclasses.dataclass
+@dataclasses.dataclass(eq=False)
 class _Entry:
-    lock: threading.Lock = dataclasses.field(default_factory=threading.Lock)
     reply: Reply | None = None
     fetched_at: float = -math.inf
 
@@ -28,22 +27,18 @@ class Cache:
 
     def __init__(self) -> None:
         self._by_name: dict[str, dict[Hashable, _Entry]] = {}
+        self._crowd = Crowd()
 
     def read(self, identity: Hashable, call: Call, ttl: int, timeout: int, fetch: Callable[[], Reply]) -> Reply:
         entry = self._by_name.setdefault(_name(call.path), {}).setdefault((identity, call), _Entry())
-        # Hosts that ask at once share one read. If it stalls, they do not each wait for all the others.
-        locked = entry.lock.acquire(timeout=min(timeout, 1))
-        try:
+        with self._crowd.after_the_first(entry, timeout):
             if entry.reply and time.monotonic() - entry.fetched_at < ttl:
                 return entry.reply
             asked_at = time.monotonic()
             reply = fetch()
-            if locked and reply.ok and reply.body:
+            if reply.ok and reply.body and asked_at > entry.fetched_at:
                 entry.reply, entry.fetched_at = reply, asked_at
             return reply
-        finally:
-            if locked:
-                entry.lock.release()
 
     def notice_write(self, path: str) -> None:
         if path.startswith("sys/"):

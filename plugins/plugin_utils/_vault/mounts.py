@@ -4,12 +4,14 @@
 from __future__ import annotations
 
 import dataclasses
-import threading
 from collections.abc import Callable
 
 from .calls import Call, Json, Reply
+from .crowd import Crowd
 
 ENDPOINT = "sys/internal/ui/mounts"
+# Seconds to wait for another host's answer, which may first have to log in.
+PATIENCE = 10
 
 
 @dataclasses.dataclass(frozen=True)
@@ -33,15 +35,13 @@ class Mounts:
 
     def __init__(self) -> None:
         self._known: list[Mount] = []
-        self._lock = threading.Lock()
+        self._crowd = Crowd()
 
     def find(self, path: str, ask: Callable[[Call], Reply]) -> Mount | Reply:
         """Return the path's mount, or else Vault's refusal to tell."""
         if mount := self._recall(path):
             return mount
-        # Hosts that ask at once share one answer. If it stalls, they do not each wait for all the others.
-        locked = self._lock.acquire(timeout=1)
-        try:
+        with self._crowd.after_the_first(path.partition("/")[0], PATIENCE):
             if mount := self._recall(path):
                 return mount
             reply = ask(Call("GET", f"{ENDPOINT}/{path}"))
@@ -56,9 +56,6 @@ class Mounts:
                 return reply
             self._known.append(mount := Mount.described_by(name, data))
             return mount
-        finally:
-            if locked:
-                self._lock.release()
 
     def _recall(self, path: str) -> Mount | None:
         return next((mount for mount in self._known if f"{path}/".startswith(f"{mount.path}/")), None)
