@@ -4,6 +4,7 @@ import importlib.util
 
 import pytest
 
+from tests.rig.proxy import Server
 from tests.rig.steps import call
 
 CORE_MASKS = importlib.util.find_spec("ansible.module_utils.secrets") is not None
@@ -52,3 +53,21 @@ def test_mask_chooses_the_fetched_values_that_are_hidden(world, text, hidden):
 def test_credentials_are_hidden_whatever_mask_says(world):
     output, role = world
     assert ("hvs." not in output) == (role["ansible_hashi_vault_secret_id"] not in output) == CORE_MASKS
+
+
+def test_the_root_token_and_unseal_keys_of_a_new_vault_are_credentials(ansible):
+    shares = ("keys", "keys_base64", "recovery_keys", "recovery_keys_base64")
+    reply = {"root_token": "hush root_token", **{name: [f"hush {name}"] for name in shares}}
+    with Server(lambda exchange: exchange.reply(200, reply)) as server:
+        init = {"path": "sys/init", "url": server.url, "auth_method": "none", "mask": "none"}
+        output = ansible.tasks([{"gatehouse.core.vault_write": init}], "-v").output
+    assert output.count("hush") == (0 if CORE_MASKS else len(reply))
+
+
+def test_a_key_is_hidden_in_any_encoding_and_what_describes_it_is_not(ansible, vault):
+    hidden = ("private_key_pem", "secret_key_base", "key_base64", "tokenValue", "db_pw")
+    shown = ("private_key_type", "public_key_pem", "database")
+    vault.put("masked-names", {name: f"<{name}>" for name in hidden + shown})
+    task = {"gatehouse.core.vault_kv2_get": {"path": "masked-names"}}
+    output = ansible.tasks([task], "-v", variables=vault.variables()).output
+    assert tuple(name for name in hidden + shown if f"<{name}>" in output) == (shown if CORE_MASKS else hidden + shown)

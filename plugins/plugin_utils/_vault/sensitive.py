@@ -11,7 +11,9 @@ from .calls import Json, leaves
 
 # Mostly the end of a name decides: `api_key` holds a secret, and `key_type` or `token_policies` ordinary words.
 SECRET_NAME = re.compile(
-    r"password|passwd|passphrase|(?:(?<![a-z])pass|pwd|secret|secret.?id|token|(?<!public)(?<!public.)key|credential)s?[\W\d_]*$",
+    r"password|passwd|passphrase"
+    r"|(?:(?<![a-z])(?:pass|pw)|pwd|secret|secret.?id|token|(?<!public)(?<!public.)key|credential)s?"
+    r"(?:[\W_]?(?:b64|base|data|hex|json|pem|value))?[\W\d_]*$",
     re.IGNORECASE,
 )
 
@@ -34,4 +36,10 @@ def in_data(data: Any, mask: str) -> Iterator[str]:
 def credentials_in(body: Json) -> list[str]:
     """Return the credentials that Vault has issued in a reply, which are masked whatever `mask` says."""
     places = (("auth", "client_token"), ("wrap_info", "token"), ("data", "secret_id"))
-    return texts([body[part].get(name) for part, name in places if isinstance(body.get(part), dict)])
+    found = [body[part].get(name) for part, name in places if isinstance(body.get(part), dict)]
+    # sys/init, sys/rekey and sys/generate-root answer without an envelope. Elsewhere, `keys` alone is a list of names.
+    found += [body.get(name) for name in ("root_token", "encoded_token", "otp")]
+    for name in ("keys", "recovery_keys"):
+        if f"{name}_base64" in body:
+            found += [body.get(name), body[f"{name}_base64"]]
+    return texts(found)
