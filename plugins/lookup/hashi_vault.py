@@ -62,6 +62,8 @@ class LookupModule(VaultLookup):
     operation = "hashi_vault"
 
     def find(self, terms: list[Any], variables: dict[str, Any], options_given: dict[str, Any]) -> list[Any]:
+        if any(isinstance(term, (list, dict)) for term in terms):
+            raise GatehouseError("Each term of hashi_vault is one text. To pass a list, write *terms.")
         items = [self._item(str(term), variables, options_given) for term in terms or [""]]
         return [entry for result in perform(self.operation, items) for entry in result["entries"]]
 

@@ -55,10 +55,13 @@ from ..plugin_utils._ansible.lookup import Lookup
 from ..plugin_utils._ansible.masking import mask
 from ..plugin_utils._ansible.options import Options
 from ..plugin_utils._ansible.vault import CREDENTIALS
+from ..plugin_utils._errors import GatehouseError
 
 
 class LookupModule(Lookup):
     def find(self, terms: list[Any], variables: dict[str, Any], options_given: dict[str, Any]) -> list[Any]:
+        if not all(isinstance(term, str) for term in terms):
+            raise GatehouseError("Each term of vault_ansible_settings is one pattern. To pass a list, write *patterns.")
         own = Options(self._load_name, self._templar, variables, options_given).values(self.option_definitions)
         plugin = own["plugin"]
         options = Options.of_lookup(plugin if "." in plugin else f"gatehouse.core.{plugin}", self._templar, variables)

@@ -67,6 +67,9 @@ LOOKUPS = {
     "empty path": (("vault_kv2_get", ""), {}, ["is empty"]),
     "path that climbs": (("vault_kv2_get", "../../kv/e"), {}, ["holds '.' or '..'"]),
     "list for a path": (("vault_kv2_get", ["a", "b"]), {}, ["is one path"]),
+    "list for a term": (("hashi_vault", ["kv/e", "kv/e"]), {}, ["To pass a list"]),
+    "list for a pattern": (("vault_ansible_settings", ["url"]), {}, ["To pass a list"]),
+    "path that serves a file": (("vault_read", "errors-pki/ca/pem"), {}, ["pem-certificate", "ansible.builtin.uri"]),
     "bad choice": (("vault_read", "kv/e"), {"auth_method": HUSH}, ["auth_method must be one of token, userpass"]),
     "bad type": (("vault_read", "kv/e"), {"timeout": HUSH}, ["timeout must be an integer"]),
     "bad retries": (("vault_read", "kv/e"), {"retries": -1}, ["retries must be a count"]),
@@ -105,6 +108,8 @@ TASKS = {
     "write without /data/": ("vault_write", {"path": "secret/e", "data": {"a": HUSH}}, ["works is 'secret/data/e'"]),
     "denied write": ("vault_secret", {"path": "secret/e", "data": {"a": HUSH}, **LIMITED}, ["create or update"]),
     "integer that v2 rounds": ("vault_secret", {"path": "secret/e", "data": {"n": 2**53 + 1}}, ["would round"]),
+    "line break in a path": ("vault_kv2_get", {"path": "e\n"}, ["control character", r"'secret/data/e\n'"]),
+    "line break in a secret's path": ("vault_secret", {"path": "kv/e\n", "data": {"a": 1}}, ["control character"]),
     "no data": ("vault_secret", {"path": "secret/e"}, ["needs data"]),
     "data with absent": ("vault_secret", {"path": "secret/e", "data": {"a": 1}, "state": "absent"}, ["takes none"]),
     "empty on v1": ("vault_secret", {"path": "kv/e", "data": {}}, ["cannot hold an empty secret"]),
@@ -118,6 +123,7 @@ def run(module_ansible, vault):
     for path in ("e", "deleted", "destroyed"):
         vault.put(path, {"user": "app", "password": HUSH})
     vault.write("kv/e", password=HUSH)
+    vault.mount_pki("errors-pki")
     vault.request("DELETE", "secret/data/deleted")
     vault.write("secret/destroy/destroyed", versions=[1])
     limited = vault.variables(policies=[vault.policy({"secret/data/e": ["read"]})])["ansible_hashi_vault_token"]

@@ -33,6 +33,7 @@ def run(module_ansible, vault):
     vault.put("awkward", AWKWARD)
     vault.write("kv/data/awkward", **AWKWARD)
     vault.write("secret/metadata/only-metadata", max_versions=3)
+    vault.put("large", {"n": 10**18})
     narrow = vault.variables(policies=[vault.policy({"secret/data/awkward": ["read"]})], no_default_policy=True)
     tasks = []
     for mount in ("team/deep", "kv"):
@@ -60,6 +61,7 @@ def run(module_ansible, vault):
         put("destroyed", "team/deep/life", state="destroyed"),
         put("only metadata", "secret/only-metadata", state="destroyed"),
         look_up("slip", "vault_secret", "secret/data/awkward", default="fallback"),
+        put("beside a large number", "secret/large", {"a": 1}, merge=True),
         put("destroyed again", "team/deep/life", state="destroyed"),
         {**look_up("narrow", "vault_secret", "secret/awkward", field="template"), "vars": narrow},
         do("fetched", "vault_kv2_get", {"path": "awkward"}, register="fetched"),
@@ -113,6 +115,26 @@ def test_destroyed_removes_the_history_of_a_deleted_secret(run, vault):
 def test_destroyed_removes_metadata_that_has_no_version(run, vault):
     assert run.ok("only metadata")["changed"]
     assert vault.request("GET", "secret/metadata/only-metadata").status_code == 404
+
+
+def test_a_merge_keeps_a_large_number_that_is_already_there(run, vault):
+    assert run.ok("beside a large number")["changed"]
+    assert vault.get("large") == {"n": 10**18, "a": 1}
+
+
+def test_an_outage_between_two_requests_is_not_taken_for_absence(ansible, vault):
+    def sealed(exchange):
+        exchange.reply(503, {"errors": ["Vault is sealed"]})
+
+    vault.put("one-version", {"a": 1})
+    tasks = [
+        look_up("read", "vault_secret", "secret/one-version", version=9, default="none"),
+        put("destroy", "secret/no-version", state="destroyed"),
+    ]
+    with Proxy(vault.url, {"/data/one-version": [sealed], "/metadata/no-version": [sealed]}) as proxy:
+        run = ansible.tasks(tasks, variables={**vault.variables(), "ansible_hashi_vault_url": proxy.url})
+    assert "is sealed" in run.failed("read")["msg"]
+    assert "is sealed" in run.failed("destroy")["msg"]
 
 
 def test_a_default_does_not_hide_a_doubled_data(run):

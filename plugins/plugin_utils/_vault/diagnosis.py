@@ -90,11 +90,13 @@ def _absence(client: Client, call: Call, reply: Reply, mount: Mount | None) -> V
             return kind(f"{subject} is destroyed, and cannot be restored. Read another version, or write a new one.")
         return kind(f"{subject} is deleted. Restore it with `vault kv undelete`, or read another version.")
     if version != "0":
-        latest = ((client.send(Call("GET", call.path)).body or {}).get("data") or {}).get("metadata")
-        if latest:
+        unversioned = Call("GET", call.path)
+        reply = client.send(unversioned)
+        if latest := ((reply.body or {}).get("data") or {}).get("metadata"):
             return VaultError(
                 f"No such version: '{call.path}' has no version {version}. Its latest is {latest['version']}."
             )
+        return explain(client, unversioned, reply, None)
     if call.verb == "list":
         return AbsentError(f"There is nothing to list at '{call.path}'. Check the path.")
     advice = "Check the path, or write the secret first."
@@ -160,12 +162,20 @@ def _server_trouble(settings: Settings, call: Call, reply: Reply) -> VaultError 
         return VaultError(
             f"Vault at {url} is limiting requests (429){wait}. Raise retries and timeout, or lower forks."
         )
+    if reply.status == 400 and not call.path.isprintable():
+        return VaultError(
+            f"Vault takes no line break or control character in a path, and {call.path!r} has one. "
+            "Check the variable that it is built from."
+        )
     if (reply.body is None and reply.status != 204) or (
         not reply.ok and not {"errors", "data"} & set(reply.body or ())
     ):
+        advice = "Check the address, and any proxy or load balancer in front of Vault."
+        if reply.ok and call.verb == "read" and reply.content_type not in ("text/html", "application/json"):
+            advice = f"If the path serves a file, as pki/ca/pem does, fetch it with ansible.builtin.uri. {advice}"
         return VaultError(
             f"{url} answered '{call.path}' with status {reply.status} and {reply.content_type[:60] or 'content'} "
-            f"that is not Vault's JSON. Check the address, and any proxy or load balancer in front of Vault.{doubt}"
+            f"that is not Vault's JSON. {advice}{doubt}"
         )
     if reply.status == 503 and "sealed" in reply.complaint:
         return VaultError(f"Vault at {url} is sealed. Unseal it with `vault operator unseal`.")

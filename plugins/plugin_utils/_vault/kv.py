@@ -3,6 +3,7 @@
 
 from __future__ import annotations
 
+from decimal import Decimal
 from typing import Any
 
 from . import api, diagnosis
@@ -10,9 +11,6 @@ from .calls import Call, Json, Reply, api_call, join, leaves
 from .client import Client
 from .errors import AbsentError, VaultError
 from .mounts import Mount
-
-# KV version 2 keeps every number as a float.
-LARGEST_EXACT = 2**53
 
 
 def read_v1(client: Client, mount: str, name: str) -> Json:
@@ -115,7 +113,7 @@ def is_absence(reply: Reply) -> bool:
 
 def write_call(path: str, data: Json, cas: int | None) -> Call:
     call = Call("POST", path, {"data": data, "options": {} if cas is None else {"cas": cas}})
-    if any(isinstance(leaf, int) and abs(leaf) > LARGEST_EXACT for leaf in leaves(data)):
+    if any(isinstance(leaf, int) and not _survives(leaf) for leaf in leaves(data)):
         raise VaultError(
             f"KV version 2 would round an integer in the data for '{path}', as it is beyond 2^53. Quote it."
         )
@@ -129,6 +127,11 @@ def same(one: Any, other: Any) -> bool:
     if isinstance(one, list) and isinstance(other, list):
         return len(one) == len(other) and all(map(same, one, other))
     return bool(one == other) and isinstance(one, bool) == isinstance(other, bool)
+
+
+def _survives(number: int) -> bool:
+    """KV version 2 keeps a number as a float, and gives back its shortest digits: below 1e21, with no exponent."""
+    return abs(number) < 10**21 and Decimal(repr(float(number))) == number
 
 
 def _looks_versioned(response: Json) -> bool:

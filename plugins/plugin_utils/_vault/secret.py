@@ -73,7 +73,7 @@ def _ensure_v2(client: Client, mount: str, name: str, options: Json) -> Json | N
     after = _wanted(before, options)
     if options["state"] == "destroyed":
         call = Call("DELETE", join(mount, "metadata", name))
-        changed = version > 0 or client.send(Call("GET", call.path)).ok  # Metadata can exist before any version.
+        changed = version > 0 or _has_metadata(client, call.path)
     else:
         changed = not kv.same(before, after)
         call = Call("DELETE", path) if after is None else kv.write_call(path, after, cas=version)
@@ -83,6 +83,13 @@ def _ensure_v2(client: Client, mount: str, name: str, options: Json) -> Json | N
             return None
         client.accept(call, reply)
     return _result(changed, join(mount, name), before, after, version=None if after is None else version + changed)
+
+
+def _has_metadata(client: Client, path: str) -> bool:
+    """Metadata can exist before any version. A token that may destroy a secret need not be allowed to read it."""
+    call = Call("GET", path)
+    reply = client.send(call)
+    return reply.status != 403 and not kv.is_absence(reply) and bool(client.accept(call, reply))
 
 
 def _wanted(before: Json | None, options: Json) -> Json | None:
