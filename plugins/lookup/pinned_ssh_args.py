@@ -49,7 +49,7 @@ from ansible.module_utils.parsing.convert_bool import boolean
 
 from ..plugin_utils._ansible.facts import read_variable
 from ..plugin_utils._ansible.lookup import Lookup
-from ..plugin_utils._ansible.pins import configured, connecting_to
+from ..plugin_utils._ansible.pins import configured, connecting_to, login_user
 from ..plugin_utils._enroll.known_hosts import KnownHosts
 from ..plugin_utils._enroll.pinning import Pin, check_mitogen
 from ..plugin_utils._errors import GatehouseError
@@ -83,7 +83,8 @@ class LookupModule(Lookup):
         known_hosts = KnownHosts(options_given.get("known_hosts") or variable("node_enroll_known_hosts"))
         given = options_given.get("instance_id") or variable("node_enroll_instance_id") or variable("instance_id")
         instance_id = str(given or known_hosts.instance_of(host) or NOT_ENROLLED).strip()
-        return [f"{Pin(known_hosts, instance_id).ssh_args()} {configured('ssh_args') or ''}"]
+        pin = Pin(known_hosts, instance_id).ssh_args(login_user(self._templar, variables))
+        return [f"{pin} {configured('ssh_args') or ''}"]
 
     def _insist_on_leading(self, variables: dict[str, Any]) -> None:
         """Find where the pin lands, through whatever variables, by evaluating the arguments with a mark for it."""

@@ -8,7 +8,9 @@ from importlib.util import find_spec
 import pytest
 
 from tests.rig import downloads
+from tests.rig.aws import Ec2Node
 from tests.rig.aws_proofs import altering_python
+from tests.rig.connection import JUMP_ARGS
 from tests.rig.process import free_port, serve
 from tests.rig.sshd import sshd
 
@@ -301,3 +303,19 @@ def test_facts_in_a_lasting_cache_count_only_in_a_play_that_gathers(aws, fleet):
     run = fleet.ansible.play(playbook, inventory=inventory, env=env, check=False)
     assert "facts were gathered before" in run.failed(ADMIT, "gathering")["msg"]
     assert run.ok(CONFIRM, "cached")
+
+
+def test_a_user_with_a_long_name_is_enrolled_and_later_reached_behind_a_jump_host(aws, fleet):
+    ansible, instance = fleet.ansible, aws.launch()
+    user = "firstname.lastname-admin@directory.example"
+    env = {"ANSIBLE_SSH_CONTROL_PATH_DIR": str(ansible.tmp / "sockets").ljust(50, "s")}
+    with sshd(ansible.folder / "long", instance.address, user=user, env=instance.env) as server:
+        hosts = {"good": fleet.good.variables, "long": {**Ec2Node(instance, server).variables, "mitogen_via": "good"}}
+        arguments = {"ansible_ssh_args": PINNED, "ansible_ssh_common_args": JUMP_ARGS}
+        inventory = fleet.inventory(hosts, node_enroll_known_hosts="long_pins", **arguments)
+        who = [{"name": "who", "raw": "whoami"}]
+        enrolling = {"roles": ["gatehouse.core.node_enroll"], "serial": 1}
+        first = ansible.tasks(who, play=enrolling, inventory=inventory, env={**aws.env, **env})
+        gathering = {"hosts": "long", "gather_facts": True, "gather_subset": ["!all", "!min"]}
+        later = ansible.tasks(who, play=gathering, inventory=inventory, env=env)
+    assert [run.ok("who", "long")["stdout"].strip() for run in (first, later)] == [user, user]

@@ -60,7 +60,7 @@ def arrives_at(*arguments):
 )
 def test_a_loosening_option_loses_after_the_pin_and_is_noticed_before_it(pins, option):
     pin = Pin(pins, "i-1")
-    ours = shlex.split(pin.ssh_args())
+    ours = shlex.split(pin.ssh_args("node"))
     assert pin.faults(arrives_at(*ours, "-o", option)) == []
     assert [fault.split()[0] for fault in pin.faults(arrives_at("-o", option, *ours))] == [option.partition("=")[0]]
 
@@ -69,10 +69,10 @@ def test_new_keys_share_no_connection_with_old_ones(pins):
     sockets = set()
     for key in (KEY, OTHER_KEY):
         pins.pin("i-1", [key], "web")
-        sockets.update(arrives_at(*shlex.split(Pin(pins, "i-1").ssh_args()))["controlpath"])
+        sockets.update(arrives_at(*shlex.split(Pin(pins, "i-1").ssh_args("node")))["controlpath"])
     assert len(sockets) == 2
 
 
 def test_connections_are_not_shared_where_the_socket_would_have_too_long_a_path(pins, tmp_path, monkeypatch):
     monkeypatch.setenv("ANSIBLE_SSH_CONTROL_PATH_DIR", str(tmp_path / ("long" * 30)))
-    assert "controlpath" not in arrives_at(*shlex.split(Pin(pins, "i-1").ssh_args()))
+    assert "controlpath" not in arrives_at(*shlex.split(Pin(pins, "i-1").ssh_args("node")))

@@ -1,14 +1,18 @@
 # GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
-"""What pinning needs to know of Ansible. A lookup in every task's connection loads this, so it stays small."""
+"""What pinning needs to know of Ansible."""
 
 from __future__ import annotations
 
+import contextlib
 import sys
 from typing import Any
 
 from ansible import constants as C
 from ansible.plugins.loader import connection_loader
 
+from .._connection import spec
+from .._errors import GatehouseError
+from .connection_hosts import Hosts
 from .current import current_task
 
 
@@ -27,9 +31,15 @@ def connecting_to(templar: Any, variables: dict[str, Any]) -> str:
     task = current_task()
     if not (task and task.delegate_to):
         return str(variables.get("inventory_hostname"))
-    from .connection_hosts import Hosts
-
     return Hosts(templar, variables).caller().name
+
+
+def login_user(templar: Any, variables: dict[str, Any]) -> str | None:
+    """Return the user as whom Ansible logs in to that host, if it names one."""
+    with contextlib.suppress(GatehouseError):  # Ansible reports a broken variable when it needs it.
+        user: str | None = spec.login_user(Hosts(templar, variables).caller()).value
+        return user
+    return None
 
 
 def run_directory() -> str:

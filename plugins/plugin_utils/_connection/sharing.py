@@ -1,5 +1,5 @@
 # GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
-"""A master connection for each route.
+"""A master connection for each route, and for each set of pinned keys.
 
 Ansible names a master's socket after the address, port and user. Private addresses repeat behind different bastions,
 so one host's tasks would run on another.
@@ -37,12 +37,22 @@ def socket_arguments(host: HostSettings, route: str) -> str:
         return ""
     if names_a_socket(spec.arguments(host, *spec.SSH_ARGUMENTS).value):
         return ""
-    folder = os.path.abspath(os.path.expanduser(os.path.expandvars(folder)))
-    # ssh fills in the port and the user, because `meta: reset_connection` hides the play's keywords from a lookup.
-    digest = hashlib.sha256(repr([route, spec.address(host).value]).encode()).hexdigest()
-    prefix, path = os.path.join(folder, digest[:10]), "none"
-    if len(os.fsencode(f"{prefix}-65535-{spec.login_user(host).value or '':{USUAL_USER}}")) <= LONGEST_SOCKET:
-        with contextlib.suppress(OSError):
-            os.makedirs(folder, mode=0o700, exist_ok=True)
-            path = quote_path(prefix) + "-%p-%r"
+    path = control_path(folder, socket_name(route, spec.address(host).value), spec.login_user(host).value)
     return " -o " + shlex.quote(f"ControlPath={path}")
+
+
+def socket_name(*identity: object) -> str:
+    """Return the start of a socket's name, which only connections of this identity have in common."""
+    return hashlib.sha256(ascii(identity).encode()).hexdigest()[:12]
+
+
+def control_path(folder: str, name: str, user: str | None) -> str:
+    """Return a value for ControlPath: `none`, if the folder cannot hold a socket of that name for that user."""
+    folder = os.path.abspath(os.path.expanduser(os.path.expandvars(folder)))
+    prefix, user = os.path.join(folder, name), user or os.environ.get("USER", "")
+    with contextlib.suppress(OSError):
+        if len(os.fsencode(f"{prefix}-65535-{user:{USUAL_USER}}")) <= LONGEST_SOCKET:
+            os.makedirs(folder, mode=0o700, exist_ok=True)
+            # ssh fills in the port and the user, as `meta: reset_connection` hides the play's keywords from a lookup.
+            return quote_path(prefix) + "-%p-%r"
+    return "none"

@@ -6,13 +6,12 @@ ssh keeps the first value that it is given, so these options must lead its comma
 
 from __future__ import annotations
 
-import contextlib
-import hashlib
 import os
 import shlex
 from collections.abc import Callable, Mapping
 
 from .._ansible.pins import configured, mitogen_is_loaded
+from .._connection.sharing import control_path, socket_name
 from .._connection.ssh import Keywords, quote, quote_path
 from .._errors import GatehouseError
 from .known_hosts import KnownHosts
@@ -28,8 +27,6 @@ STRICT = {
     "UpdateHostKeys": ("no", "false"),
     "CheckHostIP": ("no",),
 }
-# A socket's path is limited to about 100 bytes, of which ssh needs some for the port, the user and a suffix.
-LONGEST_SOCKET_PREFIX = 64
 
 
 def ssh_options(options: Mapping[str, str]) -> str:
@@ -49,17 +46,15 @@ class Pin:
     def __init__(self, known_hosts: KnownHosts, instance_id: str) -> None:
         self._file, self._alias = str(known_hosts.path), instance_id
         # A shared connection is not checked again, so only those that were checked against these keys share one.
-        digest = hashlib.sha256(os.fsencode(repr([self._file, instance_id, sorted(known_hosts.keys(instance_id))])))
-        self._sockets = os.path.abspath(os.path.expanduser(configured("control_path_dir")))
-        self._socket_prefix = os.path.join(self._sockets, f"{digest.hexdigest()[:12]}-")
+        self._socket = socket_name(self._file, instance_id, sorted(known_hosts.keys(instance_id)))
 
-    def ssh_args(self) -> str:
+    def ssh_args(self, user: str | None) -> str:
         return ssh_options(
             {
                 **{option: str(values[0]) for option, values in STRICT.items()},
                 "UserKnownHostsFile": quote_path(self._file),
                 "HostKeyAlias": quote(self._alias),
-                "ControlPath": self._control_path(),
+                "ControlPath": control_path(configured("control_path_dir"), self._socket, user),
             }
         )
 
@@ -68,13 +63,6 @@ class Pin:
         allowed = {**STRICT, "UserKnownHostsFile": (self._file,), "HostKeyAlias": (self._alias,)}
         found = {option: next(iter(ssh.get(option.lower(), [])), None) for option in (*allowed, "ControlPath")}
         wrong = [option for option, values in allowed.items() if found[option] not in values]
-        if not (found["ControlPath"] or self._socket_prefix).startswith(self._socket_prefix):
+        if found["ControlPath"] and not os.path.basename(found["ControlPath"]).startswith(self._socket):
             wrong.append("ControlPath")
         return [f"{option} {found[option] or 'unset'}" for option in wrong]
-
-    def _control_path(self) -> str:
-        with contextlib.suppress(OSError):
-            if len(os.fsencode(self._socket_prefix)) <= LONGEST_SOCKET_PREFIX:
-                os.makedirs(self._sockets, mode=0o700, exist_ok=True)
-                return quote_path(self._socket_prefix) + "%p-%r"
-        return "none"

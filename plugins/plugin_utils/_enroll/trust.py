@@ -67,7 +67,8 @@ def admit(node: Node, settings: dict[str, Any]) -> dict[str, Any]:
         if node.check_mode:
             known_hosts = _rehearsal()
         known_hosts.pin(*entry)
-    ssh_args = f"{Pin(known_hosts, identity['instance_id']).ssh_args()} {node.option('ssh_args') or ''}"
+    pin = Pin(known_hosts, identity["instance_id"]).ssh_args(node.option("remote_user"))
+    ssh_args = f"{pin} {node.option('ssh_args') or ''}"
     return {"changed": changed, "node": identity, "known_hosts": str(known_hosts.path), "ssh_args": ssh_args}
 
 
