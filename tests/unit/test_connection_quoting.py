@@ -120,3 +120,18 @@ def test_a_configuration_is_read_back_and_catches_no_other_host(folder, real_ssh
     ]
     (config := folder / "config").write_text(ssh_config.render([(hop,)]))
     assert read("other")["hostname"] == ["other"]
+
+
+def test_a_configuration_finds_relative_files_from_any_folder(real_ssh, tmp_path, monkeypatch):
+    (project := tmp_path / "my 100% project").mkdir()
+    monkeypatch.chdir(project)
+    options = ("-i", "keys/web", "-o", "IdentityFile=~/own", "-o", "IdentityFile=%d/other")
+    options += ("-o", "CertificateFile=keys/cert", "-o", "UserKnownHostsFile=known", "-o", "GlobalKnownHostsFile=none")
+    (project / "keys").mkdir()
+    (project / "keys/web").touch()
+    (config := tmp_path / "config").write_text(ssh_config.render([(target(real_ssh, "web", trailing=options),)]))
+
+    keywords, escaped = ssh.evaluate(real_ssh, ["-F", str(config)], "web"), str(project).replace("%", "%%")
+    assert keywords["identityfile"] == [f"{escaped}/keys/web", "~/own", "%d/other"]
+    assert keywords["certificatefile"] == [f"{escaped}/keys/cert"]
+    assert (keywords["userknownhostsfile"], keywords["globalknownhostsfile"]) == ([f"{project}/known"], ["none"])

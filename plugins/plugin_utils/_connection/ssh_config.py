@@ -25,8 +25,7 @@ if TYPE_CHECKING:
     from .._ansible.connection_hosts import Hosts
 
 # `ssh -G` prints values without quotes, and some with their tokens already expanded.
-_UNEXPANDED = {"identityfile", "certificatefile", "hostkeyalias", "pkcs11provider", "securitykeyprovider"}
-_UNEXPANDED |= {"revokedhostkeys", "xauthlocation"}
+_UNEXPANDED = {"hostkeyalias", "pkcs11provider", "securitykeyprovider", "revokedhostkeys", "xauthlocation"}
 _EXPANDED = {"identityagent", "forwardagent"}
 # A session must not share Ansible's master connection, and a variable for the session may be a secret.
 _LEFT_OUT = {"host", "hostname", "user", "controlmaster", "controlpath", "controlpersist", "setenv"}
@@ -140,11 +139,18 @@ def _lines(executable: str, keywords: Keywords) -> Iterator[str]:
 
 def _requoted(keyword: str, value: str) -> str:
     if keyword.endswith("knownhostsfile"):
-        paths = re.split(r" (?=[/~])", value)
+        paths = [_anchored(path, os.getcwd()) for path in re.split(r" (?=[/~])", value)]
         return " ".join(map(quote_path if keyword == "userknownhostsfile" else quote, paths))
+    if keyword in ("identityfile", "certificatefile"):
+        return quote(_anchored(value, os.getcwd().replace("%", "%%")))
     if keyword in _EXPANDED:
         return quote_path(value)
     return quote(value) if keyword in _UNEXPANDED else value
+
+
+def _anchored(path: str, folder: str) -> str:
+    """Ansible's ssh finds a relative path from Ansible's working directory, and the file's user may be anywhere."""
+    return path if re.match(r"~|%d|\$\{|none$", path) else os.path.join(folder, path)
 
 
 @functools.cache
