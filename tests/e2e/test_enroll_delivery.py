@@ -10,6 +10,7 @@ import pytest
 from cryptography import x509
 from cryptography.hazmat.primitives import serialization
 
+from tests.rig import aws_front as faults
 from tests.rig.aws_proofs import altering_python
 
 ADMIT, DELIVER = "Verify the node and pin its host keys", "Deliver secrets and the certificate"
@@ -211,6 +212,16 @@ def test_a_certificate_near_expiry_is_renewed_for_the_same_key(second, site):
 def test_drifted_content_and_modes_are_put_right(second, site):
     assert second.ok(DELIVER, "greedy")["files"] == ["~/greedy/password", "~/greedy/app.json"]
     assert stat.S_IMODE(site.file("greedy", "app.json").stat().st_mode) == 0o640
+
+
+def test_the_certificate_of_an_instance_without_a_dns_name_names_its_address_alone_and_is_kept(site):
+    user = site.aws.user()
+    site.aws.inject(faults.rewrite(site.name, ""), "DescribeInstances", user)
+    hosts = {"web": site.host("unnamed", {"key_type": "ec"}, node_enroll_aws=user.options)}
+    site.enroll(hosts)
+    names = site.certificate("unnamed").extensions.get_extension_for_class(x509.SubjectAlternativeName).value
+    assert [name.value for name in names] == [ipaddress.ip_address(site.node.instance.address)]
+    assert site.enroll(hosts).ok(DELIVER)["files"] == []
 
 
 def enroll_after_facts(site, hosts):

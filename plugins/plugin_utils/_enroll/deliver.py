@@ -65,6 +65,8 @@ def _certificate(node: Node, wanted: dict[str, Any], names: list[str]) -> tuple[
     data = {
         "csr": certificate.as_pem(csr),
         "common_name": names[0],
+        # Vault would otherwise add a common name that is an address as a DNS name.
+        "exclude_cn_from_sans": True,
         "alt_names": ",".join(name for kind, _colon, name in kinds if kind == "DNS"),
         "ip_sans": ",".join(name for kind, _colon, name in kinds if kind == "IP"),
         **({"ttl": wanted["ttl"]} if wanted["ttl"] else {}),
