@@ -5,13 +5,14 @@ import concurrent.futures
 import pytest
 from ansible_collections.gatehouse.core.plugins.module_utils import _metadata
 from ansible_collections.gatehouse.core.plugins.modules.aws_node_proof import metadata_endpoints
+from ansible_collections.gatehouse.core.plugins.plugin_utils._aws import sharing
 from ansible_collections.gatehouse.core.plugins.plugin_utils._aws.access import read_access
 from ansible_collections.gatehouse.core.plugins.plugin_utils._aws.service import Service
 from ansible_collections.gatehouse.core.plugins.plugin_utils._errors import GatehouseError
 
 from tests.rig import aws_front as faults
 from tests.rig.aws_proofs import body_hash, fields_v1, token
-from tests.rig.process import free_port
+from tests.rig.process import free_port, wait_until
 
 KEYS = {"access_key": "AKID", "secret_key": "secret"}
 
@@ -64,13 +65,33 @@ def test_a_key_is_never_paired_with_a_session_token_from_elsewhere(monkeypatch):
 
 
 def request(aws, signer, **options):
-    proof = {"token": token(fields_v1(signer, aws.url, "body")), "body_hash": body_hash("body")}
+    fields = fields_v1(signer, aws.url, "body", region=options.get("region", "us-east-1"))
+    proof = {"token": token(fields), "body_hash": body_hash("body")}
     access = read_access({"endpoint_url": aws.url, **options}, {})
     return {"operation": "verify", "policy": {"node_roles": ["web-node"]}, **proof, **access}
 
 
 def verify(service, aws, signer, **options):
     return service.handle(request(aws, signer, **options))
+
+
+@pytest.fixture
+def waiting(monkeypatch):
+    """A list with an entry for each thread that waits for a shared call."""
+    entries = []
+
+    class Watched(concurrent.futures.Future):
+        def result(self, timeout=None):
+            if self.done():
+                return super().result()
+            entries.append(self)
+            try:
+                return super().result(timeout)
+            finally:
+                entries.remove(self)
+
+    monkeypatch.setattr(sharing, "Future", Watched)
+    return entries
 
 
 def test_all_the_waiting_for_one_host_has_a_deadline(aws, monkeypatch):
@@ -97,6 +118,27 @@ def test_hosts_that_ask_at_once_share_calls_and_each_gets_its_own_verdict(aws):
     calls = aws.calls(user)
     assert (calls["GetCallerIdentity"], calls["GetInstanceProfile"]) == (1, 1)
     assert calls["DescribeInstances"] < len(instances) / 2
+
+
+@pytest.mark.parametrize("action", ["GetCallerIdentity", "AssumeRole"])
+def test_a_region_that_fails_does_not_fail_a_host_of_another_that_waits_for_the_same_answer(aws, waiting, action):
+    service, user = Service(), aws.user()
+    options = {**user.options, "assume_role_arn": aws.role("verifier") if action == "AssumeRole" else None}
+    failing, sound = (
+        request(aws, aws.launch(region=region).credentials, region=region, **options)
+        for region in ("eu-west-1", "us-east-1")
+    )
+
+    def deny_once_the_other_waits(call, proceed):
+        wait_until(lambda: waiting, "the other host")
+        return faults.deny(call, proceed)
+
+    aws.inject(deny_once_the_other_waits, action, user, times=1)
+    with concurrent.futures.ThreadPoolExecutor() as pool:
+        refused = pool.submit(service.handle, failing)
+        wait_until(lambda: aws.calls(user)[action], "the first host's call")
+        assert service.handle(sound)["region"] == "us-east-1"
+    assert refused.exception().fields == {"reason": "aws_unavailable"}
 
 
 def test_a_failure_is_not_remembered(aws):

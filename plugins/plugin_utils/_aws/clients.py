@@ -90,7 +90,7 @@ class Clients:
                     "aws_session_token": found["SessionToken"],
                 }
 
-        return self._once.get((time.time() - self._started) // ASSUME_EVERY, assume)
+        return self._once.get((time.time() - self._started) // ASSUME_EVERY, assume, region=region)
 
     def _new(self, service: str, region: str, keys: dict[str, str], **settings: Any) -> Any:
         from botocore.config import Config

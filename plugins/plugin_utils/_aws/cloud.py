@@ -45,7 +45,7 @@ class Cloud:
             with asking(sts, "sts:GetCallerIdentity"):
                 return parse_arn(sts.get_caller_identity()["Arn"])
 
-        return self._once.get("controller", ask)
+        return self._once.get("controller", ask, region=region)
 
     def signer(self, request: SignedRequest, region: str) -> Principal:
         sts = self._courier(region)

@@ -17,18 +17,25 @@ class Once:
     """Remembers each key's result. A failure reaches those who were waiting for it, and is then forgotten."""
 
     def __init__(self) -> None:
-        self._results: dict[Hashable, Future[Any]] = {}
+        self._results: dict[Hashable, tuple[Future[Any], str | None]] = {}
 
-    def get(self, key: Hashable, compute: Callable[[], T]) -> T:
+    def get(self, key: Hashable, compute: Callable[[], T], *, region: str | None = None) -> T:
+        """`region` is where `compute` asks. Any region's answer will do, but its failure says nothing of another."""
         mine: Future[T] = Future()
-        shared: Future[T] = self._results.setdefault(key, mine)
-        if shared is mine:
+        shared: Future[T]
+        while True:
+            shared, asked_in = self._results.setdefault(key, (mine, region))
+            if shared is mine:
+                try:
+                    mine.set_result(compute())
+                except Exception as error:
+                    del self._results[key]
+                    mine.set_exception(error)
             try:
-                mine.set_result(compute())
-            except Exception as error:
-                del self._results[key]
-                mine.set_exception(error)
-        return shared.result()
+                return shared.result()
+            except Exception:
+                if asked_in == region:
+                    raise
 
 
 class Batches:
