@@ -38,7 +38,7 @@ LOOKUPS = {
 ACTIONS = {
     "aws_node_verify": {"node_roles": ["web-node"]},
     "connection_spec": {"effective": True},
-    "controller_deps_install": {"packages": ["hvac"]},
+    "_controller_deps_install": {"packages": ["hvac"]},
     "vault_kv1_get": {"path": "everything"},
     "vault_kv2_delete": {"path": "everything-else"},
     "vault_kv2_get": {"path": "everything"},

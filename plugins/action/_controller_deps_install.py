@@ -7,14 +7,14 @@ from typing import Any
 
 from ansible import constants as C
 
-from ..modules import controller_deps_install
+from ..modules import _controller_deps_install
 from ..plugin_utils._ansible.action import ControllerAction
 from ..plugin_utils._ansible.facts import read_variable
 from ..plugin_utils._imports.install import install
 
 
 class ActionModule(ControllerAction):
-    module = controller_deps_install
+    module = _controller_deps_install
     _requires_connection = False
 
     def perform(self, args: dict[str, Any], task_vars: dict[str, Any]) -> dict[str, Any]:

@@ -2,7 +2,7 @@
 from __future__ import annotations
 
 DOCUMENTATION = r"""
-module: controller_deps_install
+module: _controller_deps_install
 short_description: Private to the role gatehouse.core.controller_deps
 version_added: 0.1.0
 author: The gatehouse.core maintainers
