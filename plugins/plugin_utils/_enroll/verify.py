@@ -4,6 +4,7 @@
 from __future__ import annotations
 
 import dataclasses
+import re
 import secrets
 from collections.abc import Callable
 from typing import Any
@@ -61,11 +62,16 @@ def _settings(node: Node, options: dict[str, Any], variable: Callable[[str], Any
     if options["instance_id"] is None:
         options["instance_id"] = variable("instance_id")
     if not options["region"]:
-        placement = variable("placement")
-        options["region"] = (isinstance(placement, dict) and placement.get("region")) or variable("region")
+        options["region"] = _region_of(variable("placement")) or variable("region")
     aws = read_access(options, node.task_environment())
     mask(aws["access"]["credentials"][name] for name in ("secret_key", "session_token"))
     return aws, read_policy(options)
+
+
+def _region_of(placement: Any) -> str:
+    """The inventory cuts the last letter off the zone, which for a Local Zone leaves a name like us-west-2-lax-1."""
+    region = placement.get("region") if isinstance(placement, dict) else None
+    return re.sub(r"(?<=\d)-.*", "", str(region or ""))
 
 
 def _address(node: Node) -> str:
