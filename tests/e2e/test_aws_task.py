@@ -3,7 +3,6 @@
 import pytest
 
 from tests.rig.aws_proofs import altering_python
-from tests.rig.process import free_port
 
 TASKS = """
 - name: by address
@@ -103,7 +102,7 @@ def run(aws, node, other_user, module_ansible):
         "direct": anonymous,
         "aliased": {**anonymous, "ansible_host": "nickname"},
         "misdirected": {**anonymous, "metadata": aws.launch().metadata_url},
-        "down": {**anonymous, "ansible_port": free_port(node.sshd.address)},
+        "down": {**anonymous, "ansible_port": aws.closed_port(node.sshd.address)},
         "liar": {
             **node.variables,
             "ansible_python_interpreter": altering_python(folder / "liar", LIAR),

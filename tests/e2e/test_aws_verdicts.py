@@ -3,7 +3,6 @@
 import dataclasses
 import json
 import sys
-import time
 
 import pytest
 
@@ -11,7 +10,6 @@ from tests.rig import aws_front as faults
 from tests.rig import tls
 from tests.rig.aws import ACCOUNT
 from tests.rig.aws_proofs import altering_python, fields_v1, fields_v2, token
-from tests.rig.process import free_port
 
 OTHER_ACCOUNT = "222222222222"
 UNKNOWN_ID = "i-0123456789abcdef0"
@@ -66,14 +64,13 @@ class Cases:
 def add_slow_cases(cases):
     """These come first, so that their waits pass while the others run."""
     aws = cases.aws
-    cases.sts_does("sts_stalls", faults.stall(12), fields=fields_v2)
-    cases.controller_meets("ec2_stalls", faults.stall(12), DESCRIBE)
+    cases.sts_does("sts_stalls", faults.stall, fields=fields_v2)
+    cases.controller_meets("ec2_stalls", faults.stall, DESCRIBE)
     cases.signed_by("unknown_instance", aws.assume("web-node", UNKNOWN_ID))
     cases.instance("stays_pending").set_state("pending")
     cases.controller_meets("new_instance", faults.no_instances, DESCRIBE, times=2)
     cases.controller_meets("was_pending", faults.rewrite(">running<", ">pending<"), DESCRIBE, times=1)
-    silent = aws.servers.add(lambda _: time.sleep(3))
-    cases.node("silent_metadata", metadata_endpoint=silent)
+    cases.node("silent_metadata", metadata_endpoint=aws.servers.add(faults.stall))
 
 
 def add_honest_cases(cases):
@@ -86,6 +83,7 @@ def add_honest_cases(cases):
     cases.node("other_region", aws.launch(region="eu-west-1"))
     spaced = aws.launch(region="eu-west-1")
     cases.node("untidy", spaced, {"instance_id": f" {spaced.id}\r", "placement": None, "region": "eu-west-1 "})
+    cases.node("local_zone", aws.launch(region="us-west-2"), {"placement": {"region": "us-west-2-lax-1"}})
     verifier = aws.role("verifier", OTHER_ACCOUNT)
     cases.node("other_account", aws.launch(account=OTHER_ACCOUNT), assume_role_arn=verifier)
     authority = tls.issue(cases.folder, "ca")
@@ -105,7 +103,7 @@ def add_honest_cases(cases):
 
 def add_refused_cases(cases):
     aws, good = cases.aws, cases.aws.launch()
-    cases.node("no_metadata", metadata_endpoint=f"http://127.0.0.1:{free_port()}")
+    cases.node("no_metadata", metadata_endpoint=f"http://127.0.0.1:{aws.closed_port()}")
     cases.node("no_profile", aws.launch(role=None))
     cases.node("other_instance", variables={"instance_id": UNKNOWN_ID})
     cases.instance("other_vpc", vpc_id="vpc-0a1b2c3d")
@@ -209,6 +207,7 @@ def test_the_node_asks_its_metadata_service_for_credentials_once(run, cases):
         ("no_host_keys", {"ssh_host_keys": []}),
         ("other_region", {"region": "eu-west-1"}),
         ("untidy", {"region": "eu-west-1"}),
+        ("local_zone", {"region": "us-west-2"}),
         ("other_account", {"account_id": OTHER_ACCOUNT}),
         ("over_tls", {}),
         ("v1", {"ssh_host_keys": []}),

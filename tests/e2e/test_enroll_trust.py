@@ -11,7 +11,7 @@ from tests.rig import downloads
 from tests.rig.aws import Ec2Node
 from tests.rig.aws_proofs import altering_python
 from tests.rig.connection import JUMP_ARGS
-from tests.rig.process import free_port, serve
+from tests.rig.process import serve, wait_until
 from tests.rig.sshd import sshd
 
 ADMIT, CONFIRM = "Verify the node and pin its host keys", "Confirm the pin"
@@ -57,6 +57,7 @@ class Fleet:
         self.nameless = stack.enter_context(aws.node(folder / "nameless"))
         self.stranger = stack.enter_context(aws.node(folder / "stranger", role="db-node"))
         real = self.good.sshd
+        self.closed_port = aws.closed_port(real.address)
         hop = [downloads.program("ssh"), "-F", os.devnull, "-i", real.client_key, "-p", real.port]
         hop += ["-o", f"UserKnownHostsFile={ansible.write('hop', real.known_hosts_line)}", f"node@{real.address}"]
         passing_on = f'ForceCommand exec {shlex.join(map(str, hop))} "$SSH_ORIGINAL_COMMAND"'
@@ -101,7 +102,7 @@ class Fleet:
                 "ansible_ssh_common_args": "-S none",
             },
             "password_only": {**good, **self.asker.variables, "ansible_password": "hunter2-login"},
-            "down": {**good, "ansible_port": free_port(self.good.sshd.address)},
+            "down": {**good, "ansible_port": self.closed_port},
         }
 
     def inventory(self, hosts, **variables):
@@ -155,8 +156,12 @@ def test_the_first_contact_offers_no_password(first, fleet):
 
 
 def test_the_first_contact_leaves_no_connection_open(first, fleet):
-    log = fleet.stranger.sshd.log.read_text()
-    assert log.count("Accepted publickey") == log.count("Disconnected from user") > 0
+    def count(line):
+        return fleet.stranger.sshd.log.read_text().count(line)
+
+    assert count("Accepted publickey") > 0
+    # sshd logs an end after ssh has gone. A master would last for 60 seconds.
+    wait_until(lambda: count("Disconnected from user") == count("Accepted publickey"), "each to end", timeout=15)
 
 
 @pytest.mark.parametrize(

@@ -10,6 +10,7 @@ import datetime
 import ipaddress
 import itertools
 import os
+import socket
 import ssl
 import uuid
 
@@ -198,10 +199,11 @@ class AWS:
         """Return how often that signer has called each action."""
         return collections.Counter(call.action for call in list(self.front.calls) if call.signer == signer)
 
-    def watch(self):
-        """Return a function that counts, by action, everybody's calls from now on."""
-        start = len(self.front.calls)
-        return lambda: collections.Counter(call.action for call in self.front.calls[start:])
+    def closed_port(self, address="127.0.0.1"):
+        """Return a port that refuses connections. One that is merely free could go to the next server."""
+        holder = self._stack.enter_context(socket.socket())
+        holder.bind((address, 0))
+        return holder.getsockname()[1]
 
     def _register(self, credentials):
         self.front.keys[credentials.access_key] = credentials

@@ -63,8 +63,8 @@ def answer(status, body="", **headers):
     return lambda _call, _: Reply(status, body, headers)
 
 
-def stall(seconds):
-    return lambda _call, proceed: time.sleep(seconds) or proceed()
+def stall(*_):
+    threading.Event().wait()
 
 
 def rewrite(old, new):
@@ -100,7 +100,7 @@ class Front:
             return error("sts", 400, "InvalidAction", "Could not find the operation.")
         try:
             signer, region = authenticate(
-                *(request.command, request.path, request.headers, request.body),
+                *(request.method, request.path, request.headers, request.body),
                 keys=self.keys,
                 regions=self._regions,
                 service=service,

@@ -2,10 +2,12 @@
 
 import contextlib
 import dataclasses
-import http.server
 import selectors
 import socket
 import threading
+import types
+
+from .proxy import Exchange
 
 
 @dataclasses.dataclass(frozen=True)
@@ -13,31 +15,6 @@ class Reply:
     status: int
     body: str = ""
     headers: dict = dataclasses.field(default_factory=dict)
-
-
-class Handler(http.server.BaseHTTPRequestHandler):
-    """`self.server` is the function that answers. An answer of None hangs up."""
-
-    protocol_version = "HTTP/1.1"
-    disable_nagle_algorithm = True
-
-    def answer(self):
-        self.body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
-        reply = self.server(self)
-        if reply is None:
-            self.close_connection = True
-            return
-        body = reply.body.encode()
-        self.send_response(reply.status)
-        for name, value in {"Content-Length": len(body), **reply.headers}.items():
-            self.send_header(name, value)
-        self.end_headers()
-        self.wfile.write(body)
-
-    do_GET = do_POST = do_PUT = answer
-
-    def log_message(self, *_):
-        pass
 
 
 class Servers:
@@ -56,7 +33,10 @@ class Servers:
         self._selector.close()
 
     def add(self, answer, tls=None):
-        """Return the URL of a new server. `answer(request)` returns a `Reply`; `tls` is an `ssl.SSLContext`."""
+        """Return the URL of a new server. `answer(request)` returns a `Reply`, or None to hang up.
+
+        `tls` is an `ssl.SSLContext`.
+        """
         listener = socket.create_server(("127.0.0.1", 0), backlog=256)
         self._selector.register(listener, selectors.EVENT_READ, (answer, tls))
         return f"{'https' if tls else 'http'}://127.0.0.1:{listener.getsockname()[1]}"
@@ -68,5 +48,11 @@ class Servers:
 
     @staticmethod
     def _serve(connection, peer, answer, tls):
+        def respond(exchange):
+            if reply := answer(exchange.seen):
+                exchange.reply(reply.status, reply.body.encode(), {"Content-Type": "text/plain", **reply.headers})
+            else:
+                exchange.close_connection = True
+
         with contextlib.suppress(OSError), tls.wrap_socket(connection, True) if tls else connection as stream:
-            Handler(stream, peer, answer)
+            Exchange(stream, peer, types.SimpleNamespace(answer=respond, requests=[]))

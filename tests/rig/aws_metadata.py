@@ -29,18 +29,18 @@ class Metadata:
             )
 
     def __call__(self, request):
-        self.requests.append(f"{request.command} {request.path}")
+        self.requests.append(f"{request.method} {request.path}")
         if request.path == "/latest/api/token":
             return self._new_token(request)
         if request.headers.get("X-aws-ec2-metadata-token") not in self._tokens:
             return Reply(401)
-        if request.command != "GET":
+        if request.method != "GET":
             return Reply(405)
         return Reply(200, self._pages[request.path]) if request.path in self._pages else Reply(404)
 
     def _new_token(self, request):
         seconds = request.headers.get("X-aws-ec2-metadata-token-ttl-seconds", "")
-        if request.command != "PUT":
+        if request.method != "PUT":
             return Reply(405)
         if "X-Forwarded-For" in request.headers:
             return Reply(403)

@@ -12,7 +12,7 @@ from ansible_collections.gatehouse.core.plugins.plugin_utils._errors import Gate
 
 from tests.rig import aws_front as faults
 from tests.rig.aws_proofs import body_hash, fields_v1, token
-from tests.rig.process import free_port, wait_until
+from tests.rig.process import wait_until
 
 KEYS = {"access_key": "AKID", "secret_key": "secret"}
 
@@ -97,17 +97,22 @@ def waiting(monkeypatch):
 def test_all_the_waiting_for_one_host_has_a_deadline(aws, monkeypatch):
     monkeypatch.setitem(Service.handle.__globals__, "DEADLINE", 0.1)
     user = aws.user()
-    aws.inject(faults.stall(2), "DescribeInstances", user)
+    aws.inject(faults.stall, "DescribeInstances", user, times=1)
     with pytest.raises(GatehouseError, match="seconds in all") as error:
         verify(Service(), aws, aws.launch().credentials, region="us-east-1", **user.options)
     assert error.value.fields == {"reason": "aws_unavailable"}
 
 
-def test_hosts_that_ask_at_once_share_calls_and_each_gets_its_own_verdict(aws):
+def test_hosts_that_ask_at_once_share_calls_and_each_gets_its_own_verdict(aws, waiting):
     service, user = Service(), aws.user()
     instances = [aws.launch() for _ in range(40)]
     instances[7].set_state("stopped")
-    aws.inject(faults.stall(0.5), "DescribeInstances", user)
+
+    def answer_once_all_wait(_call, proceed):
+        wait_until(lambda: sum(not each.done() for each in list(waiting)) == 40, "every host")
+        return proceed()
+
+    aws.inject(answer_once_all_wait, "DescribeInstances", user, times=1)
     requests = [request(aws, each.credentials, region="us-east-1", **user.options) for each in instances]
     with concurrent.futures.ThreadPoolExecutor(len(requests)) as pool:
         answers = [pool.submit(service.handle, each) for each in requests]
@@ -117,7 +122,7 @@ def test_hosts_that_ask_at_once_share_calls_and_each_gets_its_own_verdict(aws):
     assert [answer.result()["instance_id"] for answer in answers] == [each.id for each in instances]
     calls = aws.calls(user)
     assert (calls["GetCallerIdentity"], calls["GetInstanceProfile"]) == (1, 1)
-    assert calls["DescribeInstances"] < len(instances) / 2
+    assert calls["DescribeInstances"] <= 3  # The held call, the rest, and a repeat if the first timed out.
 
 
 @pytest.mark.parametrize("action", ["GetCallerIdentity", "AssumeRole"])
@@ -156,7 +161,7 @@ def test_disabling_metadata_turns_off_the_default_addresses_alone():
 
 
 def test_a_node_tries_its_second_metadata_address_and_uses_no_proxy(aws, monkeypatch):
-    closed, instance = f"http://127.0.0.1:{free_port()}", aws.launch()
+    closed, instance = f"http://127.0.0.1:{aws.closed_port()}", aws.launch()
     monkeypatch.setenv("http_proxy", closed)
     monkeypatch.delenv("no_proxy", raising=False)
     found = _metadata.instance_credentials([closed, f"{instance.metadata_url}/"])
