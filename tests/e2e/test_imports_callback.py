@@ -4,7 +4,6 @@ import contextlib
 import signal
 import subprocess
 
-import psutil
 import pytest
 
 from tests.rig import controller
@@ -152,12 +151,7 @@ def test_ansible_does_not_exit_before_the_broker_has_revoked_its_token(ansible, 
         wait_until(lambda: (ansible.folder / "waiting").exists() or process.poll() is not None, "the play")
         assert process.poll() is None, process.stdout.read()
         [token] = audit.tokens()
-        [broker] = [
-            candidate
-            for candidate in psutil.process_iter(["cmdline"])
-            if any(word.endswith("_broker/launch.py") for word in candidate.info["cmdline"] or [])
-            and candidate.cmdline()[-1] == str(process.pid)
-        ]
+        [broker] = ansible.brokers()
         # While the broker cannot run, an Ansible that exits has not waited for it.
         broker.suspend()
         try:

@@ -98,7 +98,7 @@ def start(ansible, job):
 def processes(job):
     """Return the command lines of a slice's processes, orphans too, but for the ssh masters that Ansible leaves."""
     return [
-        " ".join(each.info["cmdline"])
+        " ".join(each.info["cmdline"] or ())
         for each in psutil.process_iter(["environ", "cmdline", "name"])
         if (each.info["environ"] or {}).get("PYTHONUSERBASE") == str(job / "python") and each.info["name"] != "ssh"
     ]

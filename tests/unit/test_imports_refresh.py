@@ -9,6 +9,7 @@ import time
 import pytest
 
 from tests.rig import controller, downloads
+from tests.rig.process import wait_until
 
 # Like Ansible, it loads `logging` as it starts. It evaluates each line that it reads.
 DRIVER = """
@@ -59,6 +60,9 @@ class Machine:
 
     def start(self):
         self.running = self.new_interpreter()
+        # The file system's clock lags by some milliseconds, and could date the next install before this start.
+        started = time.time()
+        wait_until(lambda: os.path.getctime(self.write("clock", "tick")) > started, "the file system's clock")
         if self.refresher_loaded:
             self.running("refresh()")
 
