@@ -324,3 +324,12 @@ def test_a_user_with_a_long_name_is_enrolled_and_later_reached_behind_a_jump_hos
         gathering = {"hosts": "long", "gather_facts": True, "gather_subset": ["!all", "!min"]}
         later = ansible.tasks(who, play=gathering, inventory=inventory, env=env)
     assert [run.ok("who", "long")["stdout"].strip() for run in (first, later)] == [user, user]
+
+
+def test_run_once_lends_no_host_the_verdict_of_another(aws, fleet):
+    role = {"import_role": {"name": "gatehouse.core.node_enroll"}, "run_once": True}
+    hosts = {name: fleet.hosts()[name] for name in ("unpinned", "wrong_role")}
+    tasks = [role, {"name": "afterwards", "raw": "true"}]
+    run = fleet.ansible.tasks(tasks, inventory=fleet.inventory(hosts), env=aws.env, check=False)
+    assert [event["host"] for event in run.events if event["task"] == "afterwards"] == ["unpinned"]
+    assert run.failed(ADMIT, "wrong_role")["reason"] == "role_not_allowed"

@@ -3,6 +3,7 @@
 # the action reads the role's variables itself. The tag `always` keeps `--tags` from skipping the checks.
 - name: Trust the node, or shut it out
   ignore_errors: false
+  run_once: false
   block:
     - name: Verify the node and pin its host keys
       gatehouse.core._node_enroll:
