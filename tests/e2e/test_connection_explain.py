@@ -6,7 +6,7 @@ import textwrap
 import pytest
 from ansible.constants import MAGIC_VARIABLE_MAPPING
 
-from tests.rig.connection import spec_task
+from tests.rig.connection import show, spec_task
 
 INVENTORY = """\
 all:
@@ -188,3 +188,15 @@ def test_a_shared_password_whose_lookup_fails_is_named_on_the_page(ansible):
 def test_a_cycle_from_extra_variables_says_that_they_apply_to_hops(ansible):
     run = explain(ansible, INVENTORY, "-l", "web1", "-e", "mitogen_via=bastion")
     assert "Extra variables also apply to hops" in page(run, "web1")
+
+
+def test_a_password_that_cannot_be_decrypted_is_named_on_the_page_and_is_not_needed_for_a_spec(ansible):
+    encrypted = ansible.write("encrypted", "canary")
+    ansible.run("vault", "encrypt", "--vault-password-file", ansible.write("key", "key"), encrypted, record=False)
+    ansible.write("host_vars/web.yml", "ansible_password: !vault |\n" + textwrap.indent(encrypted.read_text(), "  "))
+    task = show("spec", "lookup('gatehouse.core.connection_spec', 'web').password")
+    assert ansible.tasks([task], hosts={"web": {}}, play={"hosts": "localhost"}).ok("spec")["msg"] == "********"
+
+    output = ansible.run("playbook", "-i", "inventory.yml", "gatehouse.core.explain", check=False).output
+    assert "How Ansible reaches web" in output
+    assert "variable ansible_password at host_vars/web.yml:1 cannot be decrypted" in output

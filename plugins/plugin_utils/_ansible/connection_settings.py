@@ -17,6 +17,7 @@ from ansible import constants as C
 from ansible.config.manager import ensure_type
 from ansible.errors import AnsibleError, AnsibleUndefinedVariable
 from ansible.module_utils.parsing.convert_bool import boolean
+from ansible.parsing.vault import EncryptedString
 
 from .._connection.setting import MASK, UNSET, Setting
 from .._errors import GatehouseError
@@ -82,7 +83,8 @@ class HostSettings:
         setting = self._resolve(option, evaluate=reveal or self.hosts.surveying) if option else UNSET
         if setting.value is None:
             return setting
-        return setting.holding(None if setting.value == "" else str(setting.value) if reveal else MASK)
+        is_empty = isinstance(setting.value, str) and not setting.value  # Comparing would decrypt a `!vault` value.
+        return setting.holding(None if is_empty else str(setting.value) if reveal else MASK)
 
     def variable(self, name: str, kind: str) -> Setting:
         setting = self._strongest((name,))
@@ -208,6 +210,8 @@ class HostSettings:
         try:
             return raw.holding(self.hosts.evaluate(self, name, raw.value))
         except AnsibleError as error:
+            if isinstance(raw.value, EncryptedString):
+                return self.fault(raw.source, "cannot be decrypted. Give this run its Ansible Vault password.")
             if not _may_quote(error, name, str(raw.value)):
                 return self.fault(raw.source, "cannot be evaluated. Correct its template, or mark plain text !unsafe.")
             remedy = ". Define it for this host." if isinstance(error, AnsibleUndefinedVariable) else "."
