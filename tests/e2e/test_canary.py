@@ -169,8 +169,8 @@ def test_the_play_runs_every_plugin_and_each_step_ends_as_its_name_says(world):
     assert named == {name: name.split()[0] for name in named}
     for kind, suffix in (("lookup", " lookup"), ("action", "")):
         plugins = {path.stem for path in (CHECKOUT / "plugins" / kind).glob("[a-z]*.py")}
-        # These run under other names above.
-        for plugin in plugins - {"vault_ansible_settings", "controller_deps_install"}:
+        # This one runs under another name above.
+        for plugin in plugins - {"vault_ansible_settings"}:
             assert {f"ok {plugin}{suffix}", f"failed {plugin}{suffix}"} <= named.keys()
     assert {"failed controller_deps", "failed node_enroll"} <= named.keys()
 

@@ -280,3 +280,33 @@ def test_reads_at_once_share_a_slow_answer_about_the_mount_or_for_the_cache(ansi
         run = ansible.tasks([task], variables=vault.variables())
     assert value(run, "read") == [SECRET] * 4
     assert [proxy.count(path) for path in paths] == [1, 1]
+
+
+@pytest.mark.parametrize("hosts", [1, 4])
+def test_the_last_use_of_a_token_costs_no_host_its_lease(ansible, vault, hosts):
+    def answer_late(exchange):
+        answer = exchange.ask(vault.url)
+        time.sleep(1)
+        exchange.reply(*answer)
+
+    mount = uuid.uuid4().hex
+    vault.mount_pki(mount, generate_lease=True)
+    issue = {"role_name": "any", "common_name": "a.test", "engine_mount_point": mount}
+    # One host meets the last use after a read. Four meet it while the first lease is on its way.
+    tasks = [read("read")] * (hosts == 1) + [do("lease", "vault_pki_generate_certificate", issue)]
+    with Proxy(vault.url, {"/issue/any": [answer_late]}) as proxy:
+        role = {**vault.approle(token_num_uses=2), "ansible_hashi_vault_url": proxy.url}
+        run = ansible.tasks(tasks, hosts=local_hosts(hosts), variables=role, env=CALLBACK)
+    for host in local_hosts(hosts):
+        assert vault.request("POST", "sys/leases/lookup", {"lease_id": run.ok("lease", host)["data"]["lease_id"]}).ok
+
+
+def test_a_lease_is_asked_for_once_where_no_token_could_keep_it(ansible, vault):
+    mount = uuid.uuid4().hex
+    vault.mount_pki(mount, generate_lease=True)
+    issue = {"role_name": "any", "common_name": "a.test", "engine_mount_point": mount}
+    role, audit = vault.approle(token_num_uses=1), vault.watch()
+    run = ansible.tasks([do("lease", "vault_pki_generate_certificate", issue)], variables=role)
+    assert "one use left" in run.failed("lease")["msg"]
+    assert audit.paths().count(f"{mount}/issue/any") == 1
+    assert "token_num_uses" in run.failed("lease")["msg"]

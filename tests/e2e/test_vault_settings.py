@@ -211,7 +211,10 @@ class TestFacts:
                     {"place": "x"},
                 ),
                 "hostvars": ({"ansible_hashi_vault_url": "{{ hostvars.referred.my_url }}"}, {}),
-                "innocent": (refer, {"ansible_my_url": "x", "ansible_env": {"VAULT_ADDR": vault.url}}),
+                "innocent": (
+                    refer,
+                    {"ansible_my_url": "x", "ansible_domain": "", "ansible_env": {"VAULT_ADDR": vault.url}},
+                ),
                 "overridden": ({}, {"ansible_hashi_vault_url": thief.url}),
                 "cacheable": ({}, {}),
                 "looping": ({}, {}),
@@ -258,7 +261,7 @@ class TestFacts:
                 evaluate("validation", READ[:-1] + ", validate_certs=not my_url)", **only("argument")),
                 evaluate("optional", READ[:-1] + ", url=maybe_url | default(my_url))", **only("stray")),
                 do("another's", "vault_kv2_get", {**GET, "url": "{{ hostvars.argument.my_url }}"}, **only("cacheable")),
-                evaluate("literal", READ[:-1] + f", url='{vault.url}')", **only("innocent")),
+                evaluate("literal", READ[:-1] + f", url='{vault.url}', ca_cert='')", **only("innocent")),
                 do(
                     "literal task",
                     "vault_kv2_get",

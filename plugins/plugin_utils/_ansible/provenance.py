@@ -128,5 +128,5 @@ def refuse_influence(value: Any, variables: Mapping[str, Any], setting: str) -> 
                 "Rename that variable, or set the setting's own variable; if no task of yours returns such a fact, "
                 "distrust the host."
             )
-        if isinstance(value, str) and value == variables[name]:
+        if isinstance(value, str) and value and value == variables[name]:
             raise GatehouseError(f"{setting} comes from {name}, a fact that the host {host} returned. {ADVICE}")

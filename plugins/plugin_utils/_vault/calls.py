@@ -62,6 +62,11 @@ class Reply:
         return 200 <= self.status < 300
 
     @property
+    def lease_was_taken_back(self) -> bool:
+        """Vault revokes at once what a token's last use has leased."""
+        return "token had one use left" in self.complaint
+
+    @property
     def complaint(self) -> str:
         """Vault's errors on one line, without the scaffolding of its lists."""
         errors = (self.body or {}).get("errors")

@@ -56,6 +56,8 @@ class Client:
         """Send a call with the identity's token. A token that Vault has dropped is replaced; a denial stands."""
         try:
             token, reply = self._send_once(call)
+            if reply.lease_was_taken_back and not token.is_single_use and self._identity.discard(token):
+                token, reply = self._send_once(call)
             if reply.status == 403 and self._is_unknown(token, reply):
                 if self._identity.discard(token):
                     token, reply = self._send_once(call)
@@ -64,8 +66,6 @@ class Client:
         finally:
             if call.writes:
                 self.memory.notice_write(call.path)
-        if reply.ok and reply.body:
-            self._note_dependants(token, call, reply.body)
         return reply
 
     def log_in(self) -> Json:
@@ -90,10 +90,13 @@ class Client:
         return reply
 
     def _send_once(self, call: Call) -> tuple[Token, Reply]:
-        token = self._identity.take(self.log_in, spend=not call.path.startswith(mounts.ENDPOINT))
-        if call.path == "auth/token/lookup-self":
-            self.hide([token.value])
-        return token, self._send(call, token.value)
+        with self._identity.lend(self.log_in, spend=not call.path.startswith(mounts.ENDPOINT)) as token:
+            if call.path == "auth/token/lookup-self":
+                self.hide([token.value])
+            reply = self._send(call, token.value)
+            if reply.ok and reply.body:
+                self._note_dependants(token, call, reply.body)
+        return token, reply
 
     def _log_in(self) -> Json:
         call = self.settings.auth.login_call()

@@ -25,6 +25,11 @@ def explain(client: Client, call: Call, reply: Reply, kv_version: int | None) ->
         return trouble
     if "no handler for route" in reply.complaint:
         return VaultError(f"No such mount: nothing is mounted at the start of '{call.path}'.{kv_mounts(client)}")
+    if reply.lease_was_taken_back:
+        return VaultError(
+            f"Vault revoked what '{call.path}' issued, because the token had one use left and its leases end with it. "
+            "Use a token with more uses, or raise the token_num_uses of the login's role."
+        )
     if reply.status not in (204, 403, 404):
         return VaultError(f"Vault refused to {call.verb} '{call.path}': {_complaint(client.settings, call, reply)}")
 

@@ -8,7 +8,7 @@ import dataclasses
 import math
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 from .._errors import GatehouseError
 from .auth import Auth
@@ -26,8 +26,11 @@ class Token:
     lifetime: float = math.inf
     expires: float = math.inf
     uses_left: float = math.inf
+    is_single_use: bool = False
     has_dependants: bool = False
     """The user holds a lease or a token that would die with this one."""
+    borrowers: int = 0
+    returned: threading.Condition = dataclasses.field(default_factory=threading.Condition)
 
     @property
     def usable(self) -> bool:
@@ -48,15 +51,28 @@ class Identity:
         self._failure: tuple[float, GatehouseError] | None = None
         self._closed = threading.Event()
 
-    def take(self, log_in: Callable[[], Json], *, spend: bool) -> Token:
-        """Return a token that is good for one more call, which `spend` counts against its uses."""
+    @contextlib.contextmanager
+    def lend(self, log_in: Callable[[], Json], *, spend: bool) -> Iterator[Token]:
+        """Lend a token that is good for one more call, which `spend` counts against its uses."""
         with self._token_lock:
             if self._closed.is_set():
                 raise VaultError("The run is ending.")
+            if (last := self._current) and last.uses_left == 1:
+                # A call that is under way may yet bring a lease, which the last use would revoke.
+                with last.returned:
+                    last.returned.wait_for(lambda: not last.borrowers)
             if not (self._current and self._current.usable):
                 self._current = self._adopt(log_in()["auth"])
-            self._current.uses_left -= spend
-            return self._current
+            token = self._current
+            token.uses_left -= spend
+            with token.returned:
+                token.borrowers += 1
+        try:
+            yield token
+        finally:
+            with token.returned:
+                token.borrowers -= 1
+                token.returned.notify_all()
 
     def discard(self, token: Token) -> bool:
         """Give up a token that Vault no longer knows. Return whether another can be had."""
@@ -86,7 +102,8 @@ class Identity:
 
     def _adopt(self, auth: Json) -> Token:
         lifetime = auth.get("lease_duration") or math.inf
-        token = Token(auth["client_token"], lifetime, time.monotonic() + lifetime, auth.get("num_uses") or math.inf)
+        uses = auth.get("num_uses") or math.inf
+        token = Token(auth["client_token"], lifetime, time.monotonic() + lifetime, uses, is_single_use=uses == 1)
         self._obtained.append(token)
         if auth.get("renewable") and lifetime < math.inf:
             threading.Thread(target=self._keep_alive, args=(token,), daemon=True).start()
