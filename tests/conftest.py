@@ -2,7 +2,7 @@ import os
 import sys
 
 import pytest
-from hypothesis import settings
+from hypothesis import HealthCheck, settings
 
 from tests.rig import downloads
 from tests.rig.playbook import Ansible
@@ -19,7 +19,9 @@ os.environ.update(
 )
 sys.path.append(str(downloads.this_collection()))
 
-settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=[HealthCheck.too_slow]
+)
 settings.load_profile("seeded")
 
 

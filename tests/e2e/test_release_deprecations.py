@@ -83,7 +83,8 @@ TASKS = [
 PLAYBOOK = [
     {"ansible.builtin.import_playbook": "gatehouse.core.explain"},
     {"ansible.builtin.import_playbook": "gatehouse.core.enroll"},
-    {"hosts": "web", "gather_facts": False, "tasks": TASKS},
+    # Most tests skip the facts to save time, and most users do not.
+    {"hosts": "web", "gather_facts": True, "tasks": TASKS},
 ]
 
 
