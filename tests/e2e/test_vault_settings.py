@@ -4,6 +4,7 @@ import codecs
 
 import pytest
 
+from tests.rig.playbook import LOCALHOST
 from tests.rig.proxy import Server
 from tests.rig.steps import call, do, evaluate, look_up, value
 
@@ -347,3 +348,16 @@ def test_a_lookup_in_a_tasks_environment_reaches_vault_once(ansible, vault):
         "auth/token/lookup-self",
         "secret/data/environment",
     ]
+
+
+def test_another_hosts_secret_can_be_read_while_a_play_gathers_facts(ansible, vault):
+    """`cacheable` makes the address look like a fact, so that Ansible has to be asked where it came from."""
+    host = {**LOCALHOST["localhost"], **vault.variables(), "secret": "{{ " + READ + " }}"}
+    remember = {"set_fact": {"ansible_hashi_vault_url": vault.url, "cacheable": True}}
+    plays = [
+        {"hosts": "all", "gather_facts": False, "tasks": [remember]},
+        {"hosts": "all", "gather_subset": ["!all"], "environment": {"WHO": "{{ hostvars.web.secret.user }}"}},
+    ]
+    run = ansible.play(plays, hosts={"web": host})
+
+    assert run.ok("Gathering Facts")["ansible_facts"]["ansible_env"]["WHO"] == "app"

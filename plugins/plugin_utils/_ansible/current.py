@@ -3,6 +3,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import Any
 
 from ansible import context
@@ -14,6 +15,14 @@ def current_task() -> Any:
     """Return the running task, or None in Ansible's main process."""
     running = TaskContext.current(optional=True)
     return running.task if running else None
+
+
+def variable_manager(variables: Mapping[str, Any]) -> Any:
+    """Return Ansible's variable manager, or None where neither a task nor `hostvars` leads to it."""
+    if task := current_task():
+        # A task that Ansible adds itself, such as the gathering of facts, has none of its own.
+        return task.get_play().get_variable_manager()
+    return getattr(variables.get("hostvars"), "_variable_manager", None)
 
 
 def in_check_mode(templar: Any) -> bool:

@@ -14,7 +14,7 @@ from ansible.template import trust_as_template
 from ansible.vars.hostvars import HostVars
 
 from .._errors import GatehouseError
-from .current import current_task
+from .current import current_task, variable_manager
 from .facts import is_listed, might_be_fact
 
 ADVICE = (
@@ -50,8 +50,7 @@ class Provenance:
     def __init__(self, variables: Mapping[str, Any]) -> None:
         self._variables = variables
         self._task = current_task()
-        manager = getattr(variables.get("hostvars"), "_variable_manager", None)
-        self._manager = manager or (self._task and self._task.get_variable_manager())
+        self._manager = variable_manager(variables)
 
     def _manager_with(self, facts: _FactCache) -> Any:
         manager = copy.copy(self._manager)
