@@ -7,7 +7,7 @@ import contextlib
 from collections.abc import Callable, Hashable, Iterator
 from typing import Any
 
-_answers: dict[Hashable, dict[Hashable, Any]] = {}
+_answers: dict[Hashable, dict[frozenset[Hashable], Any]] = {}
 _replaying = False
 
 
@@ -21,13 +21,16 @@ def replaying() -> Iterator[None]:
         _replaying = before
 
 
-def answer(kind: Hashable, subject: Hashable, ask: Callable[[], Any]) -> Any:
-    """Return what `ask` returns, or during a replay what it returned before.
+def answer(kind: Hashable, items: list[dict[str, Any]], ask: Callable[[], Any]) -> Any:
+    """Return what `ask` returns, or during a replay what it returned before for these sets of options.
 
-    A subject can be random, and then another answer of its kind serves: a replay's value is never used.
+    An option can be random, and then the answer to the most similar question serves: the template needs only its shape.
     """
-    earlier = _answers.setdefault(kind, {})
+    earlier = _answers.setdefault((kind, len(items)), {})
+    question: frozenset[Hashable] = frozenset(
+        (index, name, repr(value)) for index, item in enumerate(items) for name, value in item.items()
+    )
     if _replaying and earlier:
-        return earlier.get(subject, next(reversed(earlier.values())))
-    earlier[subject] = ask()
-    return earlier[subject]
+        return earlier[min(earlier, key=lambda other: len(other ^ question))]
+    earlier[question] = ask()
+    return earlier[question]

@@ -5,6 +5,7 @@ from __future__ import annotations
 
 from typing import Any, ClassVar
 
+from ansible._internal._templating._utils import Omit
 from ansible.utils.display import Display
 
 from .._errors import GatehouseError
@@ -50,8 +51,8 @@ def perform(
     only_reads = operation in ONLY_READS
     request = {"operation": operation, "items": items, "only_reads": only_reads, "check_mode": check_mode}
     reply = replay.answer(
-        (operation, len(items)),
-        tuple(item.get("path") or item.get("secret") for item in items),
+        operation,
+        items,
         lambda: ask("_vault", {**request, "environment": environment or {}}, repeatable=only_reads),
     )
     mask(reply["secrets"])
@@ -86,6 +87,7 @@ class VaultLookup(Lookup):
         return [{**options, "path": str(term)} for term in terms]
 
     def resolve(self, variables: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
+        given = {name: value for name, value in given.items() if value is not Omit}
         options = Options(self._load_name, self._templar, variables, given)
         for name in ROUTE:
             if options.given(name) is not None and variables.get("ansible_facts"):
