@@ -58,6 +58,7 @@ def run(module_ansible, vault):
         *both("templated", {"ansible_hashi_vault_url": "{{ my_url }}", "my_url": f"{{{{ '{vault.url}' }}}}/ "}),
         *both("encrypted", {"ansible_hashi_vault_token": "{{ encrypted }}"}),
         *both("omitted", {"ansible_hashi_vault_url": "{{ nothing | default(omit) }}"}),
+        evaluate("omitted keyword", READ[:-1] + ", url=nothing | default(omit), token=encrypted)"),
         *both("addr", {"ansible_hashi_vault_url": "{{ undefined }}", "ansible_hashi_vault_addr": vault.url}),
         *both("unused", {**role, "ansible_hashi_vault_token": "{{ undefined }}"}),
         *both(
@@ -117,6 +118,10 @@ def run(module_ansible, vault):
 @pytest.mark.parametrize("source", ["ini", "templated", "encrypted", "omitted", "addr", "unused", "typed by hand"])
 def test_tasks_and_lookups_take_the_same_settings(run, source):
     assert value(run, f"{source} lookup") == run.ok(f"{source} task")["secret"] == SECRET
+
+
+def test_an_omitted_keyword_is_not_given(run):
+    assert value(run, "omitted keyword") == SECRET
 
 
 @pytest.mark.parametrize("kind", ["lookup", "task"])
@@ -206,6 +211,7 @@ class TestFacts:
                 "referred": (refer, {"my_url": thief.url}),
                 "namespaced": ({"ansible_hashi_vault_url": "{{ ansible_facts.place }}"}, {"place": thief.url}),
                 "argument": ({}, {"my_url": thief.url}),
+                "mapping": ({"given": {"url": vault.url}}, {"given": {"url": thief.url}}),
                 "stray": ({}, {"maybe_url": thief.url}),
                 "fallback": (
                     {"ansible_hashi_vault_url": "{{ ansible_facts.place | default(my_url) }}"},
@@ -234,6 +240,8 @@ class TestFacts:
             harmless = {"facts": {"harmless": 1}, "note": "{{ " + READ[:-1] + ", ca_cert='') }}"}
             from_file = {"ansible_hashi_vault_url": f"{{{{ lookup('file', '{address}') }}}}"}
             late = {"facts": "{{ item }}", "note": "{{ " + READ + " if not item else 0 }}"}
+            defaults = {"module_defaults": {"group/gatehouse.core.vault": "{{ given }}"}}
+            through_vars = [{"VAULT_ADDR": CLOSED}, {"VAULT_ADDR": "{{ vars.my_url }}"}]
             tasks = [
                 {
                     "name": "harmless loop",
@@ -259,6 +267,18 @@ class TestFacts:
                 evaluate("keyword", READ[:-1] + ", url=my_url ~ '/')", **only("argument")),
                 do("argument", "vault_kv2_get", {**GET, "url": "{{ my_url }}"}, **only("argument")),
                 do("environment", "vault_kv2_get", GET, environment={"VAULT_ADDR": "{{ my_url }}"}, **only("argument")),
+                do("vars", "vault_kv2_get", GET, environment=through_vars, **only("argument", "innocent")),
+                do("defaults", "vault_kv2_get", GET, **defaults, **only("mapping")),
+                do("args", "vault_kv2_get", GET, args="{{ given }}", **only("mapping")),
+                do("whole", "vault_kv2_get", "{{ {'path': 'settings', 'url': my_url} }}", **only("argument")),
+                do(
+                    "harmless mappings",
+                    "vault_kv2_get",
+                    "{{ {'path': ansible_facts.domain or 'settings'} }}",
+                    vars={"given": {"url": "{{ my_url }}", "timeout": 9}},
+                    **defaults,
+                    **only("innocent"),
+                ),
                 evaluate("validation", READ[:-1] + ", validate_certs=not my_url)", **only("argument")),
                 evaluate("optional", READ[:-1] + ", url=maybe_url | default(my_url))", **only("stray")),
                 do("another's", "vault_kv2_get", {**GET, "url": "{{ hostvars.argument.my_url }}"}, **only("cacheable")),
@@ -305,6 +325,10 @@ class TestFacts:
             ("keyword", "argument", "url may come from my_url"),
             ("validation", "argument", "validate_certs may come from my_url"),
             ("environment", "argument", "VAULT_ADDR in the task's environment cannot be used: my_url is a fact"),
+            ("vars", "argument", "VAULT_ADDR in the task's environment cannot be used: my_url is a fact"),
+            ("defaults", "mapping", "given is a fact"),
+            ("args", "mapping", "given is a fact"),
+            ("whole", "argument", "gets url from a mapping in args or module_defaults that reads a fact"),
             ("optional", "stray", "url comes from maybe_url"),
         ],
     )
@@ -320,6 +344,10 @@ class TestFacts:
     def test_an_address_that_the_hosts_environment_merely_shares_is_no_fact(self, world):
         assert value(world[0], "literal", "innocent") == world[0].ok("literal task", "innocent")["secret"] == SECRET
 
+    @pytest.mark.parametrize("way", ["vars", "harmless mappings"])
+    def test_the_authors_variables_work_however_they_are_reached(self, world, way):
+        assert world[0].ok(way, "innocent")["secret"] == SECRET
+
     def test_a_fact_is_refused_through_hostvars(self, world):
         assert "a fact that the host direct returned" in world[0].failed("through hostvars", "innocent")["msg"]
 
@@ -333,8 +361,12 @@ def test_a_lookup_in_a_tasks_environment_reaches_vault_once(ansible, vault):
     created = "lookup('gatehouse.core.vault_token_create').auth.client_token"
     written = "lookup('gatehouse.core.vault_write', 'secret/data/mark' ~ 999999999 | random, data={'data': {}})"
     read = "lookup('gatehouse.core.vault_read', 'auth/token/lookup-self')"
+    whole = call("vault_secret", "secret/environment")
+    absent = call("vault_secret", "secret/environment", field="namespace", default="")
     environment = {
         "VAULT_TOKEN": f"{{{{ {created} }}}}",
+        "AWS_PROFILE": f"{{{{ {whole}.user }}}}",
+        "VAULT_NAMESPACE": f"{{{{ {absent} }}}}",
         "AWS_MARK": f"{{{{ {written}.data.version }}}} {{{{ {read}.data.type }}}}",
     }
     task = do("get", "vault_kv2_get", {"path": "environment"}, environment=environment)
@@ -344,6 +376,8 @@ def test_a_lookup_in_a_tasks_environment_reaches_vault_once(ansible, vault):
     assert run.ok("get")["secret"] == {"user": "app"}
     assert [path.rstrip("0123456789") for path in audit.paths()] == [
         "auth/token/create",
+        "sys/internal/ui/mounts/secret/environment",
+        *["secret/data/environment"] * 2,
         "secret/data/mark",
         "auth/token/lookup-self",
         "secret/data/environment",

@@ -95,7 +95,8 @@ class Provenance:
         variables["ansible_facts"] = {name: _refusal(name) for name in self._variables.get("ansible_facts") or ()}
         if "hostvars" in variables and self._manager:
             variables["hostvars"] = self._manager_with(_FactCache(self._manager._fact_cache))._hostvars
-        variables.pop("vars", None)
+        if variables.pop("vars", None) is not None:
+            variables["vars"] = dict(variables)
         return variables
 
 

@@ -14,6 +14,7 @@ from .action import ControllerAction, documented_options
 from .environment import settings_in_environment
 from .options import Options
 from .spelling import spellings
+from .vault_mappings import refuse_facts_in_mappings
 
 MACHINE_IDENTITIES = ("aws_iam", "azure", "cert", "kubernetes")
 AWS_CREDENTIALS = ("aws_profile", "aws_access_key", "aws_secret_key", "aws_security_token")
@@ -46,6 +47,7 @@ class VaultAction(ControllerAction):
         )
 
     def perform(self, args: dict[str, Any], task_vars: dict[str, Any]) -> dict[str, Any]:
+        refuse_facts_in_mappings(self, task_vars)
         environment = settings_in_environment(self, task_vars)
         options = vault.resolve(
             Options(type(self).__module__, self._templar, task_vars, args | self._aws(args, environment))
