@@ -79,6 +79,7 @@ class Fleet:
             "ansible_connection": "local",
             "node_enroll_metadata_endpoint": self.good.instance.metadata_url,
         }
+        jump = f"ssh -o StrictHostKeyChecking=yes -p {self.good.sshd.port} -W %h:%p {self.good.sshd.address}"
         return {
             "good": good,
             "nameless": {**self.nameless.variables, "instance_id": None},
@@ -102,6 +103,7 @@ class Fleet:
                 "ansible_ssh_common_args": "-S none",
             },
             "password_only": {**good, **self.asker.variables, "ansible_password": "hunter2-login"},
+            "unknown_jump": {**good, "ansible_ssh_common_args": f"-o ProxyCommand='{jump} -o HostKeyAlias=unknown'"},
             "down": {**good, "ansible_port": self.closed_port},
         }
 
@@ -173,6 +175,7 @@ def test_the_first_contact_leaves_no_connection_open(first, fleet):
         ("unpinnable", ADMIT, None, "this host is reached by local"),
         ("gathered", ADMIT, None, "facts were gathered before"),
         ("poisoned", ADMIT, None, "node_enroll_roles comes from a fact"),
+        ("unknown_jump", ADMIT, None, "it is a jump host's key"),
         ("down", ADMIT, None, "Connection refused"),
     ],
 )
@@ -333,3 +336,24 @@ def test_run_once_lends_no_host_the_verdict_of_another(aws, fleet):
     run = fleet.ansible.tasks(tasks, inventory=fleet.inventory(hosts), env=aws.env, check=False)
     assert [event["host"] for event in run.events if event["task"] == "afterwards"] == ["unpinned"]
     assert run.failed(ADMIT, "wrong_role")["reason"] == "role_not_allowed"
+
+
+def test_a_host_that_leaves_the_role_unconfirmed_is_shut_out(aws, fleet):
+    """Under any_errors_fatal, one host's refusal sends every other from the middle of the role to the rescue."""
+    playbook = """
+        - hosts: all
+          gather_facts: false
+          any_errors_fatal: true
+          tasks:
+            - block:
+                - import_role: {name: gatehouse.core.node_enroll}
+                  delegate_to: "{{ elsewhere | default(omit) }}"
+                  delegate_facts: true
+              rescue:
+                - {name: rescued, raw: echo reached, ignore_unreachable: true}
+    """
+    hosts = {"relay": fleet.hosts()["relay"], "delegating": {**fleet.stranger.variables, "elsewhere": "localhost"}}
+    inventory = fleet.inventory(hosts, node_enroll_known_hosts="fatal_pins")
+    run = fleet.ansible.play(playbook, inventory=inventory, env=aws.env, check=False)
+    for host in hosts:
+        assert "node_enroll refused this host" in run.event("rescued", host)["result"].get("msg", ""), host

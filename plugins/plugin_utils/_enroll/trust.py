@@ -35,6 +35,12 @@ ANY_HOST_KEY = {
 }
 # In the words of ssh, and of Mitogen.
 WRONG_KEY = ("Host key verification failed", "mismatching host key")
+NO_PASSWORD = "The first contact logs in with a key, never a password."
+JUMP_HOST_KEY = (
+    "The first contact accepts any key from the node, so it is a jump host's key that ssh does not accept. "
+    "Add that to your known_hosts, or enroll the jump host in an earlier play."
+)
+UNPINNED_KEY = "With node_enroll_pin off, your own known_hosts must hold the keys of the host and of its jump hosts."
 
 
 def admit(node: Node, settings: dict[str, Any]) -> dict[str, Any]:
@@ -80,7 +86,7 @@ def confirm(node: Node, admitted: dict[str, Any]) -> None:
         with node.options(ssh_extra_args=f"{node.option('ssh_extra_args') or ''} -S none"):
             node.reach()
     except AnsibleConnectionFailure as error:
-        if not any(complaint in str(error) for complaint in WRONG_KEY):
+        if not _is_wrong_key(error):
             raise _unreachable(error) from None
         raise Refusal(
             "host_mismatch",
@@ -119,7 +125,7 @@ def _rehearsal() -> KnownHosts:
 def _first_contact(node: Node, *, any_host_key: bool) -> Iterator[None]:
     leading = ssh_options(GUARDED | (ANY_HOST_KEY if any_host_key else {}))
     with (
-        _reaching(),
+        _reaching(any_host_key=any_host_key),
         node.without_password(),
         node.options(
             host_key_checking=node.option("host_key_checking") and not any_host_key,
@@ -131,16 +137,22 @@ def _first_contact(node: Node, *, any_host_key: bool) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def _reaching() -> Iterator[None]:
+def _reaching(*, any_host_key: bool = False) -> Iterator[None]:
     """Ansible runs no `always` section for an unreachable host, and the role shuts a host out in one."""
     try:
         yield
     except AnsibleConnectionFailure as error:
-        raise _unreachable(error) from None
+        if not _is_wrong_key(error):
+            raise _unreachable(error) from None
+        raise _unreachable(error, JUMP_HOST_KEY if any_host_key else UNPINNED_KEY) from None
 
 
-def _unreachable(error: AnsibleConnectionFailure) -> GatehouseError:
+def _is_wrong_key(error: AnsibleConnectionFailure) -> bool:
+    return any(complaint in str(error) for complaint in WRONG_KEY)
+
+
+def _unreachable(error: AnsibleConnectionFailure, advice: str = NO_PASSWORD) -> GatehouseError:
     return GatehouseError(
         f"The host cannot be reached, and so is not enrolled: {printable(str(error)[-600:], 600)} "
-        "The first contact logs in with a key, never a password. The playbook gatehouse.core.explain shows the route."
+        f"{advice} The playbook gatehouse.core.explain shows the route."
     )

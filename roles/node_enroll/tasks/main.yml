@@ -4,6 +4,7 @@
 - name: Trust the node, or shut it out
   ignore_errors: false
   run_once: false
+  delegate_facts: false
   block:
     - name: Verify the node and pin its host keys
       gatehouse.core._node_enroll:
@@ -43,7 +44,9 @@
         ansible_ssh_args: -o ProxyCommand=false -o ControlPath=none
         _node_enroll_admitted: {}
         node_enroll_node: null
+      # Under any_errors_fatal, another host's failure brings this one here before its pin is confirmed.
       when: >-
-        _node_enroll_admitted is failed or _node_enroll_confirmed is failed
+        _node_enroll_confirmed is undefined or _node_enroll_confirmed is skipped
+        or _node_enroll_confirmed is failed or _node_enroll_admitted is failed
         or node_enroll_delivery.reason | default('') == 'forged_csr'
       tags: [always]
