@@ -54,6 +54,8 @@ HOSTS = {
     **HOPS,
     **{f"behind_{via}": {"mitogen_via": via, "ansible_host": "127.0.0.9"} for via in VIAS},
     "direct": {"mitogen_via": ""},
+    "by_name": {"mitogen_via": "{{ 'edge' if inventory_hostname == 'by_name' else '' }}"},
+    "remembered": {},
     "bad_target": {"mitogen_via": "edge", "ansible_host": "x'$(touch ran)'"},
     "own_jump": {"ansible_ssh_extra_args": "-J me@gateway:2209 -o SetEnv=TOKEN=canary"},
     **{name: {"mitogen_via": "edge", **variables} for name, variables in OWN_SOCKETS.items()},
@@ -91,6 +93,8 @@ def run(module_ansible):
         spec_task("revealed", host="piped", effective=True, reveal_secrets=True),
         show("terms", "lookup('gatehouse.core.ssh_jump_args', 'edge')"),
         spec_task("hostile key", host="behind_liar_user", effective=True),
+        {"set_fact": {"mitogen_via": "edge", "cacheable": True}, "delegate_to": "remembered", "delegate_facts": True},
+        *(spec_task(f"to {name}", {"delegate_to": name}) for name in ("by_name", "remembered", "liar_via")),
         spec_task("fact", {"vars": {"ansible_ssh_common_args": ""}}, host="liar_via"),
     ]
     return module_ansible.play(
@@ -141,6 +145,17 @@ def test_the_spec_tells_when_a_variable_is_a_fact(run):
 
 def test_the_arguments_for_a_named_host_are_not_taken_for_the_delegates(run):
     assert run.ok("delegated")["spec"]["ssh_args"][-4:] == shlex.split(run.ok("args behind_edge")["msg"])
+
+
+@pytest.mark.parametrize("host", ["by_name", "remembered"])
+def test_a_delegate_is_reached_by_its_own_route(run, host):
+    result = run.ok(f"to {host}")
+    assert [hop["inventory_name"] for hop in result["hops"]] == ["edge"]
+    assert shlex.split(run.ok("args behind_edge")["msg"])[1] in result["spec"]["ssh_args"]
+
+
+def test_a_delegates_fact_is_refused_under_its_own_name(run):
+    assert "a fact that the host liar_via returned" in run.failed("to liar_via")["msg"]
 
 
 def test_jump_args_take_no_terms(run):

@@ -154,10 +154,12 @@ class Hosts:
             raise GatehouseError(
                 f"{name} of host {host.name!r} is defined in terms of its own connection. Set it directly."
             )
+        # A delegate's variables hold the original host's name, but its route and its facts are its own.
+        variables = {**host.variables, "inventory_hostname": host.name} if name == "mitogen_via" else host.variables
         _evaluating.append(key)
         try:
-            self._templar.available_variables = host.variables
-            value = read_variable(self._templar, host.variables, name) if guarded else self._templar.template(raw)
+            self._templar.available_variables = variables
+            value = read_variable(self._templar, variables, name) if guarded else self._templar.template(raw)
             return None if value is Omit else transform_to_native_types(value, redact=False)
         except AnsibleValueOmittedError:
             return None
