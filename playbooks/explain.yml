@@ -25,7 +25,7 @@
         ansible_become: false
         ansible_become_exe: "{{ omit }}"
         ansible_become_flags: "{{ omit }}"
-        ansible_become_method: "{{ omit }}"
+        ansible_become_method: sudo
         ansible_become_pass: "{{ omit }}"
         ansible_become_password: "{{ omit }}"
         ansible_become_user: "{{ omit }}"

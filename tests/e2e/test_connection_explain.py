@@ -168,13 +168,14 @@ def test_a_hops_password_is_marked_as_unused(run):
     assert "never offered a password" not in page(run, "sshpass")
 
 
-def test_variables_that_only_the_host_can_evaluate_stop_nothing(ansible):
+@pytest.mark.parametrize("extra", [(), ("-e", "ansible_become=true")])
+def test_variables_that_only_the_host_can_evaluate_stop_nothing(ansible, extra):
     names = [name for aliases in MAGIC_VARIABLE_MAPPING.values() for name in aliases]
     values = dict.fromkeys([*names, "ansible_remote_tmp", "ansible_async_dir"], "1")
     values |= {"ansible_connection": "winrm", "ansible_become_method": "su", "ansible_become_user": "app"}
     template = "{{ mine.NAME if mine is defined else lookup('file', 'absent') }}"
     common = {name: template.replace("NAME", name) for name in values}
-    run = explain(ansible, {"all": {"hosts": {"web1": {"mine": values}}, "vars": common}})
+    run = explain(ansible, {"all": {"hosts": {"web1": {"mine": values}}, "vars": common}}, *extra)
     assert "-> web1  winrm 1@1:1, then su to app" in run.output
     assert (run.returncode, "explain.yml" in run.output) == (0, False)
 
