@@ -31,6 +31,9 @@ TASKS = """
       vars: {ansible_python_interpreter: "{{ ansible_playbook_python }}"}
     - name: option from a fact
       gatehouse.core.aws_node_verify: {node_roles: "{{ allowed }}"}
+    - name: mapping from a fact
+      gatehouse.core.aws_node_verify: "{{ instance | combine({'node_roles': allowed}) }}"
+      vars: {instance: {instance_id: i-0123456789abcdef0, region: us-east-1}}
     - name: endpoint from a fact
       gatehouse.core.aws_node_verify: {instance_id: i-0123456789abcdef0, region: us-east-1}
       environment: "{{ settings }}"
@@ -172,7 +175,8 @@ def test_an_option_that_reads_a_hosts_fact_is_refused(run):
         "instance_id is a fact that the host returned" in run.failed("option from a displaced variable", "liar")["msg"]
     )
     assert "a fact that the host returned" in run.failed("option from a fact", "liar")["msg"]
-    assert "allowed is a fact" in run.failed("endpoint from a fact", "liar")["msg"]
+    for task in ("mapping from a fact", "endpoint from a fact"):
+        assert "allowed is a fact" in run.failed(task, "liar")["msg"]
 
 
 def test_a_delegate_is_verified_as_its_own_instance_and_without_become(run, node):

@@ -242,6 +242,17 @@ class TestFacts:
             late = {"facts": "{{ item }}", "note": "{{ " + READ + " if not item else 0 }}"}
             defaults = {"module_defaults": {"group/gatehouse.core.vault": "{{ given }}"}}
             through_vars = [{"VAULT_ADDR": CLOSED}, {"VAULT_ADDR": "{{ vars.my_url }}"}]
+            clusters = {
+                "loop": "{{ clusters }}",
+                "vars": {"clusters": [{"url": "{{ my_url }}"}], "ansible_hashi_vault_url": "{{ item.url }}"},
+                **only("argument", "innocent"),
+            }
+            paths = {"loop": ["{{ ansible_facts.domain }}settings"]}
+            layers = [
+                "{{ {'OTHER': ansible_facts.domain} }}",
+                {"VAULT_ADDR": vault.url, "AWS_REGION": "{{ ansible_facts.domain }}"},
+                {"VAULT_ADDR": "{{ omit }}"},
+            ]
             tasks = [
                 {
                     "name": "harmless loop",
@@ -268,6 +279,10 @@ class TestFacts:
                 do("argument", "vault_kv2_get", {**GET, "url": "{{ my_url }}"}, **only("argument")),
                 do("environment", "vault_kv2_get", GET, environment={"VAULT_ADDR": "{{ my_url }}"}, **only("argument")),
                 do("vars", "vault_kv2_get", GET, environment=through_vars, **only("argument", "innocent")),
+                do("item", "vault_kv2_get", {**GET, "url": "{{ item.url }}"}, **clusters),
+                evaluate("item in a variable", READ, **clusters),
+                do("path", "vault_kv2_get", {"path": "{{ item }}", "url": "{{ my_url }}"}, **paths, **only("innocent")),
+                do("layers", "vault_kv2_get", GET, environment=layers, **only("innocent")),
                 do("defaults", "vault_kv2_get", GET, **defaults, **only("mapping")),
                 do("args", "vault_kv2_get", GET, args="{{ given }}", **only("mapping")),
                 do("whole", "vault_kv2_get", "{{ {'path': 'settings', 'url': my_url} }}", **only("argument")),
@@ -341,10 +356,19 @@ class TestFacts:
         for task, host in (("loop", "looping"), ("late", "late")):
             assert "comes from a fact" in run.failed(task, host)["results"][-1]["msg"]
 
+    @pytest.mark.parametrize("way", ["item", "item in a variable"])
+    def test_a_fact_cannot_steer_a_setting_through_a_loop(self, world, way):
+        [refused] = world[0].failed(way, "argument")["results"]
+        assert "my_url is a fact that the host returned, and the task's loop reads it" in refused["msg"]
+        assert len(world[0].ok(way, "innocent")["results"]) == 1
+
+    def test_a_loop_over_facts_may_choose_the_path(self, world):
+        assert world[0].ok("path", "innocent")["results"][0]["secret"] == SECRET
+
     def test_an_address_that_the_hosts_environment_merely_shares_is_no_fact(self, world):
         assert value(world[0], "literal", "innocent") == world[0].ok("literal task", "innocent")["secret"] == SECRET
 
-    @pytest.mark.parametrize("way", ["vars", "harmless mappings"])
+    @pytest.mark.parametrize("way", ["vars", "harmless mappings", "layers"])
     def test_the_authors_variables_work_however_they_are_reached(self, world, way):
         assert world[0].ok(way, "innocent")["secret"] == SECRET
 
@@ -365,9 +389,9 @@ def test_a_lookup_in_a_tasks_environment_reaches_vault_once(ansible, vault):
     absent = call("vault_secret", "secret/environment", field="namespace", default="")
     environment = {
         "VAULT_TOKEN": f"{{{{ {created} }}}}",
-        "AWS_PROFILE": f"{{{{ {whole}.user }}}}",
+        "VAULT_USER": f"{{{{ {whole}.user }}}}",
         "VAULT_NAMESPACE": f"{{{{ {absent} }}}}",
-        "AWS_MARK": f"{{{{ {written}.data.version }}}} {{{{ {read}.data.type }}}}",
+        "VAULT_MARK": f"{{{{ {written}.data.version }}}} {{{{ {read}.data.type }}}}",
     }
     task = do("get", "vault_kv2_get", {"path": "environment"}, environment=environment)
     audit = vault.watch()

@@ -17,6 +17,7 @@ from ansible.utils.vars import transform_to_native_types
 
 from .._errors import GatehouseError
 from .facts import may_be_template
+from .mappings import refuse_facts_in_mappings
 from .provenance import Provenance, refusal_in
 from .spelling import spellings, suggestion
 
@@ -75,6 +76,7 @@ class ControllerAction(ActionBase):
     def run(self, tmp: str | None = None, task_vars: dict[str, Any] | None = None) -> dict[str, Any]:
         super().run(tmp, task_vars)
         try:
+            refuse_facts_in_mappings(self, task_vars or {})
             return {"changed": False, **self.perform(self._arguments(), task_vars or {})}
         except GatehouseError as error:
             return {"changed": False, "failed": True, "msg": str(error), **error.fields}

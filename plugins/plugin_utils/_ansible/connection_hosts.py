@@ -21,7 +21,7 @@ from .._errors import GatehouseError
 from . import connection_origins as origins
 from .connection_plugins import PLAYBOOK_KEYWORDS, plain
 from .connection_settings import HostSettings
-from .current import current_task
+from .current import current_task, variable_manager
 from .facts import read_variable
 
 _PROMPTED = {
@@ -56,12 +56,7 @@ class Hosts:
 
         # There is no task where the main process templates, as for a task's name or `meta: reset_connection`.
         self._task = current_task()
-        if self._task:
-            # A task that Ansible adds itself, such as the gathering of facts, has none of its own.
-            manager = self._task.get_play().get_variable_manager()
-        elif "hostvars" in variables:
-            manager = variables["hostvars"]._variable_manager
-        else:
+        if not (manager := variable_manager(variables)):
             raise GatehouseError("The inventory is out of reach here. Use this lookup in a task, or in a variable.")
         self._manager = _parsing_once(manager)
         self.keywords = _keywords(self._task) if self._task else {}

@@ -16,23 +16,25 @@ from ansible.vars.hostvars import HostVars
 from .._errors import GatehouseError
 from .current import current_task, variable_manager
 from .facts import is_listed, might_be_fact
+from .loops import variables_behind
 
 ADVICE = (
     "A host must not choose this setting. Set it in the inventory, in the play or with set_fact; "
     "if no task of yours returns such a fact, distrust the host."
 )
 IS_A_FACT = "is a fact that the host returned"
+IN_THE_LOOP = ", and the task's loop reads it"
 
 
-def _refusal(name: str) -> str:
+def _refusal(name: str, remark: str = "") -> str:
     """Return a template that fails. Were it merely undefined, `default` would quietly choose another value."""
     shown = name if name.isidentifier() else "it"
-    return trust_as_template(f"{{{{ undef() | mandatory('{shown} {IS_A_FACT}') }}}}")
+    return trust_as_template(f'{{{{ undef() | mandatory("{shown} {IS_A_FACT}{remark}") }}}}')
 
 
 def refusal_in(error: AnsibleError) -> str:
     """Return the message of a refusal that caused a template's error, without Jinja's wrapping, or nothing."""
-    fact = re.search(rf"\w+ {IS_A_FACT}", str(error))
+    fact = re.search(rf"\w+ {IS_A_FACT}({IN_THE_LOOP})?", str(error))
     return f"{fact[0]}. {ADVICE}" if fact else ""
 
 
@@ -51,6 +53,9 @@ class Provenance:
         self._variables = variables
         self._task = current_task()
         self._manager = variable_manager(variables)
+        # The task names its loop variable. The variable `ansible_loop_var` could itself be a fact.
+        loops = self._task and (self._task.loop or self._task.loop_with)
+        self._loop_variable = self._task.loop_control.loop_var if loops else ""
 
     def _manager_with(self, facts: _FactCache) -> Any:
         manager = copy.copy(self._manager)
@@ -70,9 +75,7 @@ class Provenance:
         return found
 
     def is_fact(self, name: str) -> bool:
-        # The task names its loop variable. The variable `ansible_loop_var` could itself be a fact.
-        loops = self._task and (self._task.loop or self._task.loop_with)
-        if (loops and name == self._task.loop_control.loop_var) or not might_be_fact(self._variables, name):
+        if name == self._loop_variable or not might_be_fact(self._variables, name):
             return False
         value = self._variables[name]
         return name not in self.authored or not (self.authored[name] is value or self.authored[name] == value)
@@ -91,13 +94,21 @@ class Provenance:
 
     def without_facts(self) -> dict[str, Any]:
         """Return the variables, in which any host's fact is an error to read."""
-        variables = {**self._variables, **{name: _refusal(name) for name in self.facts()}}
+        facts = self.facts()
+        variables = {**self._variables, **{name: _refusal(name) for name in facts}, **self._refused_items(facts)}
         variables["ansible_facts"] = {name: _refusal(name) for name in self._variables.get("ansible_facts") or ()}
         if "hostvars" in variables and self._manager:
             variables["hostvars"] = self._manager_with(_FactCache(self._manager._fact_cache))._hostvars
         if variables.pop("vars", None) is not None:
             variables["vars"] = dict(variables)
         return variables
+
+    def _refused_items(self, facts: list[str]) -> dict[str, str]:
+        """Return a refusal in the place of the loop's variables, if a fact may have gone into them."""
+        if self._loop_variable not in self._variables or not self._variables.get("ansible_facts"):
+            return {}
+        read = variables_behind(self._task, self._variables) & {*facts, "ansible_facts"}
+        return dict.fromkeys((self._loop_variable, "ansible_loop"), _refusal(min(read), IN_THE_LOOP)) if read else {}
 
 
 def evaluate(templar: Any, variables: Mapping[str, Any], name: str) -> Any:

@@ -11,10 +11,9 @@ from ansible.utils.display import Display
 from .._errors import GatehouseError
 from . import vault
 from .action import ControllerAction, documented_options
-from .environment import settings_in_environment
+from .environment import PREFIXES, settings_in_environment
 from .options import Options
 from .spelling import spellings
-from .vault_mappings import refuse_facts_in_mappings
 
 MACHINE_IDENTITIES = ("aws_iam", "azure", "cert", "kubernetes")
 AWS_CREDENTIALS = ("aws_profile", "aws_access_key", "aws_secret_key", "aws_security_token")
@@ -47,11 +46,12 @@ class VaultAction(ControllerAction):
         )
 
     def perform(self, args: dict[str, Any], task_vars: dict[str, Any]) -> dict[str, Any]:
-        refuse_facts_in_mappings(self, task_vars)
-        environment = settings_in_environment(self, task_vars)
-        options = vault.resolve(
-            Options(type(self).__module__, self._templar, task_vars, args | self._aws(args, environment))
-        )
+        plugin = type(self).__module__
+        method = Options(plugin, self._templar, task_vars, args).values(["auth_method"])
+        # With any other method, a play's AWS settings are for its other tasks, and may well come from facts.
+        prefixes = PREFIXES if method["auth_method"] == "aws_iam" else ("VAULT_",)
+        environment = settings_in_environment(self, task_vars, prefixes)
+        options = vault.resolve(Options(plugin, self._templar, task_vars, args | method | self._aws(args, environment)))
         self._refuse_changed_identity(options["auth_method"], task_vars)
         self._notice_overruled(args, environment, options)
 
