@@ -247,7 +247,12 @@ class TestFacts:
                 "vars": {"clusters": [{"url": "{{ my_url }}"}], "ansible_hashi_vault_url": "{{ item.url }}"},
                 **only("argument", "innocent"),
             }
-            paths = {"loop": ["{{ ansible_facts.domain }}settings"]}
+            filtered = {**clusters, "loop": "{{ clusters | list }}"}
+            paths = {
+                "loop": "{{ wanted }}",
+                "vars": {"wanted": [{"path": "{{ ansible_facts.domain }}settings", "url": "{{ my_url }}"}]},
+                **only("innocent"),
+            }
             layers = [
                 "{{ {'OTHER': ansible_facts.domain} }}",
                 {"VAULT_ADDR": vault.url, "AWS_REGION": "{{ ansible_facts.domain }}"},
@@ -281,7 +286,8 @@ class TestFacts:
                 do("vars", "vault_kv2_get", GET, environment=through_vars, **only("argument", "innocent")),
                 do("item", "vault_kv2_get", {**GET, "url": "{{ item.url }}"}, **clusters),
                 evaluate("item in a variable", READ, **clusters),
-                do("path", "vault_kv2_get", {"path": "{{ item }}", "url": "{{ my_url }}"}, **paths, **only("innocent")),
+                do("path", "vault_kv2_get", {"path": "{{ item.path }}", "url": "{{ item.url }}"}, **paths),
+                do("filtered", "vault_kv2_get", {**GET, "url": "{{ item.url }}"}, **filtered),
                 do("layers", "vault_kv2_get", GET, environment=layers, **only("innocent")),
                 do("defaults", "vault_kv2_get", GET, **defaults, **only("mapping")),
                 do("args", "vault_kv2_get", GET, args="{{ given }}", **only("mapping")),
@@ -356,7 +362,7 @@ class TestFacts:
         for task, host in (("loop", "looping"), ("late", "late")):
             assert "comes from a fact" in run.failed(task, host)["results"][-1]["msg"]
 
-    @pytest.mark.parametrize("way", ["item", "item in a variable"])
+    @pytest.mark.parametrize("way", ["item", "item in a variable", "filtered"])
     def test_a_fact_cannot_steer_a_setting_through_a_loop(self, world, way):
         [refused] = world[0].failed(way, "argument")["results"]
         assert "my_url is a fact that the host returned, and the task's loop reads it" in refused["msg"]

@@ -16,7 +16,7 @@ from ansible.vars.hostvars import HostVars
 from .._errors import GatehouseError
 from .current import current_task, variable_manager
 from .facts import is_listed, might_be_fact
-from .loops import variables_behind
+from .loops import sources_of_items
 
 ADVICE = (
     "A host must not choose this setting. Set it in the inventory, in the play or with set_fact; "
@@ -103,12 +103,20 @@ class Provenance:
             variables["vars"] = dict(variables)
         return variables
 
-    def _refused_items(self, facts: list[str]) -> dict[str, str]:
-        """Return a refusal in the place of the loop's variables, if a fact may have gone into them."""
+    def _refused_items(self, facts: list[str]) -> dict[str, Any]:
+        """Return the loop's variables with a refusal in the place of whatever a fact may have gone into."""
         if self._loop_variable not in self._variables or not self._variables.get("ansible_facts"):
             return {}
-        read = variables_behind(self._task, self._variables) & {*facts, "ansible_facts"}
-        return dict.fromkeys((self._loop_variable, "ansible_loop"), _refusal(min(read), IN_THE_LOOP)) if read else {}
+
+        def refusal(names: set[str]) -> str:
+            read = names & {*facts, "ansible_facts"}
+            return _refusal(min(read), IN_THE_LOOP) if read else ""
+
+        sources, item = sources_of_items(self._task, self._variables), self._variables[self._loop_variable]
+        if whole := refusal(sources.of_all):
+            return {self._loop_variable: whole, "ansible_loop": whole}
+        parts = {key: part for key, names in sources.by_key.items() if (part := refusal(names))}
+        return {self._loop_variable: {**item, **parts}, "ansible_loop": min(parts.values())} if parts else {}
 
 
 def evaluate(templar: Any, variables: Mapping[str, Any], name: str) -> Any:
