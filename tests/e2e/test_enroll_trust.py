@@ -80,6 +80,9 @@ class Fleet:
             "node_enroll_metadata_endpoint": self.good.instance.metadata_url,
         }
         jump = f"ssh -o StrictHostKeyChecking=yes -p {self.good.sshd.port} -W %h:%p {self.good.sshd.address}"
+        # On a busy controller, an ssh that fails is still there for a moment after it has closed its input.
+        lingering = self.ansible.write("lingering", '#!/bin/sh\nexec </dev/null\nsleep 0.3\nexec ssh "$@"\n')
+        lingering.chmod(0o755)
         return {
             "good": good,
             "nameless": {**self.nameless.variables, "instance_id": None},
@@ -104,7 +107,7 @@ class Fleet:
             },
             "password_only": {**good, **self.asker.variables, "ansible_password": "hunter2-login"},
             "unknown_jump": {**good, "ansible_ssh_common_args": f"-o ProxyCommand='{jump} -o HostKeyAlias=unknown'"},
-            "down": {**good, "ansible_port": self.closed_port},
+            "down": {**good, "ansible_port": self.closed_port, "ansible_ssh_executable": str(lingering)},
         }
 
     def inventory(self, hosts, **variables):

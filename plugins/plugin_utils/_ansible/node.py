@@ -114,6 +114,10 @@ class Node:
                     result = self._action._execute_module(
                         module_name=f"gatehouse.core.{module}", module_args=dict(arguments), task_vars=self._task_vars
                     )
+                except AnsibleConnectionFailure as error:
+                    if isinstance(error.__cause__, BrokenPipeError):
+                        self.reach()  # Ansible drops what ssh said, if ssh refused the module and had not yet ended.
+                    raise
                 except (AttributeError, RecursionError, TypeError):
                     # Ansible takes the shape of a module's result on trust.
                     return {"failed": True, "msg": "Its answer is not a module's result."}
