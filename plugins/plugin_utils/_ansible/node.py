@@ -114,10 +114,6 @@ class Node:
                     result = self._action._execute_module(
                         module_name=f"gatehouse.core.{module}", module_args=dict(arguments), task_vars=self._task_vars
                     )
-                except AnsibleConnectionFailure as error:
-                    if isinstance(error.__cause__, BrokenPipeError):
-                        self.reach()  # Ansible drops what ssh said, if ssh refused the module and had not yet ended.
-                    raise
                 except (AttributeError, RecursionError, TypeError):
                     # Ansible takes the shape of a module's result on trust.
                     return {"failed": True, "msg": "Its answer is not a module's result."}
@@ -131,15 +127,16 @@ class Node:
 
     @contextlib.contextmanager
     def _unlogged(self) -> Iterator[None]:
+        """Keep a module's answer out of the log, but not the cause of a failed connection."""
         display, context = Display(), self._connection._play_context
-        if context.no_log or max(display.verbosity, display.log_verbosity) < ECHOING:
-            yield
-            return
+        hiding = not context.no_log and max(display.verbosity, display.log_verbosity) >= ECHOING
         try:
-            with _replaced(context, "no_log", True):
+            with _replaced(context, "no_log", context.no_log or hiding):
                 yield
-        except AnsibleConnectionFailure:
-            self.reach()  # no_log also hides why a connection failed.
+        except AnsibleConnectionFailure as error:
+            # Ansible drops what ssh said under no_log, and also if ssh refused the module but had not yet ended.
+            if hiding or isinstance(error.__cause__, BrokenPipeError):
+                self.reach()
             raise
 
 
