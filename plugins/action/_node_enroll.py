@@ -6,9 +6,9 @@ from typing import Any
 
 from ..modules import _node_enroll
 from ..plugin_utils._ansible.action import ControllerAction
-from ..plugin_utils._ansible.node import Node
 from ..plugin_utils._enroll import trust
 from ..plugin_utils._enroll.deliver import deliver
+from ..plugin_utils._enroll.node import Node
 from ..plugin_utils._enroll.settings import read_settings
 from ..plugin_utils._errors import GatehouseError
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from ..modules import aws_node_verify
 from ..plugin_utils._ansible.action import ControllerAction
-from ..plugin_utils._ansible.node import Node
+from ..plugin_utils._enroll.node import Node
 from ..plugin_utils._enroll.verify import verify_host, verify_token
 
 

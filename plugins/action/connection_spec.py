@@ -8,12 +8,12 @@ from ansible.utils.display import Display
 
 from ..modules import connection_spec
 from ..plugin_utils._ansible.action import ControllerAction
-from ..plugin_utils._ansible.connection import TaskSettings
-from ..plugin_utils._ansible.connection_hosts import Hosts
-from ..plugin_utils._ansible.connection_settings import HostSettings
 from ..plugin_utils._connection import report, spec, ssh
 from ..plugin_utils._connection.hops import chain
 from ..plugin_utils._connection.jump import proxy_commands
+from ..plugin_utils._connection.resolve.hosts import Hosts
+from ..plugin_utils._connection.resolve.settings import HostSettings
+from ..plugin_utils._connection.resolve.task import TaskSettings
 from ..plugin_utils._errors import GatehouseError
 
 

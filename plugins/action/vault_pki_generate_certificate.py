@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from ..modules import vault_pki_generate_certificate
-from ..plugin_utils._ansible.vault_action import VaultAction
+from ..plugin_utils._vault.plugin.action import VaultAction
 
 
 class ActionModule(VaultAction):

@@ -48,9 +48,9 @@ _raw:
 
 from typing import Any
 
-from ..plugin_utils._ansible.connection_hosts import Hosts
 from ..plugin_utils._ansible.lookup import Lookup
 from ..plugin_utils._connection import spec
+from ..plugin_utils._connection.resolve.hosts import Hosts
 
 
 class LookupModule(Lookup):

@@ -53,9 +53,9 @@ from typing import Any
 
 from ansible.utils.display import Display
 
-from ..plugin_utils._ansible.vault import VaultLookup, perform
 from ..plugin_utils._errors import GatehouseError
-from ..plugin_utils._vault.term import parse
+from ..plugin_utils._vault.plugin.lookup import VaultLookup, perform
+from ..plugin_utils._vault.plugin.term import parse
 
 
 class LookupModule(VaultLookup):

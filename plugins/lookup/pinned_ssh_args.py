@@ -49,7 +49,7 @@ from ansible.module_utils.parsing.convert_bool import boolean
 
 from ..plugin_utils._ansible.facts import read_variable
 from ..plugin_utils._ansible.lookup import Lookup
-from ..plugin_utils._ansible.pins import configured, connecting_to, login_user
+from ..plugin_utils._enroll.controller import configured, connecting_to, login_user
 from ..plugin_utils._enroll.known_hosts import KnownHosts
 from ..plugin_utils._enroll.pinning import Pin, check_mitogen
 from ..plugin_utils._errors import GatehouseError

@@ -49,10 +49,10 @@ _raw:
 
 from typing import Any
 
-from ..plugin_utils._ansible.connection_hosts import Hosts
 from ..plugin_utils._ansible.lookup import Lookup
 from ..plugin_utils._connection import ssh_config
 from ..plugin_utils._connection.jump import COMMANDING_VARIABLES
+from ..plugin_utils._connection.resolve.hosts import Hosts
 
 
 class LookupModule(Lookup):

@@ -47,9 +47,9 @@ _raw:
 
 from typing import Any
 
-from ..plugin_utils._ansible.connection_hosts import Hosts
 from ..plugin_utils._ansible.lookup import Lookup
 from ..plugin_utils._connection.jump import COMMANDING_VARIABLES, jump_arguments
+from ..plugin_utils._connection.resolve.hosts import Hosts
 from ..plugin_utils._errors import GatehouseError
 
 

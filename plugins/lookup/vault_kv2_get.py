@@ -53,7 +53,7 @@ _raw:
       type: dict
 """
 
-from ..plugin_utils._ansible.vault import VaultLookup
+from ..plugin_utils._vault.plugin.lookup import VaultLookup
 
 
 class LookupModule(VaultLookup):

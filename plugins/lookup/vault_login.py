@@ -33,7 +33,7 @@ _raw:
   elements: dict
 """
 
-from ..plugin_utils._ansible.vault import TokenLookup
+from ..plugin_utils._vault.plugin.lookup import TokenLookup
 
 
 class LookupModule(TokenLookup):

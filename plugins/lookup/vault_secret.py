@@ -50,7 +50,7 @@ _raw:
 
 from typing import Any
 
-from ..plugin_utils._ansible.vault import VaultLookup, perform
+from ..plugin_utils._vault.plugin.lookup import VaultLookup, perform
 
 
 class LookupModule(VaultLookup):

@@ -52,7 +52,7 @@ all:
 
 ACTION = """
     from ansible.plugins.action import ActionBase
-    from ansible_collections.gatehouse.core.plugins.plugin_utils._ansible.connection import own_connection
+    from ansible_collections.gatehouse.core.plugins.plugin_utils._connection.resolve.task import own_connection
 
     class ActionModule(ActionBase):
         def run(self, tmp=None, task_vars=None):

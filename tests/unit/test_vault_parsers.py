@@ -6,7 +6,8 @@ import urllib.parse
 import pytest
 from ansible_collections.gatehouse.core.plugins.plugin_utils._broker import frames
 from ansible_collections.gatehouse.core.plugins.plugin_utils._errors import GatehouseError
-from ansible_collections.gatehouse.core.plugins.plugin_utils._vault import calls, sensitive, sources, term
+from ansible_collections.gatehouse.core.plugins.plugin_utils._vault.client import calls, sensitive, sources
+from ansible_collections.gatehouse.core.plugins.plugin_utils._vault.plugin import term
 from hypothesis import given
 from hypothesis import strategies as st
 

@@ -9,8 +9,8 @@ from .._errors import GatehouseError
 from .setting import Setting
 
 if TYPE_CHECKING:
-    from .._ansible.connection_hosts import Hosts
-    from .._ansible.connection_settings import HostSettings
+    from .resolve.hosts import Hosts
+    from .resolve.settings import HostSettings
 
 # Quoting doubles with each level of a nested ProxyCommand, and an argument is limited to 128 kB.
 MAX_HOPS = 10

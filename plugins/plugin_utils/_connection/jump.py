@@ -20,8 +20,8 @@ from .sharing import names_a_socket, socket_arguments
 from .ssh import SshTarget, plain_address
 
 if TYPE_CHECKING:
-    from .._ansible.connection_hosts import Hosts
-    from .._ansible.connection_settings import HostSettings
+    from .resolve.hosts import Hosts
+    from .resolve.settings import HostSettings
 
 # Addresses, users and paths stay text whoever supplies them. These choose the route, or what the controller runs.
 COMMANDING_VARIABLES = frozenset(

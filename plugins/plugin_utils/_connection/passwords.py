@@ -14,7 +14,7 @@ from .hops import chain
 from .setting import MASK
 
 if TYPE_CHECKING:
-    from .._ansible.connection_settings import HostSettings
+    from .resolve.settings import HostSettings
 
 OPTIONS = ("password", "remote_password")
 SSHPASS = re.compile(r"""sshpass['"]?(\s+(-v|-P\s*('[^']*'|"[^"]*"|\S+)))*\s+-v?p|\bSSHPASS=""")

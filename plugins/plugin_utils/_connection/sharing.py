@@ -18,7 +18,7 @@ from . import spec
 from .ssh import quote_path
 
 if TYPE_CHECKING:
-    from .._ansible.connection_settings import HostSettings
+    from .resolve.settings import HostSettings
 
 # macOS allows 103 bytes, and ssh appends 17 while it creates the socket.
 LONGEST_SOCKET = 86

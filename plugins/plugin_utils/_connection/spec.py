@@ -13,7 +13,7 @@ from . import passwords
 from .setting import MASK, UNSET, Setting
 
 if TYPE_CHECKING:
-    from .._ansible.connection_settings import HostSettings
+    from .resolve.settings import HostSettings
 
 # Plugins have their own names for the same thing. The first option that a plugin declares supplies the field.
 ADDRESS = ("remote_addr", "host", "kubectl_pod", "instance_id")

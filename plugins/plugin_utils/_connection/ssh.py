@@ -13,7 +13,7 @@ from . import passwords, spec
 from .setting import MASK
 
 if TYPE_CHECKING:
-    from .._ansible.connection_settings import HostSettings
+    from .resolve.settings import HostSettings
 
 EVALUATION_TIMEOUT = 30
 

@@ -22,7 +22,7 @@ from .jump import routing, ssh_hops
 from .ssh import Keywords, SshTarget, evaluate, one_line, plain_address, quote, quote_path
 
 if TYPE_CHECKING:
-    from .._ansible.connection_hosts import Hosts
+    from .resolve.hosts import Hosts
 
 # `ssh -G` prints values without quotes, and some with their tokens already expanded.
 _UNEXPANDED = {"hostkeyalias", "pkcs11provider", "securitykeyprovider", "revokedhostkeys", "xauthlocation"}

@@ -7,10 +7,10 @@ import base64
 import json
 from typing import Any
 
-from .._ansible.node import Node
 from .._aws.refusal import printable
 from .._errors import GatehouseError
 from .._imports.require import require
+from .node import Node
 
 
 def deliver(node: Node, settings: dict[str, Any], identity: dict[str, Any]) -> dict[str, Any]:

@@ -10,10 +10,10 @@ import os
 import shlex
 from collections.abc import Callable, Mapping
 
-from .._ansible.pins import configured, mitogen_is_loaded
 from .._connection.sharing import control_path, socket_name
 from .._connection.ssh import Keywords, quote, quote_path
 from .._errors import GatehouseError
+from .controller import configured, mitogen_is_loaded
 from .known_hosts import KnownHosts
 
 # Each other way in which ssh can come to trust a key, turned off, with what `ssh -G` may then print.

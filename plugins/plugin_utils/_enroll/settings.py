@@ -13,9 +13,9 @@ from typing import Any
 from ansible.module_utils.common.arg_spec import ArgumentSpecValidator
 from ansible.module_utils.common.yaml import yaml_load
 
-from .._ansible.node import Node
 from .._ansible.spelling import warn_of_misspelt_variables
 from .._errors import GatehouseError
+from .node import Node
 
 PREFIX = "node_enroll_"
 RESULTS = ("node", "delivery")

@@ -10,11 +10,11 @@ from typing import Any
 
 from ansible.errors import AnsibleConnectionFailure
 
-from .._ansible.node import Node
-from .._ansible.pins import run_directory
 from .._aws.refusal import Refusal, printable
 from .._errors import GatehouseError
+from .controller import run_directory
 from .known_hosts import KnownHosts
+from .node import Node
 from .pinning import Pin, check_mitogen, ssh_options
 from .verify import verify_host
 

@@ -14,12 +14,12 @@ from ansible.utils.display import Display
 from ...module_utils._proof import HOST_KEY, body_hash, challenge
 from .._ansible.broker import ask
 from .._ansible.masking import mask
-from .._ansible.node import Node
 from .._aws.access import read_access
 from .._aws.policy import Policy, read_policy
 from .._aws.refusal import Refusal, printable
 from .._aws.token import check_size, malformed
 from .._errors import GatehouseError
+from .node import Node
 
 BY_ADDRESS = (
     "A host without instance_id was matched to its instance by address alone, which cannot notice an address that "

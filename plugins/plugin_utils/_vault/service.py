@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from .._imports.require import require
 
 if TYPE_CHECKING:
-    from .memory import Memory
+    from .client.memory import Memory
 
 
 class Service:
@@ -20,7 +20,8 @@ class Service:
     def handle(self, request: dict[str, Any]) -> Any:
         require("hvac")
         with self._lock:
-            from . import memory, operations
+            from . import dispatch as operations
+            from .client import memory
 
             self._memory = self._memory or memory.Memory()
         return operations.perform(request, self._memory) if request else None

@@ -6,7 +6,7 @@ A term can hold a password, and one with a space in it spills into further words
 
 from __future__ import annotations
 
-from .._errors import GatehouseError
+from ..._errors import GatehouseError
 
 
 def parse(term: str) -> dict[str, str]:

@@ -11,8 +11,8 @@ from ansible import constants as C
 from ansible.errors import AnsibleRequiredOptionError
 from ansible.plugins import loader
 
-from .._connection.setting import Setting
-from . import connection_origins as origins
+from ..setting import Setting
+from . import origins
 
 # The executor passes these three as keywords, after the play context has looked for them in variables.
 CONTEXT_KEYWORDS = ("timeout", "password", "become_pass")

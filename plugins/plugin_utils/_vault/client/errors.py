@@ -6,7 +6,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable
 
-from .._errors import GatehouseError
+from ..._errors import GatehouseError
 
 HIDDEN = "********"
 # A credential that was typed where none belongs: a Vault token, a JWT, a URL's user and password, an option's value.

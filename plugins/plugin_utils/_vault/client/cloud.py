@@ -6,7 +6,7 @@ from __future__ import annotations
 import base64
 import json
 
-from .._imports.require import require
+from ..._imports.require import require
 from .calls import Json
 from .errors import VaultError, without
 
@@ -19,7 +19,7 @@ def aws_iam(values: dict[str, str]) -> Json:
     """Sign a GetCallerIdentity request, which Vault sends to STS."""
     from hvac import aws_utils
 
-    from .._boto import BotoSettings, make_session
+    from ..._boto import BotoSettings, make_session
 
     session = make_session(
         BotoSettings(

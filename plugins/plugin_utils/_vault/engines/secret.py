@@ -6,10 +6,11 @@ from __future__ import annotations
 import random
 import time
 
-from . import diagnosis, kv, mounts
-from .calls import Call, Json, join
-from .client import Client
-from .errors import AbsentError, VaultError
+from ..client import diagnosis, mounts
+from ..client.calls import Call, Json, join
+from ..client.client import Client
+from ..client.errors import AbsentError, VaultError
+from . import kv
 
 
 def get(client: Client, options: Json) -> Json:

@@ -19,10 +19,10 @@ from ansible.errors import AnsibleError, AnsibleUndefinedVariable
 from ansible.module_utils.parsing.convert_bool import boolean
 from ansible.parsing.vault import EncryptedString
 
-from .._connection.setting import MASK, UNSET, Setting
-from .._errors import GatehouseError
-from . import connection_origins as origins
-from .connection_plugins import (
+from ..._errors import GatehouseError
+from ..setting import MASK, UNSET, Setting
+from . import origins
+from .plugins import (
     CONTEXT_KEYWORDS,
     INTERPRETER,
     Option,
@@ -34,7 +34,7 @@ from .connection_plugins import (
 )
 
 if TYPE_CHECKING:
-    from .connection_hosts import Hosts
+    from .hosts import Hosts
 
 _SECRET = "pass|token|secret|private_key(?!_file)"
 

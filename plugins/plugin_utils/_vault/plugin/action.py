@@ -8,12 +8,12 @@ from typing import Any, ClassVar
 from ansible import constants as C
 from ansible.utils.display import Display
 
-from .._errors import GatehouseError
-from . import vault
-from .action import ControllerAction, documented_options
-from .environment import PREFIXES, settings_in_environment
-from .options import Options
-from .spelling import spellings
+from ..._ansible.action import ControllerAction, documented_options
+from ..._ansible.environment import PREFIXES, settings_in_environment
+from ..._ansible.options import Options
+from ..._ansible.spelling import spellings
+from ..._errors import GatehouseError
+from . import lookup as vault
 
 MACHINE_IDENTITIES = ("aws_iam", "azure", "cert", "kubernetes")
 AWS_CREDENTIALS = ("aws_profile", "aws_access_key", "aws_secret_key", "aws_security_token")

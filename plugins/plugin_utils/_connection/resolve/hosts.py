@@ -15,14 +15,14 @@ from ansible.errors import AnsibleValueOmittedError
 from ansible.module_utils.common.sentinel import Sentinel
 from ansible.utils.vars import transform_to_native_types
 
-from .._connection.hops import Via
-from .._connection.setting import UNSET, Setting
-from .._errors import GatehouseError
-from . import connection_origins as origins
-from .connection_plugins import PLAYBOOK_KEYWORDS, plain
-from .connection_settings import HostSettings
-from .current import current_task, variable_manager
-from .facts import read_variable
+from ..._ansible.current import current_task, variable_manager
+from ..._ansible.facts import read_variable
+from ..._errors import GatehouseError
+from ..hops import Via
+from ..setting import UNSET, Setting
+from . import origins
+from .plugins import PLAYBOOK_KEYWORDS, plain
+from .settings import HostSettings
 
 _PROMPTED = {
     "password": "command line --ask-pass or --connection-password-file",

@@ -8,13 +8,13 @@ import dataclasses
 from collections.abc import Callable
 
 from .._errors import GatehouseError
-from . import api, kv, secret
-from .calls import Call, Json
-from .client import Client, Notes
-from .errors import redact
-from .memory import Memory
-from .settings import settings_from
-from .sources import Sources
+from .client.calls import Call, Json
+from .client.client import Client, Notes
+from .client.errors import redact
+from .client.memory import Memory
+from .client.settings import settings_from
+from .client.sources import Sources
+from .engines import api, kv, secret
 
 OPERATIONS: dict[str, Callable[[Client, Json], Json]] = {
     "read": api.read,

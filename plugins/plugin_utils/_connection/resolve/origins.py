@@ -14,7 +14,7 @@ from ansible import constants as C
 from ansible import context
 from ansible._internal._datatag._tags import Origin
 
-from .._connection.setting import UNSET, Setting
+from ..setting import UNSET, Setting
 
 # A keyword that the playbook leaves out takes a command-line option, whose default is a setting of ansible-core.
 COMMAND_LINE = {

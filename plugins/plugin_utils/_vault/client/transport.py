@@ -13,7 +13,7 @@ import hvac.adapters
 import requests
 import urllib3
 
-from .._threads import within
+from ..._threads import within
 from .calls import Call, Reply, refuse_deep
 from .errors import VaultError
 from .session import SOCKET_URL, Session, proxies_for

@@ -8,13 +8,13 @@ from typing import Any, ClassVar
 from ansible._internal._templating._utils import Omit
 from ansible.utils.display import Display
 
-from .._errors import GatehouseError
-from . import replay
-from .broker import ask, prepare
-from .lookup import Lookup
-from .masking import mask
-from .options import Options
-from .spelling import warn_of_misspelt_variables
+from ..._ansible import replay
+from ..._ansible.broker import ask, prepare
+from ..._ansible.lookup import Lookup
+from ..._ansible.masking import mask
+from ..._ansible.options import Options
+from ..._ansible.spelling import warn_of_misspelt_variables
+from ..._errors import GatehouseError
 
 PREFIX = "ansible_hashi_vault_"
 # A credential's variable may be undefined, or costly to evaluate, wherever another auth method is in use.
@@ -91,7 +91,7 @@ class VaultLookup(Lookup):
         options = Options(self._load_name, self._templar, variables, given)
         for name in ROUTE:
             if options.given(name) is not None and variables.get("ansible_facts"):
-                from .provenance import refuse_influence
+                from ..._ansible.provenance import refuse_influence
 
                 refuse_influence(options.given(name), variables, f"The option {name}")
         return resolve(options)
@@ -100,7 +100,7 @@ class VaultLookup(Lookup):
         """Whether check mode forbids what this lookup does."""
         if self.operation in (*ONLY_READS, "login"):
             return False
-        from .current import in_check_mode
+        from ..._ansible.current import in_check_mode
 
         return in_check_mode(self._templar)
 

@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 from ansible import constants as C
 from ansible.plugins.action import ActionBase
 
-from .._connection import spec, ssh
-from .._connection.setting import Setting
-from .connection_hosts import Hosts
-from .connection_plugins import Option, plain
-from .connection_settings import HostSettings
+from .. import spec, ssh
+from ..setting import Setting
+from .hosts import Hosts
+from .plugins import Option, plain
+from .settings import HostSettings
 
 
 class OwnConnection(NamedTuple):

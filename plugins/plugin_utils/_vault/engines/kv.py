@@ -6,11 +6,12 @@ from __future__ import annotations
 from decimal import Decimal
 from typing import Any
 
-from . import api, diagnosis
-from .calls import Call, Json, Reply, api_call, join, leaves
-from .client import Client
-from .errors import AbsentError, VaultError
-from .mounts import Mount
+from ..client import diagnosis
+from ..client.calls import Call, Json, Reply, api_call, join, leaves
+from ..client.client import Client
+from ..client.errors import AbsentError, VaultError
+from ..client.mounts import Mount
+from . import api
 
 
 def read_v1(client: Client, mount: str, name: str) -> Json:

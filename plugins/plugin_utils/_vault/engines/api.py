@@ -5,10 +5,10 @@ from __future__ import annotations
 
 import dataclasses
 
-from . import sensitive
-from .calls import Call, Json, api_call, join
-from .client import Client
-from .errors import VaultError
+from ..client import sensitive
+from ..client.calls import Call, Json, api_call, join
+from ..client.client import Client
+from ..client.errors import VaultError
 
 TOKEN_FIELDS = (
     *("id", "policies", "meta", "no_parent", "no_default_policy", "renewable", "ttl", "type"),

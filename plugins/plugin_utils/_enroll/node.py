@@ -14,10 +14,10 @@ from ansible.plugins.action import ActionBase
 from ansible.plugins.loader import lookup_loader
 from ansible.utils.display import Display
 
+from .._ansible.environment import settings_in_environment
+from .._ansible.facts import read_variable
+from .._connection.resolve.task import OwnConnection, own_connection
 from .._errors import GatehouseError
-from .connection import OwnConnection, own_connection
-from .environment import settings_in_environment
-from .facts import read_variable
 
 # From this verbosity on, a connection prints whatever a module returns.
 ECHOING = 3

@@ -10,7 +10,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 
-from .._errors import GatehouseError
+from ..._errors import GatehouseError
 from .auth import Auth
 from .calls import Call, Json
 from .errors import RejectedError, VaultError
