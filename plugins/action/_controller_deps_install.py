@@ -9,7 +9,6 @@ from ansible import constants as C
 
 from ..modules import _controller_deps_install
 from ..plugin_utils._ansible.action import ControllerAction
-from ..plugin_utils._ansible.facts import read_variable
 from ..plugin_utils._imports.install import install
 
 
@@ -17,11 +16,12 @@ class ActionModule(ControllerAction):
     module = _controller_deps_install
     _requires_connection = False
 
-    def perform(self, args: dict[str, Any], task_vars: dict[str, Any]) -> dict[str, Any]:
-        # A fact outranks a role's default, and must not choose the code that the controller installs.
-        for name in args:
-            read_variable(self._templar, task_vars, f"controller_deps_{name}")
+    @classmethod
+    def is_setting(cls, argument: str) -> bool:
+        """A fact outranks a role's default, and must not choose the code that the controller installs."""
+        return True
 
+    def perform(self, args: dict[str, Any], task_vars: dict[str, Any]) -> dict[str, Any]:
         # The free strategy ignores run_once. There, the first host installs and the others wait for it.
         with open(os.path.join(C.DEFAULT_LOCAL_TMP, "gatehouse-install.lock"), "w") as lock:  # type: ignore[attr-defined]
             fcntl.flock(lock, fcntl.LOCK_EX)

@@ -8,5 +8,3 @@ from ..plugin_utils._vault.plugin.action import VaultAction
 
 class ActionModule(VaultAction):
     module = vault_kv2_delete
-    operation = "kv2_delete"
-    sources = ("kv_sources",)

@@ -8,5 +8,3 @@ from ..plugin_utils._vault.plugin.action import VaultAction
 
 class ActionModule(VaultAction):
     module = vault_kv2_get
-    operation = "kv2_get"
-    sources = ("kv_sources",)

@@ -8,5 +8,3 @@ from ..plugin_utils._vault.plugin.action import VaultAction
 
 class ActionModule(VaultAction):
     module = vault_kv2_write
-    operation = "kv2_write"
-    sources = ("kv_sources",)

@@ -8,4 +8,3 @@ from ..plugin_utils._vault.plugin.action import VaultAction
 
 class ActionModule(VaultAction):
     module = vault_read
-    operation = "read"

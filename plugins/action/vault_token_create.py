@@ -8,5 +8,3 @@ from ..plugin_utils._vault.plugin.action import VaultAction
 
 class ActionModule(VaultAction):
     module = vault_token_create
-    operation = "token_create"
-    sources = ("wrapping_sources",)

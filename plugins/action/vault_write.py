@@ -8,5 +8,3 @@ from ..plugin_utils._vault.plugin.action import VaultAction
 
 class ActionModule(VaultAction):
     module = vault_write
-    operation = "write"
-    sources = ("wrapping_sources",)

@@ -3,9 +3,10 @@
 
 from __future__ import annotations
 
+import json
+import re
 
-class ModuleDocFragment:
-    DOCUMENTATION = r"""
+_DOCUMENTATION = r"""
 options:
   url:
     description:
@@ -163,160 +164,43 @@ requirements:
   - boto3 >= 1.34.0 for aws_iam, and azure-identity for azure without a JWT
 """
 
+_SETTINGS = re.findall(r"^  (\w+):$", _DOCUMENTATION, re.MULTILINE)
+# These stay out of ansible.cfg, which is usually committed.
+_CREDENTIALS = ("headers", "token", "username", "password", "secret_id", "jwt", "azure_client_secret")
+
+
+def _named(*names: str) -> list[dict[str, str]]:
+    return [{"name": name} for name in names]
+
+
+def _sources(option: str) -> dict[str, list[dict[str, str]]]:
+    ini = {} if option in _CREDENTIALS else {"ini": [{"section": "hashi_vault_collection", "key": option}]}
+    return {
+        "env": _named(f"ANSIBLE_HASHI_VAULT_{option.upper()}"),
+        **ini,
+        "vars": _named(f"ansible_hashi_vault_{option}"),
+    }
+
+
+_UNUSUAL = {
+    "url": _sources("url")
+    | {
+        "env": _named("ANSIBLE_HASHI_VAULT_ADDR"),
+        "vars": _named("ansible_hashi_vault_url", "ansible_hashi_vault_addr"),
+    },
+    "validate_certs": {"vars": _named("ansible_hashi_vault_validate_certs")},
+    "aws_profile": {"env": _named("AWS_DEFAULT_PROFILE", "AWS_PROFILE")},
+    "aws_access_key": {"env": _named("EC2_ACCESS_KEY", "AWS_ACCESS_KEY", "AWS_ACCESS_KEY_ID")},
+    "aws_secret_key": {"env": _named("EC2_SECRET_KEY", "AWS_SECRET_KEY", "AWS_SECRET_ACCESS_KEY")},
+    "aws_security_token": {"env": _named("EC2_SECURITY_TOKEN", "AWS_SESSION_TOKEN", "AWS_SECURITY_TOKEN")},
+    "region": {"env": _named("EC2_REGION", "AWS_REGION")},
+}
+
+
+class ModuleDocFragment:
+    DOCUMENTATION = _DOCUMENTATION
     # A module's documentation may not name sources, so they are an overlay. Tasks use it too.
-    SOURCES = r"""
-options:
-  url:
-    env: [{name: ANSIBLE_HASHI_VAULT_ADDR}]
-    ini: [{section: hashi_vault_collection, key: url}]
-    vars: [{name: ansible_hashi_vault_url}, {name: ansible_hashi_vault_addr}]
-  namespace:
-    env: [{name: ANSIBLE_HASHI_VAULT_NAMESPACE}]
-    ini: [{section: hashi_vault_collection, key: namespace}]
-    vars: [{name: ansible_hashi_vault_namespace}]
-  ca_cert:
-    env: [{name: ANSIBLE_HASHI_VAULT_CA_CERT}]
-    ini: [{section: hashi_vault_collection, key: ca_cert}]
-    vars: [{name: ansible_hashi_vault_ca_cert}]
-  ca_path:
-    env: [{name: ANSIBLE_HASHI_VAULT_CA_PATH}]
-    ini: [{section: hashi_vault_collection, key: ca_path}]
-    vars: [{name: ansible_hashi_vault_ca_path}]
-  validate_certs:
-    vars: [{name: ansible_hashi_vault_validate_certs}]
-  client_cert:
-    env: [{name: ANSIBLE_HASHI_VAULT_CLIENT_CERT}]
-    ini: [{section: hashi_vault_collection, key: client_cert}]
-    vars: [{name: ansible_hashi_vault_client_cert}]
-  client_key:
-    env: [{name: ANSIBLE_HASHI_VAULT_CLIENT_KEY}]
-    ini: [{section: hashi_vault_collection, key: client_key}]
-    vars: [{name: ansible_hashi_vault_client_key}]
-  proxies:
-    env: [{name: ANSIBLE_HASHI_VAULT_PROXIES}]
-    ini: [{section: hashi_vault_collection, key: proxies}]
-    vars: [{name: ansible_hashi_vault_proxies}]
-  use_proxy:
-    env: [{name: ANSIBLE_HASHI_VAULT_USE_PROXY}]
-    ini: [{section: hashi_vault_collection, key: use_proxy}]
-    vars: [{name: ansible_hashi_vault_use_proxy}]
-  headers:
-    env: [{name: ANSIBLE_HASHI_VAULT_HEADERS}]
-    vars: [{name: ansible_hashi_vault_headers}]
-  timeout:
-    env: [{name: ANSIBLE_HASHI_VAULT_TIMEOUT}]
-    ini: [{section: hashi_vault_collection, key: timeout}]
-    vars: [{name: ansible_hashi_vault_timeout}]
-  retries:
-    env: [{name: ANSIBLE_HASHI_VAULT_RETRIES}]
-    ini: [{section: hashi_vault_collection, key: retries}]
-    vars: [{name: ansible_hashi_vault_retries}]
-  retry_action:
-    env: [{name: ANSIBLE_HASHI_VAULT_RETRY_ACTION}]
-    ini: [{section: hashi_vault_collection, key: retry_action}]
-    vars: [{name: ansible_hashi_vault_retry_action}]
-  cache_ttl:
-    env: [{name: ANSIBLE_HASHI_VAULT_CACHE_TTL}]
-    ini: [{section: hashi_vault_collection, key: cache_ttl}]
-    vars: [{name: ansible_hashi_vault_cache_ttl}]
-  mask:
-    env: [{name: ANSIBLE_HASHI_VAULT_MASK}]
-    ini: [{section: hashi_vault_collection, key: mask}]
-    vars: [{name: ansible_hashi_vault_mask}]
-  auth_method:
-    env: [{name: ANSIBLE_HASHI_VAULT_AUTH_METHOD}]
-    ini: [{section: hashi_vault_collection, key: auth_method}]
-    vars: [{name: ansible_hashi_vault_auth_method}]
-  mount_point:
-    env: [{name: ANSIBLE_HASHI_VAULT_MOUNT_POINT}]
-    ini: [{section: hashi_vault_collection, key: mount_point}]
-    vars: [{name: ansible_hashi_vault_mount_point}]
-  token:
-    env: [{name: ANSIBLE_HASHI_VAULT_TOKEN}]
-    vars: [{name: ansible_hashi_vault_token}]
-  token_path:
-    env: [{name: ANSIBLE_HASHI_VAULT_TOKEN_PATH}]
-    ini: [{section: hashi_vault_collection, key: token_path}]
-    vars: [{name: ansible_hashi_vault_token_path}]
-  token_file:
-    env: [{name: ANSIBLE_HASHI_VAULT_TOKEN_FILE}]
-    ini: [{section: hashi_vault_collection, key: token_file}]
-    vars: [{name: ansible_hashi_vault_token_file}]
-  token_validate:
-    env: [{name: ANSIBLE_HASHI_VAULT_TOKEN_VALIDATE}]
-    ini: [{section: hashi_vault_collection, key: token_validate}]
-    vars: [{name: ansible_hashi_vault_token_validate}]
-  username:
-    env: [{name: ANSIBLE_HASHI_VAULT_USERNAME}]
-    vars: [{name: ansible_hashi_vault_username}]
-  password:
-    env: [{name: ANSIBLE_HASHI_VAULT_PASSWORD}]
-    vars: [{name: ansible_hashi_vault_password}]
-  role_id:
-    env: [{name: ANSIBLE_HASHI_VAULT_ROLE_ID}]
-    ini: [{section: hashi_vault_collection, key: role_id}]
-    vars: [{name: ansible_hashi_vault_role_id}]
-  secret_id:
-    env: [{name: ANSIBLE_HASHI_VAULT_SECRET_ID}]
-    vars: [{name: ansible_hashi_vault_secret_id}]
-  jwt:
-    env: [{name: ANSIBLE_HASHI_VAULT_JWT}]
-    vars: [{name: ansible_hashi_vault_jwt}]
-  kubernetes_token_path:
-    env: [{name: ANSIBLE_HASHI_VAULT_KUBERNETES_TOKEN_PATH}]
-    ini: [{section: hashi_vault_collection, key: kubernetes_token_path}]
-    vars: [{name: ansible_hashi_vault_kubernetes_token_path}]
-  aws_profile:
-    env:
-      - name: AWS_DEFAULT_PROFILE
-      - name: AWS_PROFILE
-  aws_access_key:
-    env:
-      - name: EC2_ACCESS_KEY
-      - name: AWS_ACCESS_KEY
-      - name: AWS_ACCESS_KEY_ID
-  aws_secret_key:
-    env:
-      - name: EC2_SECRET_KEY
-      - name: AWS_SECRET_KEY
-      - name: AWS_SECRET_ACCESS_KEY
-  aws_security_token:
-    env:
-      - name: EC2_SECURITY_TOKEN
-      - name: AWS_SESSION_TOKEN
-      - name: AWS_SECURITY_TOKEN
-  region:
-    env:
-      - name: EC2_REGION
-      - name: AWS_REGION
-  aws_iam_server_id:
-    env: [{name: ANSIBLE_HASHI_VAULT_AWS_IAM_SERVER_ID}]
-    ini: [{section: hashi_vault_collection, key: aws_iam_server_id}]
-    vars: [{name: ansible_hashi_vault_aws_iam_server_id}]
-  azure_tenant_id:
-    env: [{name: ANSIBLE_HASHI_VAULT_AZURE_TENANT_ID}]
-    ini: [{section: hashi_vault_collection, key: azure_tenant_id}]
-    vars: [{name: ansible_hashi_vault_azure_tenant_id}]
-  azure_client_id:
-    env: [{name: ANSIBLE_HASHI_VAULT_AZURE_CLIENT_ID}]
-    ini: [{section: hashi_vault_collection, key: azure_client_id}]
-    vars: [{name: ansible_hashi_vault_azure_client_id}]
-  azure_client_secret:
-    env: [{name: ANSIBLE_HASHI_VAULT_AZURE_CLIENT_SECRET}]
-    vars: [{name: ansible_hashi_vault_azure_client_secret}]
-  azure_resource:
-    env: [{name: ANSIBLE_HASHI_VAULT_AZURE_RESOURCE}]
-    ini: [{section: hashi_vault_collection, key: azure_resource}]
-    vars: [{name: ansible_hashi_vault_azure_resource}]
-  cert_auth_public_key:
-    env: [{name: ANSIBLE_HASHI_VAULT_CERT_AUTH_PUBLIC_KEY}]
-    ini: [{section: hashi_vault_collection, key: cert_auth_public_key}]
-    vars: [{name: ansible_hashi_vault_cert_auth_public_key}]
-  cert_auth_private_key:
-    env: [{name: ANSIBLE_HASHI_VAULT_CERT_AUTH_PRIVATE_KEY}]
-    ini: [{section: hashi_vault_collection, key: cert_auth_private_key}]
-    vars: [{name: ansible_hashi_vault_cert_auth_private_key}]
-"""
+    SOURCES = json.dumps({"options": {option: _sources(option) for option in _SETTINGS} | _UNUSUAL})
 
     TASK = r"""
 attributes:

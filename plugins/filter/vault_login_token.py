@@ -41,9 +41,6 @@ from ansible.errors import AnsibleError
 
 
 def vault_login_token(response: Any, optional_field: str = "login") -> Any:
-    # This turns an old core away. At the top of the file, Ansible would reduce its error to a warning.
-    from ..plugin_utils import _ansible  # noqa: F401
-
     try:
         return response.get(optional_field, response)["auth"]["client_token"]
     except (AttributeError, KeyError, TypeError):

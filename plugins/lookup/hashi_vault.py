@@ -54,7 +54,7 @@ from typing import Any
 from ansible.utils.display import Display
 
 from ..plugin_utils._errors import GatehouseError
-from ..plugin_utils._vault.plugin.lookup import VaultLookup, perform
+from ..plugin_utils._vault.plugin.lookup import VaultLookup
 from ..plugin_utils._vault.plugin.term import parse
 
 
@@ -65,7 +65,7 @@ class LookupModule(VaultLookup):
         if any(isinstance(term, (list, dict)) for term in terms):
             raise GatehouseError("Each term of hashi_vault is one text. To pass a list, write *terms.")
         items = [self._item(str(term), variables, options_given) for term in terms or [""]]
-        return [entry for result in perform(self.operation, items) for entry in result["entries"]]
+        return [entry for result in self.perform(items) for entry in result["entries"]]
 
     def _item(self, term: str, variables: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
         words = {}
@@ -77,7 +77,7 @@ class LookupModule(VaultLookup):
                 Display().warning(
                     f"Word {position} of a hashi_vault term is no option, and is ignored.{self.hint(key)}"
                 )
-        options = self.resolve(variables, given | words)
-        if not options.get("secret"):
+        item = self.resolve(variables, given | words)
+        if not item["options"].get("secret"):
             raise GatehouseError("A hashi_vault term must begin with the secret's path, or hold secret=PATH.")
-        return options
+        return item

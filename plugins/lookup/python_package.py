@@ -67,6 +67,7 @@ _list:
 import dataclasses
 from typing import Any
 
+from ..plugin_utils._ansible.core import native
 from ..plugin_utils._ansible.lookup import Lookup
 from ..plugin_utils._imports.requirement import parse
 from ..plugin_utils._imports.survey import survey
@@ -74,8 +75,5 @@ from ..plugin_utils._imports.survey import survey
 
 class LookupModule(Lookup):
     def find(self, terms: list[Any], variables: dict[str, Any], options_given: dict[str, Any]) -> list[Any]:
-        # An older core lacks this function, and must get as far as the version check in `_ansible`.
-        from ansible.utils.vars import transform_to_native_types
-
-        lists = [term if isinstance(term, (list, tuple)) else [term] for term in transform_to_native_types(terms)]
+        lists = [term if isinstance(term, (list, tuple)) else [term] for term in native(terms)]
         return [dataclasses.asdict(survey(parse(text))) for texts in lists for text in texts]

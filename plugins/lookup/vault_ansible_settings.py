@@ -51,11 +51,11 @@ _raw:
 import fnmatch
 from typing import Any
 
+from ..plugin_utils._ansible.core import mask
 from ..plugin_utils._ansible.lookup import Lookup
-from ..plugin_utils._ansible.masking import mask
 from ..plugin_utils._ansible.options import Options
 from ..plugin_utils._errors import GatehouseError
-from ..plugin_utils._vault.plugin.lookup import CREDENTIALS
+from ..plugin_utils._vault.plugin.request import CREDENTIALS
 
 
 class LookupModule(Lookup):

@@ -54,4 +54,4 @@ from ..plugin_utils._vault.plugin.lookup import VaultLookup
 
 
 class LookupModule(VaultLookup):
-    operation = "kv1_get"
+    operation = "vault_kv1_get"

@@ -57,4 +57,4 @@ from ..plugin_utils._vault.plugin.lookup import VaultLookup
 
 
 class LookupModule(VaultLookup):
-    operation = "kv2_get"
+    operation = "vault_kv2_get"

@@ -38,5 +38,5 @@ from ..plugin_utils._vault.plugin.lookup import VaultLookup
 
 
 class LookupModule(VaultLookup):
-    operation = "list"
+    operation = "vault_list"
     entry = "data"

@@ -37,4 +37,5 @@ from ..plugin_utils._vault.plugin.lookup import TokenLookup
 
 
 class LookupModule(TokenLookup):
-    operation = "login"
+    operation = "vault_login"
+    heeds_check_mode = False

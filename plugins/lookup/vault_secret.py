@@ -50,7 +50,8 @@ _raw:
 
 from typing import Any
 
-from ..plugin_utils._vault.plugin.lookup import VaultLookup, perform
+from ..plugin_utils._vault.plugin.lookup import VaultLookup
+from ..plugin_utils._vault.plugin.request import having
 
 
 class LookupModule(VaultLookup):
@@ -59,5 +60,5 @@ class LookupModule(VaultLookup):
     def find(self, terms: list[Any], variables: dict[str, Any], options_given: dict[str, Any]) -> list[Any]:
         # The default stays here, since it can be anything, null included.
         items = self.items(terms, variables, {**options_given, "default": None})
-        results = perform(self.operation, [{**item, "has_default": "default" in options_given} for item in items])
+        results = self.perform([having(item, has_default="default" in options_given) for item in items])
         return [result["value"] if result else options_given["default"] for result in results]

@@ -39,4 +39,4 @@ from ..plugin_utils._vault.plugin.lookup import TokenLookup
 
 
 class LookupModule(TokenLookup):
-    operation = "token_create"
+    operation = "vault_token_create"

@@ -50,5 +50,5 @@ from ..plugin_utils._vault.plugin.lookup import VaultLookup
 
 
 class LookupModule(VaultLookup):
-    operation = "write"
+    operation = "vault_write"
     entry = "data"

@@ -10,7 +10,7 @@ import os
 import queue
 import threading
 from collections.abc import Callable
-from concurrent.futures import Future
+from concurrent.futures import Future, wait
 from typing import TypeVar
 
 T = TypeVar("T")
@@ -50,4 +50,6 @@ def within(seconds: float, work: Callable[[], T]) -> T:
             outcome.set_exception(error)
 
     start(run)
-    return outcome.result(seconds)
+    if not wait([outcome], seconds).done:
+        raise TimeoutError
+    return outcome.result()

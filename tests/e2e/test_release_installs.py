@@ -5,10 +5,10 @@ import os
 import shutil
 import sys
 import tarfile
-import tomllib
 from pathlib import Path
 
 import pytest
+import tomllib
 import yaml
 
 from tests.rig import controller, release

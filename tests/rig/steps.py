@@ -14,6 +14,11 @@ def value(run, name, host=None):
     return json.loads(base64.b64decode(run.ok(name, host)["msg"]))
 
 
+def items(result):
+    """Return a loop's results. Before ansible-core 2.19, a lookup that fails in one item fails the whole task."""
+    return result.get("results", [result])
+
+
 def call(plugin, /, *terms, function="lookup", collection="gatehouse.core", **options):
     """Return the expression that calls a lookup with these literal arguments."""
     arguments = [f"'{collection}.{plugin}'", *map(repr, terms), *(f"{name}={item!r}" for name, item in options.items())]

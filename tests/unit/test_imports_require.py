@@ -4,10 +4,10 @@ import os
 import shutil
 import subprocess
 import sys
-import tomllib
 from pathlib import Path
 
 import pytest
+import tomllib
 import yaml
 from ansible_collections.gatehouse.core.plugins.plugin_utils._imports.require import PACKAGES
 

@@ -1,7 +1,7 @@
 """A worker has its own table of credentials, because importing the auth methods would slow every lookup."""
 
 from ansible_collections.gatehouse.core.plugins.plugin_utils._vault.client.auth import METHODS, SECRET_OPTIONS
-from ansible_collections.gatehouse.core.plugins.plugin_utils._vault.plugin.lookup import CREDENTIALS
+from ansible_collections.gatehouse.core.plugins.plugin_utils._vault.plugin.request import CREDENTIALS
 
 
 def test_a_worker_sends_each_credential_for_just_the_methods_that_use_it():

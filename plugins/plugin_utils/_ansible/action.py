@@ -4,22 +4,22 @@
 from __future__ import annotations
 
 import abc
+from collections.abc import Iterable, Mapping
 from types import ModuleType
 from typing import Any, ClassVar
 
-from ansible.errors import AnsibleError
 from ansible.module_utils.common.arg_spec import ArgumentSpecValidator
 from ansible.module_utils.common.yaml import yaml_load
 from ansible.plugins.action import ActionBase
 from ansible.plugins.loader import fragment_loader
 from ansible.utils.plugin_docs import add_fragments
-from ansible.utils.vars import transform_to_native_types
 
 from .._errors import GatehouseError
-from .facts import may_be_template
-from .mappings import refuse_facts_in_mappings
-from .provenance import Provenance, refusal_in
+from .core import as_data, native, retyped
+from .facts import Facts
 from .spelling import spellings, suggestion
+from .task import written_arguments
+from .templates import referent, sole_expression
 
 SPEC_KEYS = ("type", "elements", "required", "default", "choices", "aliases")
 
@@ -28,7 +28,7 @@ def documented_options(documentation: str | dict[str, Any]) -> dict[str, Any]:
     """Return the options of a DOCUMENTATION string, with those of its fragments."""
     parsed = yaml_load(documentation) if isinstance(documentation, str) else documentation
     add_fragments(parsed, __file__, fragment_loader=fragment_loader)
-    options: dict[str, Any] = transform_to_native_types(parsed.get("options", {}))
+    options: dict[str, Any] = native(parsed.get("options", {}))
     return options
 
 
@@ -56,33 +56,33 @@ class ControllerAction(ActionBase):
         """Whether a host must not choose the argument's value."""
         return False
 
-    @classmethod
-    def finalize_task_arg(cls, name: str, value: Any, templar: Any, context: Any) -> Any:
-        variables = templar.available_variables
-        if may_be_template(value) and cls.is_setting(name):
-            templar.available_variables = Provenance(variables).without_facts()
-        try:
-            return templar.template(value)
-        except AnsibleError as error:
-            if refusal := refusal_in(error):
-                raise AnsibleError(refusal) from None
-            raise
-        finally:
-            templar.available_variables = variables
-
     @abc.abstractmethod
     def perform(self, args: dict[str, Any], task_vars: dict[str, Any]) -> dict[str, Any]: ...
 
     def run(self, tmp: str | None = None, task_vars: dict[str, Any] | None = None) -> dict[str, Any]:
         super().run(tmp, task_vars)
         try:
-            refuse_facts_in_mappings(self, task_vars or {})
-            return {"changed": False, **self.perform(self._arguments(), task_vars or {})}
+            return as_data({"changed": False, **self.perform(self._arguments(task_vars or {}), task_vars or {})})  # type: ignore[no-any-return]
         except GatehouseError as error:
             return {"changed": False, "failed": True, "msg": str(error), **error.fields}
 
-    def _arguments(self) -> dict[str, Any]:
-        given = transform_to_native_types(self._task.args, redact=False)
+    def environment(self, task_vars: dict[str, Any], names: Iterable[str]) -> dict[str, str]:
+        """Return those of the named settings that the task's `environment:` holds."""
+        found: dict[str, Any] = {}
+        self._compute_environment_string(found)
+        settings = native({name: found[name] for name in names if name in found})
+        Facts(task_vars).check_environment(self._task, settings)
+        return {name: str(value) for name, value in settings.items()}
+
+    def _arguments(self, task_vars: dict[str, Any]) -> dict[str, Any]:
+        layers = written_arguments(self._task)
+        Facts(task_vars).check_arguments(self._task, layers, self.is_setting)
+        written: dict[str, Any] = {}
+        for layer in reversed(layers):
+            mapping = referent(sole_expression(layer), task_vars) if isinstance(layer, str) else layer
+            # What an opaque template holds is not known, and it may have overridden any weaker layer.
+            written = {**written, **mapping} if isinstance(mapping, Mapping) else {}
+        given = native(retyped(self._task.args, written, task_vars))
         known = spellings(self.options)
         if unknown := sorted(given.keys() - known):
             raise GatehouseError(f"{self._task.action} has no option '{unknown[0]}'.{suggestion(unknown[0], known)}")

@@ -10,11 +10,11 @@ import os
 from typing import Any
 
 from ansible import constants as C
-from ansible.errors import AnsibleError
 from ansible.plugins.lookup import LookupBase
 from ansible.utils.display import Display
 
 from .._errors import GatehouseError
+from .core import LookupFailure, as_data
 from .spelling import spellings, suggestion
 
 
@@ -43,15 +43,16 @@ class Lookup(LookupBase):
     def run(self, terms: list[Any], variables: dict[str, Any] | None = None, **kwargs: Any) -> list[Any]:
         if not self._definitions_shared:
             self._share_definitions()
+        kwargs.pop("wantlist", None)  # `with_NAME` passes it.
         for name in kwargs:
             if not self.option_named(name):
                 Display().warning(
                     f"The lookup {self.ansible_name} has no option '{name}', and ignores it.{self.hint(name)}"
                 )
         try:
-            return self.find(terms, variables or {}, kwargs)
+            return list(as_data(self.find(terms, variables or {}, kwargs)))
         except GatehouseError as error:
-            raise AnsibleError(str(error)) from None
+            raise LookupFailure(str(error)) from None
 
     def option_named(self, name: str) -> str | None:
         """Return the option that has this name or alias."""

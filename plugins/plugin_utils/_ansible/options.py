@@ -12,7 +12,8 @@ from ansible.errors import AnsibleError
 from ansible.plugins.loader import lookup_loader
 
 from .._errors import GatehouseError
-from .facts import native, read_variable
+from .core import native
+from .facts import read_variable
 
 TYPES = {"int": "an integer", "bool": "true or false", "dict": "a mapping", "list": "a list"}
 # A variable's template may call the very lookup that is reading it, which must then take it for unset.
@@ -33,11 +34,12 @@ class Options:
             raise GatehouseError(f"There is no lookup named {name}. `ansible-doc -t lookup -l` lists them.")
         return cls(plugin._load_name, templar, variables, {})
 
+    def spellings(self, name: str) -> tuple[str, ...]:
+        return (name, *self.definitions[name].get("aliases", ()))
+
     def given(self, name: str) -> Any:
-        for spelling in (name, *self.definitions[name].get("aliases", ())):
-            if (value := self._given.get(spelling)) is not None:
-                return value
-        return None
+        found = (native(self._given[spelling]) for spelling in self.spellings(name) if spelling in self._given)
+        return next((value for value in found if value is not None), None)
 
     def values(self, names: Iterable[str]) -> dict[str, Any]:
         found = {name: self.explicit(name) for name in names}
@@ -53,7 +55,7 @@ class Options:
         # Most options are set nowhere, and asking Ansible about each would double a lookup's cost.
         if given is None and not variable and not _may_be_configured(definition):
             return None
-        direct = {} if given is None else {name: native(given)}
+        direct = {} if given is None else {name: given}
         try:
             value, origin = C.config.get_config_value_and_origin(
                 name, plugin_type="lookup", plugin_name=self._plugin, variables=variable, direct=direct

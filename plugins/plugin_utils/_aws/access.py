@@ -19,6 +19,7 @@ VARIABLES = {
     "endpoint_url": ("AWS_URL",),
     "aws_ca_bundle": ("AWS_CA_BUNDLE",),
 }
+ENVIRONMENT = ("AWS_ENDPOINT_URL", *(name for names in VARIABLES.values() for name in names))
 CREDENTIALS = ("access_key", "secret_key", "session_token", "profile")
 
 

@@ -41,7 +41,7 @@ class Broker:
                 return unwrap(self._exchange(frame))
             except ConnectionError:
                 problem = "ended"
-            except TimeoutError:
+            except socket.timeout:
                 problem = "stopped responding"
                 break
         outcome = "" if repeatable else " The request may have been carried out, so it was not sent again."
@@ -66,7 +66,7 @@ class Broker:
                 try:
                     connection.recv(1, socket.MSG_PEEK)
                     break
-                except TimeoutError:
+                except socket.timeout:
                     self._command("ping")
             return frames.receive(connection)
 
@@ -81,7 +81,7 @@ class Broker:
         if os.path.islink(self.link):
             from .start import remove_socket
 
-            with contextlib.suppress(TimeoutError):
+            with contextlib.suppress(socket.timeout):
                 self._command("stop")
             remove_socket(self.link)
 

@@ -31,12 +31,12 @@ def encode(message: dict[str, Any]) -> bytes:
         ) from None
     if len(body) > LIMIT:
         raise GatehouseError(TOO_LARGE)
-    return len(body).to_bytes(4) + body
+    return len(body).to_bytes(4, "big") + body
 
 
 def receive(connection: socket.socket) -> dict[str, Any]:
     """Return the next message. Raises ConnectionError if the peer leaves before it is whole."""
-    size = int.from_bytes(_read(connection, 4))
+    size = int.from_bytes(_read(connection, 4), "big")
     if size > LIMIT:
         raise GatehouseError(TOO_LARGE)
     try:

@@ -13,6 +13,8 @@ PACKAGE = "gatehouse_plugins"
 
 
 def main() -> None:
+    if sys.path[0] == os.path.dirname(os.path.realpath(__file__)):
+        del sys.path[0]  # Our files must not pass for top-level modules.
     gc.set_threshold(50_000)  # Imports make many objects and no garbage.
     package = sys.modules[PACKAGE] = types.ModuleType(PACKAGE)
     package.__path__ = [os.path.dirname(os.path.dirname(os.path.dirname(os.path.abspath(__file__))))]

@@ -61,7 +61,7 @@ def _launch(broker: Broker) -> socket.socket | None:
         flags = subprocess._args_from_interpreter_flags()  # type: ignore[attr-defined]
         launcher = os.path.join(os.path.dirname(__file__), "launch.py")
         subprocess.Popen(
-            [sys.executable, *flags, "-P", launcher, str(listener.fileno()), str(broker.owner)],
+            [sys.executable, *flags, launcher, str(listener.fileno()), str(broker.owner)],
             pass_fds=[listener.fileno()],
             # A worker kills its process group when it is interrupted, and Ansible's caller waits for its pipes.
             start_new_session=True,

@@ -106,13 +106,13 @@ def _effective_rows(effective: dict[str, Any], *, follows_route: bool) -> list[R
 
 def _spread(field: str, values: list[str], sources: list[str]) -> list[Row]:
     height = max(len(values), len(sources))
-    return list(zip(*([*column, *[""] * (height - len(column))] for column in ([field], values, sources)), strict=True))
+    return list(zip(*([*column, *[""] * (height - len(column))] for column in ([field], values, sources))))
 
 
 def _wrapped(words: tuple[str, ...], commands: list[str]) -> list[str]:
     """Keep each flag with its value. A nested ProxyCommand says no more than the route."""
     groups: list[str] = []
-    for previous, word in zip(("", *words), words, strict=False):
+    for previous, word in zip(("", *words), words):
         is_route = any(word == f"ProxyCommand={command}" for command in commands if command)
         shown = "ProxyCommand=(the route above)" if is_route else shlex.quote(word)
         if previous.startswith("-") and not word.startswith("-"):

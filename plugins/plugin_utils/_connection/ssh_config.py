@@ -109,7 +109,7 @@ class _Config:
     def _add_users_jumps(self, target: SshTarget, keywords: Keywords, depth: int) -> None:
         """Bring along the hosts of a ProxyJump that comes from ssh arguments or from the user's configuration."""
         words = (*target.leading, *target.trailing)
-        files = [word for flag, file in itertools.pairwise(words) if flag == "-F" for word in (flag, file)]
+        files = [word for flag, file in zip(words, words[1:]) if flag == "-F" for word in (flag, file)]
         for name in re.findall(r"(?:^|,)(?:ssh://)?(?:[^,]*@)?([\w.-]+)", keywords.get("proxyjump", [""])[0]):
             if depth and name not in self._owners and name not in self.blocks:
                 jump = evaluate(target.executable, files, name)

@@ -66,10 +66,10 @@ def still_serves(pem: Any, request: x509.CertificateSigningRequest, names: Seque
         return False
     # The properties that know their time zone came with cryptography 42, which deprecates the others.
     start, end = (
-        getattr(certificate, f"{name}_utc", None) or getattr(certificate, name).replace(tzinfo=datetime.UTC)
+        getattr(certificate, f"{name}_utc", None) or getattr(certificate, name).replace(tzinfo=datetime.timezone.utc)
         for name in ("not_valid_before", "not_valid_after")
     )
-    return fits and bool(end - datetime.datetime.now(datetime.UTC) > (end - start) * RENEW_WITH_SHARE_LEFT)
+    return fits and bool(end - datetime.datetime.now(datetime.timezone.utc) > (end - start) * RENEW_WITH_SHARE_LEFT)
 
 
 def _key(signed: x509.Certificate | x509.CertificateSigningRequest) -> bytes:

@@ -4,17 +4,15 @@
 from __future__ import annotations
 
 import contextlib
-import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from ansible import constants as C
 from ansible.errors import AnsibleConnectionFailure, AnsibleError
 from ansible.plugins.action import ActionBase
 from ansible.plugins.loader import lookup_loader
-from ansible.utils.display import Display
 
-from .._ansible.environment import settings_in_environment
+from .._ansible.core import highest_verbosity, module_warnings_diverted, native
 from .._ansible.facts import read_variable
 from .._connection.resolve.task import OwnConnection, own_connection
 from .._errors import GatehouseError
@@ -54,7 +52,7 @@ class Node:
             f"gatehouse.core.{plugin}", loader=self._action._loader, templar=self._action._templar
         )
         try:
-            return found.run([term], variables=self.variables, **options)[0]
+            return native(found.run([term], variables=self.variables, **options)[0])
         except AnsibleError as error:
             raise GatehouseError(error.message) from None
 
@@ -67,8 +65,8 @@ class Node:
         asked = self._action._task.get_play().gather_facts
         return bool(C.config.get_config_value("DEFAULT_GATHERING") != "explicit" if asked is None else asked)
 
-    def task_environment(self) -> dict[str, str]:
-        return settings_in_environment(self._action, self._task_vars)
+    def task_environment(self, names: Iterable[str]) -> dict[str, str]:
+        return dict(self._action.environment(self._task_vars, names))
 
     def option(self, name: str) -> Any:
         return self._connection.get_option(name)
@@ -109,7 +107,7 @@ class Node:
                     "connection cannot pipeline. Unset ANSIBLE_KEEP_REMOTE_FILES, remove -t from the ssh arguments, "
                     "or use a become method such as sudo."
                 )
-            with self._unlogged(), _unheard():
+            with self._unlogged(), module_warnings_diverted():
                 try:
                     result = self._action._execute_module(
                         module_name=f"gatehouse.core.{module}", module_args=dict(arguments), task_vars=self._task_vars
@@ -128,8 +126,8 @@ class Node:
     @contextlib.contextmanager
     def _unlogged(self) -> Iterator[None]:
         """Keep a module's answer out of the log, but not the cause of a failed connection."""
-        display, context = Display(), self._connection._play_context
-        hiding = not context.no_log and max(display.verbosity, display.log_verbosity) >= ECHOING
+        context = self._connection._play_context
+        hiding = not context.no_log and highest_verbosity() >= ECHOING
         try:
             with _replaced(context, "no_log", context.no_log or hiding):
                 yield
@@ -138,12 +136,6 @@ class Node:
             if hiding or isinstance(error.__cause__, BrokenPipeError):
                 self.reach()
             raise
-
-
-def _unheard() -> contextlib.AbstractContextManager[Any]:
-    """Newer cores add a module's warnings to the task's result as they read them. This diverts them."""
-    core = sys.modules.get("ansible._internal._display_utils")
-    return core.DeferredWarningContext(variables={}) if core else contextlib.nullcontext()
 
 
 @contextlib.contextmanager

@@ -13,8 +13,8 @@ from ansible.utils.display import Display
 
 from ...module_utils._proof import HOST_KEY, body_hash, challenge
 from .._ansible.broker import ask
-from .._ansible.masking import mask
-from .._aws.access import read_access
+from .._ansible.core import mask
+from .._aws.access import ENVIRONMENT, read_access
 from .._aws.policy import Policy, read_policy
 from .._aws.refusal import Refusal, printable
 from .._aws.token import check_size, malformed
@@ -63,7 +63,7 @@ def _settings(node: Node, options: dict[str, Any], variable: Callable[[str], Any
         options["instance_id"] = variable("instance_id")
     if not options["region"]:
         options["region"] = _region_of(variable("placement")) or variable("region")
-    aws = read_access(options, node.task_environment())
+    aws = read_access(options, node.task_environment(ENVIRONMENT))
     mask(aws["access"]["credentials"][name] for name in ("secret_key", "session_token"))
     return aws, read_policy(options)
 

@@ -16,12 +16,13 @@ import site
 import sys
 import threading
 import time
+from typing import Optional
 
 # Some file systems keep times to two seconds, so a younger time stamp can hide a further change.
 _TIME_STAMP_STEP = 2.0
 _CODE = ("import ", "import\t")
 
-_Stamp = tuple[float, int] | None
+_Stamp = Optional[tuple[float, int]]
 
 
 class _Refresher:

@@ -20,11 +20,11 @@ class Service:
     def handle(self, request: dict[str, Any]) -> Any:
         require("hvac")
         with self._lock:
-            from . import dispatch as operations
+            from . import dispatch
             from .client import memory
 
             self._memory = self._memory or memory.Memory()
-        return operations.perform(request, self._memory) if request else None
+        return dispatch.perform(request, self._memory) if request else None
 
     def close(self) -> None:
         if self._memory:

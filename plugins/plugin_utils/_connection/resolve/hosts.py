@@ -10,13 +10,11 @@ import multiprocessing
 from collections.abc import Collection, Iterator
 from typing import Any
 
-from ansible._internal._templating._utils import Omit
-from ansible.errors import AnsibleValueOmittedError
-from ansible.module_utils.common.sentinel import Sentinel
-from ansible.utils.vars import transform_to_native_types
+from ansible.utils.sentinel import Sentinel  # type: ignore[attr-defined]
 
-from ..._ansible.current import current_task, variable_manager
+from ..._ansible.core import clone, current_task, evaluate
 from ..._ansible.facts import read_variable
+from ..._ansible.task import variable_manager
 from ..._errors import GatehouseError
 from ..hops import Via
 from ..setting import UNSET, Setting
@@ -50,7 +48,7 @@ class Hosts:
         self.faults: list[str] = []
         self._guarded = guarded
         self._variables = variables
-        self._templar = templar.copy_with_new_env()
+        self._templar = templar
         self._command_line: dict[str, Setting] = {}
         self._hops: dict[str, dict[str, Any]] = {}
 
@@ -153,11 +151,7 @@ class Hosts:
         variables = {**host.variables, "inventory_hostname": host.name} if name == "mitogen_via" else host.variables
         _evaluating.append(key)
         try:
-            self._templar.available_variables = variables
-            value = read_variable(self._templar, variables, name) if guarded else self._templar.template(raw)
-            return None if value is Omit else transform_to_native_types(value, redact=False)
-        except AnsibleValueOmittedError:
-            return None
+            return read_variable(self._templar, variables, name) if guarded else evaluate(self._templar, raw, variables)
         finally:
             _evaluating.remove(key)
 
@@ -165,7 +159,7 @@ class Hosts:
 def _parsing_once(manager: Any) -> Any:
     """Return a variable manager that does not parse the play's `vars_files` again for each host."""
     load = functools.cache(manager._loader.load_from_file)
-    manager = copy.copy(manager)
+    manager = clone(manager)
     manager._loader = copy.copy(manager._loader)
     manager._loader.load_from_file = load
     return manager

@@ -7,13 +7,12 @@ ansible.cfg shows as a keyword. The private `Origin` tag on the untemplated valu
 
 from __future__ import annotations
 
-import re
 from typing import Any
 
 from ansible import constants as C
 from ansible import context
-from ansible._internal._datatag._tags import Origin
 
+from ..._ansible import core
 from ..setting import UNSET, Setting
 
 # A keyword that the playbook leaves out takes a command-line option, whose default is a setting of ansible-core.
@@ -30,10 +29,10 @@ COMMAND_LINE = {
 
 def place(value: object, fact: object = None) -> str:
     """Return where an untemplated value stands, as the end of a phrase. Booleans carry no tags."""
-    origin = Origin.get_tag(value)
-    if origin and origin.path:
-        return f"at {origin.path}:{origin.line_num}" if origin.line_num else f"in {origin.path}"
-    if _is_from_command_line(value):
+    path, line, is_command_line = core.origin(value)
+    if path:
+        return f"at {path}:{line}" if line else f"in {path}"
+    if is_command_line:
         return "from --extra-vars"
     return "from a fact that the host returned" if fact is not None and fact == value else "(file unknown)"
 
@@ -43,7 +42,7 @@ def command_line(name: str) -> Setting:
     flag, default = COMMAND_LINE.get(name, (f"--{name.replace('_', '-')}", None))
     value = context.CLIARGS.get(name)
     fallback = core_setting(default) if default else UNSET
-    if value is None or (value == fallback.value and not _is_from_command_line(value)):
+    if value is None or (value == fallback.value and not core.origin(value).is_command_line):
         return fallback
     return Setting(value, (f"command line {flag}",))
 
@@ -64,11 +63,6 @@ def configured(origin: str, definition: dict[str, Any], option: str = "") -> tup
         return command_line(name).source
     if origin == C.config.get_config_value("CONFIG_FILE"):
         entries = [(entry.get("section", "defaults"), entry["key"]) for entry in definition.get("ini", [])]
-        section, key = [entry for entry in entries if C.config._get_ini_config_value(origin, *entry) is not None][-1]
+        section, key = [entry for entry in entries if C.config._parsers[origin].has_option(*entry)][-1]
         return (f"[{section}] {key} in {origin}",)
     return ("unknown",)
-
-
-def _is_from_command_line(value: object) -> bool:
-    origin = Origin.get_tag(value)
-    return bool(origin and re.match(r"<CLI option", origin.description or ""))

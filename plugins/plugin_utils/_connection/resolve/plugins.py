@@ -8,9 +8,9 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from ansible import constants as C
-from ansible.errors import AnsibleRequiredOptionError
 from ansible.plugins import loader
 
+from ..._ansible.core import MissingOptionError
 from ..setting import Setting
 from . import origins
 
@@ -77,7 +77,7 @@ def below_keywords(option: Option) -> Setting:
     if key not in _configured:
         try:
             value, origin = _ask(option)
-        except AnsibleRequiredOptionError:
+        except MissingOptionError:
             value, origin = None, "default"
         if origin == "default" and value == "inventory_hostname":
             value = None  # Plugins write this for a default that the play context fills in.

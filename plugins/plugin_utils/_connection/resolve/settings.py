@@ -17,8 +17,8 @@ from ansible import constants as C
 from ansible.config.manager import ensure_type
 from ansible.errors import AnsibleError, AnsibleUndefinedVariable
 from ansible.module_utils.parsing.convert_bool import boolean
-from ansible.parsing.vault import EncryptedString
 
+from ..._ansible.core import Encrypted
 from ..._errors import GatehouseError
 from ..setting import MASK, UNSET, Setting
 from . import origins
@@ -210,7 +210,7 @@ class HostSettings:
         try:
             return raw.holding(self.hosts.evaluate(self, name, raw.value))
         except AnsibleError as error:
-            if isinstance(raw.value, EncryptedString):
+            if isinstance(raw.value, Encrypted):
                 return self.fault(raw.source, "cannot be decrypted. Give this run its Ansible Vault password.")
             if not _may_quote(error, name, str(raw.value)):
                 return self.fault(raw.source, "cannot be evaluated. Correct its template, or mark plain text !unsafe.")

@@ -92,6 +92,10 @@ def api_call(method: str, target: str, **fields: Any) -> Call:
     return Call(method, path, query=tuple(urllib.parse.parse_qsl(query[1])) if query else (), **fields)
 
 
+def given(options: Json, names: tuple[str, ...]) -> Json:
+    return {name: options[name] for name in names if options.get(name) is not None}
+
+
 def _children(value: Any) -> Any:
     return value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
 

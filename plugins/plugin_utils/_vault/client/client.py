@@ -9,7 +9,7 @@ from typing import Any
 
 from . import diagnosis, mounts, retries, sensitive
 from .calls import Call, Json, Reply
-from .errors import VaultError
+from .errors import HeldBackError, VaultError
 from .identity import Token
 from .memory import Memory
 from .settings import Settings
@@ -54,6 +54,7 @@ class Client:
 
     def send(self, call: Call) -> Reply:
         """Send a call with the identity's token. A token that Vault has dropped is replaced; a denial stands."""
+        self.hold_back(call)
         try:
             token, reply = self._send_once(call)
             if reply.lease_was_taken_back and not token.is_single_use and self._identity.discard(token):
@@ -67,6 +68,11 @@ class Client:
             if call.writes:
                 self.memory.notice_write(call.path)
         return reply
+
+    def hold_back(self, call: Call) -> None:
+        """In check mode, end the operation at a write. Its result is then the one that its row has planned."""
+        if self.check_mode and call.writes:
+            raise HeldBackError
 
     def log_in(self) -> Json:
         """Log in afresh, and return Vault's response."""

@@ -4,7 +4,7 @@
 from __future__ import annotations
 
 import contextlib
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 from . import mounts, sensitive
 from .calls import Call, Reply
@@ -13,14 +13,21 @@ from .mounts import Mount
 from .retries import turned_away
 from .settings import Settings
 
-if TYPE_CHECKING:
-    from .client import Client
-
 KV2_ENDPOINTS = ("data", "metadata", "delete", "undelete", "destroy", "config", "subkeys", "detailed-metadata")
 CAPABILITIES = {"read": "read", "list": "list", "delete": "delete", "write": "create or update"}
 
 
-def explain(client: Client, call: Call, reply: Reply, kv_version: int | None) -> VaultError:
+class Asker(Protocol):
+    """The client, as far as a diagnosis needs it for further questions."""
+
+    settings: Settings
+
+    def send(self, call: Call) -> Reply: ...
+
+    def mount_of(self, path: str) -> Mount | Reply: ...
+
+
+def explain(client: Asker, call: Call, reply: Reply, kv_version: int | None) -> VaultError:
     if trouble := _server_trouble(client.settings, call, reply):
         return trouble
     if "no handler for route" in reply.complaint:
@@ -84,7 +91,7 @@ def wrong_version(mount: Mount, call: Call, assumed: int | None) -> VaultError |
     return None
 
 
-def _absence(client: Client, call: Call, reply: Reply, mount: Mount | None) -> VaultError:
+def _absence(client: Asker, call: Call, reply: Reply, mount: Mount | None) -> VaultError:
     metadata = ((reply.body or {}).get("data") or {}).get("metadata")
     version = dict(call.query).get("version", "0")
     if metadata:
@@ -121,7 +128,7 @@ def likely_slip(path: str, mount: Mount | None) -> str | None:
     return None
 
 
-def kv_mounts(client: Client) -> str:
+def kv_mounts(client: Asker) -> str:
     """Return a sentence that lists the KV mounts that the token can see, with a leading space."""
     try:
         found = [f"{mount.path} (KV v{mount.kv_version})" for mount in mounts.visible(client.send) if mount.kv_version]

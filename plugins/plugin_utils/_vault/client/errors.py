@@ -28,6 +28,10 @@ class RejectedError(VaultError):
     """Vault judged a login's credentials, and refused them."""
 
 
+class HeldBackError(Exception):
+    """Check mode has stopped a write. It is no VaultError, so that no operation handles it by accident."""
+
+
 def redact(message: str) -> str:
     return STRAY_CREDENTIAL.sub(lambda found: (found["option"] or "") + HIDDEN, message)
 

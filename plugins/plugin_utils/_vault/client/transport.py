@@ -4,6 +4,7 @@
 from __future__ import annotations
 
 import json
+import socket
 import ssl
 import time
 import urllib.parse
@@ -123,7 +124,7 @@ class Transport:
                 f"No connection to Vault at {where} ({cause or 'timed out'}). Check the address, and that the "
                 "controller can reach it."
             )
-        if has(TimeoutError):
+        if has(TimeoutError, socket.timeout):
             return self._too_slow(timeout)
         advice = " It may want a client certificate (client_cert and client_key)." if base.startswith("https:") else ""
         return UnansweredError(f"The connection to Vault at {where} was cut before the reply was whole.{advice}")

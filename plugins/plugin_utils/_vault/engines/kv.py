@@ -49,8 +49,6 @@ def kv2_write(client: Client, options: Json) -> Json:
     client.mask(options["data"])
     if options["read_before_write"] and same(latest(client, call.path)[0], options["data"]):
         return {"changed": False}
-    if client.check_mode:
-        return {"changed": True}
     _insist_on_v2(client, call)
     return {"changed": True, "raw": client.fetch(call)}
 
@@ -62,8 +60,6 @@ def kv2_delete(client: Client, options: Json) -> Json:
         if versions
         else Call("DELETE", join(mount, "data", name))
     )
-    if client.check_mode:
-        return {"changed": True, "data": {}}
     _insist_on_v2(client, call)
     return {"changed": True, "data": client.fetch(call)}
 
@@ -142,6 +138,7 @@ def _looks_versioned(response: Json) -> bool:
 
 def _insist_on_v2(client: Client, call: Call) -> None:
     """A version 1 mount would take the call, and store something else somewhere else."""
+    client.hold_back(call)
     mount = client.mount_of(call.path)
     if isinstance(mount, Mount) and (mistake := diagnosis.wrong_version(mount, call, assumed=2)):
         raise mistake

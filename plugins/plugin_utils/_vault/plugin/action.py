@@ -9,29 +9,32 @@ from ansible import constants as C
 from ansible.utils.display import Display
 
 from ..._ansible.action import ControllerAction, documented_options
-from ..._ansible.environment import PREFIXES, settings_in_environment
 from ..._ansible.options import Options
 from ..._ansible.spelling import spellings
 from ..._errors import GatehouseError
-from . import lookup as vault
+from ..environment import VARIABLES
+from . import request
 
+# A task that takes one of these sections of the doc fragment also takes the variables of its options.
+SOURCES = {"task": "sources", "kv1": "kv_sources", "kv2": "kv_sources", "wrapping": "wrapping_sources"}
 MACHINE_IDENTITIES = ("aws_iam", "azure", "cert", "kubernetes")
 AWS_CREDENTIALS = ("aws_profile", "aws_access_key", "aws_secret_key", "aws_security_token")
 
 
 class VaultAction(ControllerAction):
-    operation: ClassVar[str]
-    sources: ClassVar[tuple[str, ...]] = ()
-    """Further sections of the doc fragment that give the task's own options a variable."""
+    """Its operation is the row that has its module's name."""
 
+    operation: ClassVar[str]
     _requires_connection = False
 
     def __init_subclass__(cls) -> None:
         """Actions are not configurable, so a task's options are registered as a lookup's, with their sources."""
         super().__init_subclass__()
-        fragments = [f"gatehouse.core._vault.{section}" for section in ("sources", *cls.sources)]
+        taken = [name for name in SOURCES if f"gatehouse.core._vault.{name}\n" in cls.module.DOCUMENTATION]
+        fragments = [f"gatehouse.core._vault.{SOURCES[name]}" for name in taken]
         definitions = documented_options({"options": cls.options, "extends_documentation_fragment": fragments})
         C.config.initialize_plugin_configuration_definitions("lookup", cls.__module__, definitions)
+        cls.operation = cls.module.__name__.rpartition(".")[2]
         # A default is the weakest source, so validating the arguments must not fill it in.
         cls.options = {
             name: {key: definition[key] for key in definition.keys() - {"default"}}
@@ -49,14 +52,13 @@ class VaultAction(ControllerAction):
         plugin = type(self).__module__
         method = Options(plugin, self._templar, task_vars, args).values(["auth_method"])
         # With any other method, a play's AWS settings are for its other tasks, and may well come from facts.
-        prefixes = PREFIXES if method["auth_method"] == "aws_iam" else ("VAULT_",)
-        environment = settings_in_environment(self, task_vars, prefixes)
-        options = vault.resolve(Options(plugin, self._templar, task_vars, args | method | self._aws(args, environment)))
-        self._refuse_changed_identity(options["auth_method"], task_vars)
-        self._notice_overruled(args, environment, options)
+        aws = [source["name"] for option in (*AWS_CREDENTIALS, "region") for source in self.options[option]["env"]]
+        environment = self.environment(task_vars, [*VARIABLES, *aws * (method["auth_method"] == "aws_iam")])
+        item = request.resolve(Options(plugin, self._templar, task_vars, args | method | self._aws(args, environment)))
+        self._refuse_changed_identity(method["auth_method"], task_vars)
+        self._notice_overruled(args, environment, item["settings"])
 
-        fallbacks = {name: value for name, value in environment.items() if name.startswith("VAULT_")}
-        result = vault.perform(self.operation, [options], check_mode=self._task.check_mode, environment=fallbacks)[0]
+        [result] = request.perform(self.operation, [item], check_mode=self._task.check_mode, environment=environment)
         if not self._task.diff:
             result.pop("diff", None)
         return result
@@ -108,7 +110,7 @@ class VaultAction(ControllerAction):
                 "controller's network, files and identity. If that is what you want, remove delegate_to or say "
                 "delegate_to: localhost."
             )
-        if self.operation in ("login", "token_create") and method in MACHINE_IDENTITIES:
+        if self.operation in ("vault_login", "vault_token_create") and method in MACHINE_IDENTITIES:
             raise GatehouseError(
                 f"{self._task.action} runs on the controller, so auth_method {method} would give {host} a token of the "
                 "controller's identity, not of its own. If that is what you want, say delegate_to: localhost."

@@ -1,0 +1,167 @@
+# GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
+"""Every difference between ansible-core 2.15 and 2.22, under a name that says what we need.
+
+Most come from 2.19, which tags each value with its origin and with whether it may be a template. Older cores take all
+text for a template unless it is marked unsafe, and render every template to text before they guess its type.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import multiprocessing
+import re
+import sys
+from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple
+
+from ansible import errors, template
+from ansible.parsing import vault
+from ansible.utils.display import Display
+from jinja2 import Undefined
+
+from . import templates
+
+TAGS_VALUES = hasattr(template, "trust_as_template")
+MissingOptionError: type[errors.AnsibleError] = getattr(errors, "AnsibleRequiredOptionError", errors.AnsibleError)
+# A mask applies wherever its text occurs, so a short one would blot out parts of ordinary words.
+SHORTEST_MASK = 6
+
+
+class Origin(NamedTuple):
+    path: str | None = None
+    line: int | None = None
+    is_command_line: bool = False
+
+
+if TAGS_VALUES:
+    from ansible._internal._datatag._tags import Origin as _Origin
+    from ansible._internal._task import TaskContext
+    from ansible._internal._templating._utils import Omit
+    from ansible.utils.vars import transform_to_native_types
+
+    Encrypted = vault.EncryptedString
+    LookupFailure = errors.AnsibleError
+
+    def current_task() -> Any:
+        """Return the running task, or None in Ansible's main process."""
+        running = TaskContext.current(optional=True)
+        return running.task if running else None
+
+    def origin(value: object) -> Origin:
+        """Return where an untemplated value was written down, as far as Ansible remembers."""
+        tag = _Origin.get_tag(value)
+        return Origin(tag.path, tag.line_num, (tag.description or "").startswith("<CLI option")) if tag else Origin()
+
+    def is_omit(value: object) -> bool:
+        return value is Omit
+
+    def is_template(value: object) -> bool:
+        return isinstance(value, str) and "{" in value and template.is_trusted_as_template(value)
+
+    def as_data(value: Any) -> Any:
+        """Return a result in a form that Ansible neither templates nor converts to another type."""
+        return value
+
+    def retyped(value: Any, written: Any, variables: Mapping[str, Any]) -> Any:
+        """Return what Ansible made of the template `written`, with the types of the variables that it only copies."""
+        return value
+
+    def _render(templar: Any, written: Any) -> Any:
+        with contextlib.suppress(errors.AnsibleValueOmittedError):
+            return templar.template(written)
+        return None
+
+    def _scalar(value: Any) -> Any:
+        # Ansible's own conversion is slow in a new worker.
+        return str.__str__(value) if isinstance(value, str) else transform_to_native_types(value, redact=False)
+
+else:
+    from ansible.parsing.yaml.objects import AnsibleVaultEncryptedUnicode as Encrypted  # type: ignore[no-redef]
+    from ansible.utils.unsafe_proxy import NativeJinjaUnsafeText
+
+    LookupFailure = errors.AnsibleLookupError  # type: ignore[misc]
+    _OMIT = re.compile("__omit_place_holder__[0-9a-f]{40}")
+
+    def current_task() -> Any:
+        return getattr(multiprocessing.current_process(), "_task", None)
+
+    def origin(value: object) -> Origin:
+        return Origin(*getattr(value, "ansible_pos", ())[:2])
+
+    def is_omit(value: object) -> bool:
+        return isinstance(value, str) and bool(_OMIT.fullmatch(value))
+
+    def is_template(value: object) -> bool:
+        return isinstance(value, str) and "{" in value and not hasattr(value, "__UNSAFE__")
+
+    def as_data(value: Any) -> Any:
+        if isinstance(value, dict):
+            return {key: as_data(item) for key, item in value.items()}
+        if isinstance(value, list):
+            return [as_data(item) for item in value]
+        return NativeJinjaUnsafeText(value) if isinstance(value, str) else value
+
+    def retyped(value: Any, written: Any, variables: Mapping[str, Any]) -> Any:
+        if is_template(written):
+            source = templates.referent(templates.sole_expression(written), variables)
+            return value if source is templates.UNKNOWN else retyped(value, source, variables)
+        if isinstance(written, Mapping):
+            pairs = value.items() if isinstance(value, Mapping) else None
+            return {key: retyped(item, written.get(key, item), variables) for key, item in pairs} if pairs else value
+        if isinstance(written, (list, tuple)):
+            alike = isinstance(value, list) and len(value) == len(written)
+            return [retyped(item, source, variables) for item, source in zip(value, written)] if alike else value
+        return written
+
+    def _render(templar: Any, written: Any) -> Any:
+        return retyped(templar.template(written), written, templar.available_variables)
+
+    def _scalar(value: Any) -> Any:
+        # Asking for the text decrypts the one, and raises the error of the other.
+        is_text = isinstance(value, (str, Encrypted, Undefined))
+        return _OMIT.sub("", str.__str__(str(value))) if is_text else value
+
+
+def native(value: Any) -> Any:
+    """Return a value in Python's own types, decrypted. What is omitted is left out, or by itself is None."""
+    if value is None or type(value) in (bool, int):
+        return value
+    if isinstance(value, Mapping):
+        return {native(key): native(item) for key, item in value.items() if not is_omit(item)}
+    if isinstance(value, (list, tuple)):
+        return [native(item) for item in value if not is_omit(item)]
+    return None if is_omit(value) else _scalar(value)
+
+
+def evaluate(templar: Any, written: Any, variables: Mapping[str, Any]) -> Any:
+    """Return a template's native value. Before 2.19, lookups in a copy of the templar would read the old variables."""
+    before, templar.available_variables = templar.available_variables, variables
+    try:
+        return native(_render(templar, written))
+    finally:
+        templar.available_variables = before
+
+
+def clone(original: Any) -> Any:
+    """Return a shallow copy. Before 2.19, `copy.copy` of a variable manager loses its loader."""
+    twin = object.__new__(type(original))
+    vars(twin).update(vars(original))
+    return twin
+
+
+def mask(values: Iterable[object]) -> None:
+    """Hide secrets in Ansible's output, from 2.22 on."""
+    # A core that masks has loaded this module already, and a failing import would be paid for in every worker.
+    if secrets := sys.modules.get("ansible.module_utils.secrets"):
+        secrets.register_secrets([it for it in values if isinstance(it, str) and len(it.strip()) >= SHORTEST_MASK])
+
+
+def highest_verbosity() -> int:
+    """Return that of the screen, or of the log file, which has its own from 2.17 on."""
+    return int(max(Display().verbosity, getattr(Display(), "log_verbosity", 0)))
+
+
+def module_warnings_diverted() -> contextlib.AbstractContextManager[Any]:
+    """Newer cores add a module's warnings to the task's result as they read them."""
+    module = sys.modules.get("ansible._internal._display_utils")
+    return module.DeferredWarningContext(variables={}) if module else contextlib.nullcontext()

@@ -1,0 +1,32 @@
+# GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
+"""One row for each Vault task, and for each lookup that is not the task of its name. Worker and broker both read it."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+
+class Operation(NamedTuple):
+    sends: str
+    """The function in `engines` that makes the requests, as `module.function`."""
+    writes: bool = False
+    """Whether to send it twice, or its paths side by side, could do harm."""
+    planned: dict[str, Any] = {}
+    """Its result, beside `changed`, where check mode has stopped it at its first write."""
+
+
+OPERATIONS = {
+    "hashi_vault": Operation("kv.hashi_vault"),
+    "secret_get": Operation("secret.get"),
+    "vault_kv1_get": Operation("kv.kv1_get"),
+    "vault_kv2_delete": Operation("kv.kv2_delete", writes=True, planned={"data": {}}),
+    "vault_kv2_get": Operation("kv.kv2_get"),
+    "vault_kv2_write": Operation("kv.kv2_write", writes=True),
+    "vault_list": Operation("api.list_"),
+    "vault_login": Operation("tokens.login", writes=True),
+    "vault_pki_generate_certificate": Operation("pki.generate_certificate", writes=True, planned={"data": {}}),
+    "vault_read": Operation("api.read"),
+    "vault_secret": Operation("secret.ensure", writes=True),
+    "vault_token_create": Operation("tokens.create", writes=True, planned={"login": {"auth": {"client_token": None}}}),
+    "vault_write": Operation("api.write", writes=True, planned={"data": {}}),
+}

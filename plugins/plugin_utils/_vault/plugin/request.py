@@ -1,0 +1,64 @@
+# GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
+"""The worker's side of Vault: resolve the options and send them. Every worker imports this, so it stays small."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from ansible.utils.display import Display
+
+from ..._ansible.broker import ask
+from ..._ansible.core import mask
+from ..._ansible.options import Options
+from ..._ansible.spelling import warn_of_misspelt_variables
+from ..._errors import GatehouseError
+from ..operations import OPERATIONS
+
+PREFIX = "ansible_hashi_vault_"
+# A credential's variable may be undefined, or costly to evaluate, wherever another auth method is in use.
+CREDENTIALS = {
+    "token": ("token",),
+    "password": ("userpass", "ldap"),
+    "secret_id": ("approle",),
+    "jwt": ("jwt", "gcp", "azure", "kubernetes"),
+    "azure_client_secret": ("azure",),
+    "aws_secret_key": ("aws_iam",),
+    "aws_security_token": ("aws_iam",),
+}
+# These have a variable like a setting, and belong to the plugin.
+OWN_OPTIONS = ("engine_mount_point", "wrap_ttl")
+
+
+def resolve(options: Options) -> dict[str, Any]:
+    """Return the `settings`, which say how to reach Vault and log in, apart from the plugin's own `options`."""
+    warn_of_misspelt_variables(options.variables, PREFIX, {*options.definitions, "addr", *OWN_OPTIONS})
+    values = options.values(["auth_method"])
+    unused = [name for name, methods in CREDENTIALS.items() if values["auth_method"] not in methods]
+    values |= options.values(name for name in options.definitions if name not in ("_terms", "auth_method", *unused))
+    mask(values.get(name) for name in CREDENTIALS)
+
+    item: dict[str, Any] = {"settings": {}, "options": {}}
+    for name, value in values.items():
+        if value is not None:
+            is_setting = options.definitions[name].keys() & {"vars", "env"} and name not in OWN_OPTIONS
+            item["settings" if is_setting else "options"][name] = value
+    return item
+
+
+def having(item: dict[str, Any], **options: Any) -> dict[str, Any]:
+    return {**item, "options": {**item["options"], **options}}
+
+
+def perform(
+    operation: str, items: list[dict[str, Any]], *, check_mode: bool, environment: dict[str, str] | None = None
+) -> list[dict[str, Any]]:
+    """Return the operation's result for each item."""
+    request = {"operation": operation, "items": items, "check_mode": check_mode, "environment": environment or {}}
+    reply = ask("_vault", request, repeatable=not OPERATIONS[operation].writes)
+    mask(reply["secrets"])
+    for warning in reply["warnings"]:
+        Display().warning(warning)
+    if "failure" in reply:
+        raise GatehouseError(reply["failure"], **reply["fields"])
+    results: list[dict[str, Any]] = reply["results"]
+    return results
