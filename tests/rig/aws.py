@@ -3,6 +3,8 @@
 A test makes its own users and instances, and a fault hits one signer alone, so many tests can share one `AWS`.
 """
 
+from __future__ import annotations
+
 import collections
 import contextlib
 import dataclasses
@@ -211,7 +213,7 @@ class AWS:
 
     def _register_session(self, role_arn):
         made = sts_backends[role_arn.split(":")[4]]["aws"].assumed_roles[-1]
-        expires = made.expiration.replace(tzinfo=datetime.UTC)
+        expires = made.expiration.replace(tzinfo=datetime.timezone.utc)
         return self._register(
             Credentials(
                 made.access_key_id, made.secret_access_key, made.session_token, made.account_id, made.arn, expires

@@ -104,7 +104,7 @@ class Front:
                 keys=self.keys,
                 regions=self._regions,
                 service=service,
-                now=datetime.datetime.now(datetime.UTC),
+                now=datetime.datetime.now(datetime.timezone.utc),
             )
         except Denied as denial:
             self.denials.append(denial.args)

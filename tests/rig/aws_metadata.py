@@ -9,10 +9,13 @@ CREDENTIALS = "/latest/meta-data/iam/security-credentials/"
 
 
 class Metadata:
-    """`credentials` are those of `role`; an instance without a profile has None for both."""
+    """`credentials` are those of `role`; an instance without a profile has None for both.
+
+    While `ready` is false, the service has no credentials yet, as at boot.
+    """
 
     def __init__(self, instance_id, region, role, credentials):
-        self.requests = []
+        self.requests, self.ready = [], True
         self._tokens = set()
         self._pages = {"/latest/meta-data/instance-id": instance_id, "/latest/meta-data/placement/region": region}
         if role:
@@ -36,6 +39,8 @@ class Metadata:
             return Reply(401)
         if request.method != "GET":
             return Reply(405)
+        if not self.ready and request.path.startswith(CREDENTIALS):
+            return Reply(404)
         return Reply(200, self._pages[request.path]) if request.path in self._pages else Reply(404)
 
     def _new_token(self, request):

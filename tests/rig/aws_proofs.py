@@ -30,7 +30,7 @@ def _sign(signer, request, credentials, minutes, region):
 
         @classmethod
         def utcnow(cls):
-            return cls.now(datetime.UTC)
+            return cls.now(datetime.timezone.utc)
 
     with mock.patch("datetime.datetime", Skewed):
         signer(keys, "sts", region).add_auth(request)

@@ -43,7 +43,7 @@ def authenticate(method, target, headers, body, *, keys, regions, service, now):
     if signed_service != service or day != stamp[:8]:
         raise Denied("SignatureDoesNotMatch", f"Credential should be scoped to correct service and date: '{service}'.")
 
-    age = now - datetime.datetime.strptime(stamp, STAMP).replace(tzinfo=datetime.UTC)
+    age = now - datetime.datetime.strptime(stamp, STAMP).replace(tzinfo=datetime.timezone.utc)
     if age > TOLERANCE:
         raise Denied("SignatureDoesNotMatch", f"Signature expired: {stamp} is now earlier than {now:{STAMP}} - 15 min.")
     if age < -TOLERANCE:

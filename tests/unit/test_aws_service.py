@@ -146,6 +146,19 @@ def test_a_region_that_fails_does_not_fail_a_host_of_another_that_waits_for_the_
     assert refused.exception().fields == {"reason": "aws_unavailable"}
 
 
+def test_the_state_of_an_instance_is_asked_anew_each_time_and_an_unknown_one_has_none(aws):
+    service, instance = Service(), aws.launch()
+    access = read_access({"endpoint_url": aws.url, "region": "us-east-1", **aws.controller.options}, {})
+
+    def state(instance_id):
+        return service.handle({"operation": "state", "instance_id": instance_id, **access})["state"]
+
+    assert state(instance.id) == "running"
+    instance.set_state("terminated")
+    assert state(instance.id) == "terminated"
+    assert state("i-0123456789abcdef0") is None
+
+
 def test_a_failure_is_not_remembered(aws):
     service, user, signer = Service(), aws.user(), aws.launch().credentials
     aws.inject(faults.deny, "GetInstanceProfile", user, times=1)

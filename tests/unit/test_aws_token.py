@@ -53,7 +53,7 @@ def test_the_request_built_from_the_test_vector_passes_the_rigs_check_for_its_ow
         for name, value in request.headers.items():
             headers[name] = value
         world = {"keys": {Keys.access_key: Keys}, "regions": {"us-east-1"}, "service": "sts"}
-        then = datetime.datetime(2024, 5, 18, 13, 20, tzinfo=datetime.UTC)
+        then = datetime.datetime(2024, 5, 18, 13, 20, tzinfo=datetime.timezone.utc)
         return authenticate(request.method, "/", headers, request.body.encode(), **world, now=then)
 
     assert check("sts.amazonaws.com") == (Keys, "us-east-1")

@@ -63,7 +63,7 @@ def test_only_the_request_that_was_checked_is_passed_on():
 
 
 def certificate(days_left, key=KEY, names=OWN):
-    end = datetime.datetime.now(datetime.UTC) + datetime.timedelta(days=days_left)
+    end = datetime.datetime.now(datetime.timezone.utc) + datetime.timedelta(days=days_left)
     subject = x509.Name.from_rfc4514_string("CN=web.example")
     builder = x509.CertificateBuilder(subject, subject, key.public_key(), 1)
     builder = builder.not_valid_before(end - datetime.timedelta(days=90)).not_valid_after(end)

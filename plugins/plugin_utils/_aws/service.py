@@ -43,6 +43,9 @@ class Service:
         region = cloud.clients.region(request["region"])
         if request["operation"] == "audience":
             return {"sts_host": urlsplit(cloud.sts_url(region)).netloc, "region": region}
+        if request["operation"] == "state":
+            instance = cloud.instance(request["instance_id"], region)
+            return {"state": instance.state if instance else None}
         return verify(cloud, region, request["token"], request["body_hash"], Policy(**request["policy"]))
 
     def close(self) -> None:
