@@ -2,7 +2,7 @@
 # Only publishing on Galaxy needs a changelog and a repository.
 namespace: gatehouse
 name: core
-version: 0.1.0
+version: 0.2.0
 readme: README.md
 authors:
   - The gatehouse.core maintainers

@@ -73,7 +73,7 @@ def run(folder, site):
 
 @pytest.fixture(scope="module")
 def answers(run):
-    return dict(zip(TERMS, run.ok("after")["msg"], strict=True))
+    return dict(zip(TERMS, run.ok("after")["msg"]))
 
 
 def test_a_missing_package_comes_with_the_command_that_installs_it(run, folder):

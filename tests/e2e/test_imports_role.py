@@ -57,7 +57,7 @@ def results(folder):
     python = controller.with_user_site(folder / "python")
     with Ansible(folder, python=python, env={"PYTHONPATH": folder / "target"}) as ansible:
         run = ansible.tasks(list(uses.values()), hosts=unreachable_hosts(), play={"become": True})
-    return dict(zip(uses, installs(run), strict=True))
+    return dict(zip(uses, installs(run)))
 
 
 def test_it_installs_what_the_collection_needs_in_the_user_site_once(results, folder):

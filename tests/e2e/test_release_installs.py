@@ -8,7 +8,7 @@ import tarfile
 from pathlib import Path
 
 import pytest
-import tomllib
+import tomli
 import yaml
 
 from tests.rig import controller, release
@@ -130,7 +130,7 @@ def test_the_collection_depends_on_no_other(tarball):
 
 def test_pip_and_ansible_are_given_the_same_requirements():
     core = "ansible-core" + yaml.safe_load((CHECKOUT / "meta/runtime.yml").read_text())["requires_ansible"]
-    for_pip = tomllib.loads((CHECKOUT / "pyproject.toml").read_text())["project"]["dependencies"]
+    for_pip = tomli.loads((CHECKOUT / "pyproject.toml").read_text())["project"]["dependencies"]
     assert for_pip == [core.removesuffix(".0"), *(CHECKOUT / "meta/requirements.txt").read_text().split()]
 
 

@@ -113,7 +113,7 @@ def outcome(tmp_path_factory, aws, vault):
         jobs = [prepare(scene, number) for number in range(SLICES)]
         pipelines = [start(ansible, job) for job in jobs]
         try:
-            for job, pipeline in zip(jobs, pipelines, strict=True):
+            for job, pipeline in zip(jobs, pipelines):
                 arrived = job / "arrived"
                 wait_until(lambda: arrived.exists() or pipeline.poll() is not None, job.name, 300)  # noqa: B023
                 assert arrived.exists(), (job / "output").read_text()

@@ -41,8 +41,10 @@ def site_packages(python):
 
 def ask(python, expression, env=None):
     """Return what a new interpreter prints for the expression."""
-    command = [python, "-Pc", f"import site, sys, sysconfig; print({expression})"]
-    return subprocess.check_output(command, env=env or {"PYTHONNOUSERSITE": "1"}, text=True).strip()
+    command = [python, "-c", f"import site, sys, sysconfig; print({expression})"]
+    return subprocess.check_output(
+        command, cwd=Path(python).parent, env=env or {"PYTHONNOUSERSITE": "1"}, text=True
+    ).strip()
 
 
 def wheel(folder, name, files=None, *, version="1.0", headers=""):

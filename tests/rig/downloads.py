@@ -19,7 +19,7 @@ CACHE = CHECKOUT / ".rig"
 CONSTRAINTS = CHECKOUT / "tests/requirements/constraints.txt"
 
 CONDA_PACKAGES = {"vault": "vault=2.0", "sshd": "openssh=10", "nss_wrapper": "nss_wrapper=1.1"}
-# The release of the `ansible` package that goes with the oldest supported ansible-core.
+# One release for every core, so that the differential tests have one standard.
 ANSIBLE_PACKAGE = "ansible==12.3.0"
 OTHER_COLLECTIONS = (
     "amazon/aws",
@@ -128,7 +128,7 @@ def other_collections():
 
     def fill(folder):
         with tempfile.TemporaryDirectory() as scratch:
-            pip("download", "--no-deps", "--dest", scratch, ANSIBLE_PACKAGE)
+            pip("download", "--no-deps", "--ignore-requires-python", "--dest", scratch, ANSIBLE_PACKAGE)
             with zipfile.ZipFile(next(Path(scratch).glob("*.whl"))) as wheel:
                 wanted = tuple(f"ansible_collections/{name}/" for name in OTHER_COLLECTIONS)
                 wheel.extractall(folder, [name for name in wheel.namelist() if name.startswith(wanted)])

@@ -107,6 +107,7 @@ class Ansible:
 
     def use_other_collections(self):
         self.env["ANSIBLE_COLLECTIONS_PATH"] += os.pathsep + str(downloads.other_collections())
+        self.env["ANSIBLE_COLLECTIONS_ON_ANSIBLE_VERSION_MISMATCH"] = "ignore"
 
     def processes(self):
         """Return the live processes that this controller has started, orphans too."""

@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 
 import pytest
-import tomllib
+import tomli
 import yaml
 from ansible_collections.gatehouse.core.plugins.plugin_utils._imports.require import PACKAGES
 
@@ -63,7 +63,7 @@ def test_the_minimum_versions_agree_everywhere():
 
     expected = {f"{distribution}>={minimum}" for distribution, minimum in PACKAGES.values() if minimum}
     role = yaml.safe_load(read("roles/controller_deps/meta/argument_specs.yml"))["argument_specs"]["main"]
-    dependencies = tomllib.loads(read("pyproject.toml"))["project"]["dependencies"]
+    dependencies = tomli.loads(read("pyproject.toml"))["project"]["dependencies"]
     assert set(read("meta/requirements.txt").split()) == expected
     assert {line for line in dependencies if not line.startswith("ansible-core")} == expected
     assert set(yaml.safe_load(read("roles/controller_deps/defaults/main.yml"))["controller_deps_packages"]) == expected
