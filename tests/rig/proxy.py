@@ -36,7 +36,7 @@ class Exchange(http.server.BaseHTTPRequestHandler):
         self.server.requests.append(self.seen)
         self.server.answer(self)
 
-    do_POST = do_PUT = do_DELETE = do_GET
+    do_POST = do_PUT = do_PATCH = do_DELETE = do_GET
 
     def log_message(self, *_):
         pass

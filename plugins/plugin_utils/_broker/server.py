@@ -19,7 +19,7 @@ import threading
 
 from .. import _threads
 from .._errors import GatehouseError
-from . import frames
+from . import caller, frames
 from .services import Services
 
 
@@ -62,6 +62,7 @@ def _answer(connection: socket.socket, services: Services) -> None:
     with connection, contextlib.suppress(OSError, GatehouseError):
         message = frames.receive(connection)
         if "service" in message:
+            caller.CURRENT.set(caller.Caller(connection))
             connection.sendall(services.answer(message["service"], message["request"]))
         elif message["command"] == "stop":
             os.kill(os.getpid(), signal.SIGTERM)

@@ -7,6 +7,7 @@ import concurrent.futures
 import dataclasses
 import importlib
 
+from .._broker.caller import CURRENT
 from .._errors import GatehouseError
 from .client.calls import Call, Json
 from .client.client import Client, Notes
@@ -24,10 +25,11 @@ def perform(request: Json, memory: Memory) -> Json:
     operation, items, notes = OPERATIONS[request["operation"]], request["items"], Notes()
     engine, function = operation.sends.split(".")
     send = getattr(importlib.import_module(f".engines.{engine}", __package__), function)
+    caller = CURRENT.get()
 
     def one(item: Json) -> Json:
         settings = settings_from(Sources(item["settings"], request["environment"]))
-        client = Client(settings, memory, notes, check_mode=request["check_mode"])
+        client = Client(settings, memory, notes, caller, check_mode=request["check_mode"])
         if settings.validate_token and settings.auth.token and request["operation"] != "vault_login":
             client.fetch(Call("GET", "auth/token/lookup-self"))
         try:

@@ -5,14 +5,19 @@ from __future__ import annotations
 
 import dataclasses
 import time
-from typing import Any
+from collections.abc import Callable, Hashable
+from typing import Any, TypeVar
 
+from ..._broker.caller import NOBODY, Caller
 from . import diagnosis, mounts, retries, sensitive
+from .auth import Auth
 from .calls import Call, Json, Reply
-from .errors import HeldBackError, VaultError
+from .errors import GoneError, HeldBackError, VaultError
 from .identity import Token
 from .memory import Memory
 from .settings import Settings
+
+T = TypeVar("T")
 
 
 @dataclasses.dataclass
@@ -24,15 +29,51 @@ class Notes:
 
 
 class Client:
-    def __init__(self, settings: Settings, memory: Memory, notes: Notes, *, check_mode: bool) -> None:
+    def __init__(self, settings: Settings, memory: Memory, notes: Notes, caller: Caller, *, check_mode: bool) -> None:
         self.settings = settings
         self.memory = memory
         self.check_mode = check_mode
+        self._notes, self._caller = notes, caller
         self.warn = notes.warnings.append
         self.hide = notes.secrets.extend
         self._identity, self._mounts = memory.recall(settings.server, settings.auth)
         self._asked_at = time.monotonic()
         self.hide(settings.credentials)
+
+    def using(self, token: str) -> Client:
+        """Return a client that sends with another token. That one is neither renewed nor revoked for you."""
+        settings = dataclasses.replace(self.settings, auth=Auth("token", "", (("token", token),)))
+        return Client(settings, self.memory, self._notes, self._caller, check_mode=self.check_mode)
+
+    def regardless(self) -> Client:
+        """Return a client that sends even in check mode or after the caller has gone, as undoing something must."""
+        return Client(self.settings, self.memory, self._notes, NOBODY, check_mode=False)
+
+    @property
+    def caller_is_gone(self) -> bool:
+        return self._caller.goes_within(0)
+
+    def wait(self, seconds: float) -> None:
+        """Pause, but end the operation as soon as nobody waits for it."""
+        if self._caller.goes_within(seconds):
+            raise GoneError("The task has ended, so nothing more is sent for it.")
+
+    def at_end(self, job: Callable[[Client], object]) -> None:
+        """Have a job done when the run ends, while the login still holds."""
+        self.memory.last_jobs.append(lambda: job(self.regardless()))
+
+    def memo(self, key: Hashable, find: Callable[[], T]) -> T:
+        """Return what `find` returned for this identity and key. It is forgotten when the run changes a mount."""
+        memos = self._identity.memos
+        with self.memory.crowd.after_the_first((self._identity, key), 0 if key in memos else self.settings.timeout):
+            if key not in memos:
+                memos[key] = find()
+        found: T = memos[key]
+        return found
+
+    def list(self, call: Call) -> Json:
+        """Return the answer to a GET as a listing, with every key in it. An empty one raises AbsentError."""
+        return self.fetch(dataclasses.replace(call, query=(*call.query, ("list", "true"))))
 
     def fetch(self, call: Call) -> Json:
         """Return Vault's answer to a call, or raise the reason why there is none."""
@@ -90,7 +131,8 @@ class Client:
         self.hide(sensitive.in_data(data, self.settings.mask))
 
     def _send(self, call: Call, token: str) -> Reply:
-        reply = retries.send(self._identity.transport, call, token, self.settings, self.warn)
+        self.wait(0)
+        reply = retries.send(self._identity.transport, call, token, self.settings, self.warn, self.wait)
         if reply.body and not call.is_login:
             self.hide(sensitive.credentials_in(reply.body))
         return reply

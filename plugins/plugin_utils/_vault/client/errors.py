@@ -5,6 +5,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable
+from typing import Literal
 
 from ..._errors import GatehouseError
 
@@ -16,16 +17,39 @@ STRAY_CREDENTIAL = re.compile(
 )
 
 
+Reason = Literal["not_found", "denied", "bad_token", "login_failed", "sealed", "unreachable", "conflict", "rejected"]
+
+
 class VaultError(GatehouseError):
-    pass
+    """A failed task has its `reason`, and its `status`: that of the HTTP reply which decided it, if one did."""
+
+    reason: Reason = "rejected"
+    status: int | None = None
+
+    def __init__(self, message: str, *, reason: Reason | None = None, status: int | None = None) -> None:
+        self.reason, self.status = reason or self.reason, status or self.status
+        super().__init__(message, reason=self.reason, status=self.status)
+
+    def saying(self, message: str) -> VaultError:
+        """Return the same failure in other words."""
+        return type(self)(message, reason=self.reason, status=self.status)
 
 
 class AbsentError(VaultError):
     """Vault answered, and the secret or field does not exist. A denial or an outage is never this."""
 
+    reason: Reason = "not_found"
+    status = 404
+
 
 class RejectedError(VaultError):
     """Vault judged a login's credentials, and refused them."""
+
+    reason: Reason = "login_failed"
+
+
+class GoneError(VaultError):
+    """The task has timed out or was interrupted, so nothing more is sent for it."""
 
 
 class HeldBackError(Exception):

@@ -8,12 +8,13 @@ import dataclasses
 import math
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
+from typing import Any
 
 from ..._errors import GatehouseError
 from .auth import Auth
 from .calls import Call, Json
-from .errors import RejectedError, VaultError
+from .errors import GoneError, RejectedError, VaultError
 from .transport import Transport
 
 # Seconds that a renewal or a revocation may take. Nobody waits for the one, and the end of the run waits for the other.
@@ -50,6 +51,7 @@ class Identity:
         self._login_lock = threading.Lock()
         self._failure: tuple[float, GatehouseError] | None = None
         self._closed = threading.Event()
+        self.memos: dict[Hashable, Any] = {}
 
     @contextlib.contextmanager
     def lend(self, log_in: Callable[[], Json], *, spend: bool) -> Iterator[Token]:
@@ -87,6 +89,8 @@ class Identity:
                 raise VaultError(str(self._failure[1]))
             try:
                 return log_in()
+            except GoneError:
+                raise
             except GatehouseError as error:
                 if isinstance(error, RejectedError) and self.auth.traits.locks_out:
                     reason = "These credentials are not tried again in this run, because Vault would lock the account."
@@ -97,6 +101,8 @@ class Identity:
 
     def notice_write(self, path: str) -> None:
         """A play that changes the auth mount may have mended the account."""
+        if path.startswith(("sys/mounts/", "sys/auth/", "sys/remount", "sys/plugins/")):
+            self.memos = {}
         if self.auth.mount and f"{path}/".removeprefix("sys/").startswith(f"auth/{self.auth.mount}/"):
             self._failure = None
 

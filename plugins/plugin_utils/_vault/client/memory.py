@@ -5,9 +5,11 @@ from __future__ import annotations
 
 import threading
 import time
+from collections.abc import Callable, Iterable
 
 from .auth import Auth
 from .cache import Cache
+from .crowd import Crowd
 from .identity import BRIEF, Identity
 from .mounts import Mounts
 from .settings import Server
@@ -17,6 +19,8 @@ from .transport import Transport
 class Memory:
     def __init__(self) -> None:
         self.cache = Cache()
+        self.crowd = Crowd()
+        self.last_jobs: list[Callable[[], object]] = []
         self._lock = threading.Lock()
         self._transports: dict[Server, Transport] = {}
         self._identities: dict[tuple[Server, Auth], tuple[Identity, Mounts]] = {}
@@ -41,12 +45,15 @@ class Memory:
             mounts.notice_write(path)
 
     def close(self) -> None:
-        """Revoke each identity's tokens, side by side, so that a stalled Vault costs one wait."""
-        closers = [
-            threading.Thread(target=identity.close, daemon=True) for identity, _ in list(self._identities.values())
-        ]
-        deadline = time.monotonic() + 2 * BRIEF
-        for closer in closers:
-            closer.start()
-        for closer in closers:
-            closer.join(deadline - time.monotonic())
+        _side_by_side(self.last_jobs)
+        _side_by_side(identity.close for identity, _mounts in list(self._identities.values()))
+
+
+def _side_by_side(jobs: Iterable[Callable[[], object]]) -> None:
+    """A stalled Vault then costs one wait."""
+    threads = [threading.Thread(target=job, daemon=True) for job in jobs]
+    deadline = time.monotonic() + 2 * BRIEF
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join(deadline - time.monotonic())

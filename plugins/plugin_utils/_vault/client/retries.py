@@ -3,7 +3,6 @@
 
 from __future__ import annotations
 
-import time
 from collections.abc import Callable
 from typing import Any
 
@@ -37,7 +36,14 @@ def policy(retries: Any) -> Retry:
     raise VaultError("The option retries must be a count of 0 or more, or a mapping of arguments for urllib3's Retry.")
 
 
-def send(transport: Transport, call: Call, token: str, settings: Settings, warn: Callable[[str], None]) -> Reply:
+def send(
+    transport: Transport,
+    call: Call,
+    token: str,
+    settings: Settings,
+    warn: Callable[[str], None],
+    wait: Callable[[float], None],
+) -> Reply:
     retry = policy(settings.retries)
     # `Retry` repeats a GET, and repeats a POST only if the user lists that method.
     method = "POST" if call.writes else "GET"
@@ -53,7 +59,7 @@ def send(transport: Transport, call: Call, token: str, settings: Settings, warn:
             except exceptions.HTTPError:
                 if unsent or not call.writes:
                     raise failure from None
-                raise VaultError(
+                raise failure.saying(
                     f"{failure} The write to '{call.path}' may have been applied, so it was not sent again."
                 ) from None
             cause, pause = str(failure), retry.get_backoff_time()
@@ -69,7 +75,7 @@ def send(transport: Transport, call: Call, token: str, settings: Settings, warn:
                 return reply
         if settings.warn_of_retries:
             warn(f"Trying '{call.path}' again: {cause}")
-        time.sleep(pause)
+        wait(pause)
 
 
 def turned_away(reply: Reply) -> bool:

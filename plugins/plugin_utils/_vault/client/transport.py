@@ -16,7 +16,7 @@ import urllib3
 
 from ..._threads import within
 from .calls import Call, Reply, refuse_deep
-from .errors import VaultError
+from .errors import Reason, VaultError
 from .session import SOCKET_URL, Session, proxies_for
 from .settings import Server
 
@@ -29,9 +29,13 @@ LONGEST_IDLE = 30
 class UnsentError(VaultError):
     """No connection was made, so Vault has not seen the call."""
 
+    reason: Reason = "unreachable"
+
 
 class UnansweredError(VaultError):
     """The call may have reached Vault, and no whole answer came back."""
+
+    reason: Reason = "unreachable"
 
 
 class Transport:
@@ -83,6 +87,8 @@ class Transport:
             ignore_exceptions=True,
         )
         headers = dict(self._server.headers)
+        if call.method == "PATCH":
+            headers["Content-Type"] = "application/merge-patch+json"
         with adapter.request(call.method, target, headers=headers, json=call.body, wrap_ttl=call.wrap_ttl) as response:
             content = bytearray()
             for chunk in response.raw.stream(1 << 16, decode_content=False):
