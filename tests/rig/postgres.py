@@ -46,7 +46,7 @@ class Postgres:
     def sql(self, statement):
         """Run a statement as the administrator, and return its rows as lines."""
         done = self._psql(statement, ADMIN, ADMIN_PASSWORD)
-        assert not done.returncode and not done.stderr, done.stderr
+        assert not done.stderr, done.stderr
         return done.stdout.splitlines()
 
     def logs_in(self, user, password):

@@ -13,6 +13,8 @@ class Operation(NamedTuple):
     """Whether to send it twice, or its paths side by side, could do harm."""
     planned: dict[str, Any] = {}
     """Its result, beside `changed`, where check mode has stopped it at its first write."""
+    arguments: tuple[Any, ...] = ()
+    """What the function takes after the client and the options, where several rows share it."""
 
 
 OPERATIONS = {
