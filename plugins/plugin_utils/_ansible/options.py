@@ -9,6 +9,8 @@ from typing import Any
 
 from ansible import constants as C
 from ansible.errors import AnsibleError
+from ansible.module_utils.parsing.convert_bool import boolean
+from ansible.parsing.quoting import unquote
 from ansible.plugins.loader import lookup_loader
 
 from .._errors import GatehouseError
@@ -51,25 +53,28 @@ class Options:
         """Return the value that the user has set in any of the option's sources, or None."""
         definition = self.definitions[name]
         given = self.given(name)
-        variable = self._variable(definition) if given is None else {}
+        found = (given, "") if given is not None else self._variable(definition) or configured(definition)
         # Most options are set nowhere, and asking Ansible about each would double a lookup's cost.
-        if given is None and not variable and not _may_be_configured(definition):
+        if not found:
             return None
-        direct = {} if given is None else {name: given}
+        value, source = found
         try:
-            value, origin = C.config.get_config_value_and_origin(
-                name, plugin_type="lookup", plugin_name=self._plugin, variables=variable, direct=direct
-            )
-        except AnsibleError:
-            # Ansible's message quotes the value.
+            if definition.get("type") == "bool":
+                # Ansible takes any other word for false, so a slip in validate_certs would turn the check off.
+                return None if value == "" else boolean(value)
+            direct = {name: value} if given is not None or source in self.variables else {}
+            return C.config.get_config_value(name, plugin_type="lookup", plugin_name=self._plugin, direct=direct)
+        except (AnsibleError, AttributeError, OverflowError, TypeError, ValueError):
             choices = ", ".join(definition.get("choices", ()))
             wanted = f"one of {choices}" if choices else TYPES.get(definition["type"], "text")
-            source = f" (from {next(iter(variable))})" if variable else ""
-            raise GatehouseError(f"The option {name}{source} must be {wanted}.") from None
-        return None if origin == "default" else value
+            # A longer value could be a credential that was put in the wrong place.
+            shown = f" It is {value!r}." if source and source not in self.variables and len(value) <= 20 else ""
+            raise GatehouseError(
+                f"The option {name}{source and f' (from {source})'} must be {wanted}.{shown}"
+            ) from None
 
-    def _variable(self, definition: Mapping[str, Any]) -> dict[str, Any]:
-        """Return the option's strongest variable that is set. The others are not evaluated."""
+    def _variable(self, definition: Mapping[str, Any]) -> tuple[Any, str] | None:
+        """Return the value and name of the option's strongest variable that is set. The others are not evaluated."""
         for source in reversed(definition.get("vars", ())):
             name = source["name"]
             if name in self.variables and name not in _being_read:
@@ -79,13 +84,17 @@ class Options:
                 finally:
                     _being_read.discard(name)
                 if value is not None:
-                    return {name: value.strip() if isinstance(value, str) and "choices" in definition else value}
-        return {}
+                    return value.strip() if isinstance(value, str) and "choices" in definition else value, name
+        return None
 
 
-def _may_be_configured(definition: Mapping[str, Any]) -> bool:
-    ini = C.config._parsers.get(C.config._config_file)
-    return any(source["name"] in os.environ for source in definition.get("env", ())) or (
-        ini is not None
-        and any(ini.has_option(source["section"], source["key"]) for source in definition.get("ini", ()))
-    )
+def configured(definition: Mapping[str, Any]) -> tuple[str, str] | None:
+    """Return an option's text in the controller's environment or ansible.cfg, which no play can change, and where."""
+    for source in reversed(definition.get("env", ())):
+        if source["name"] in os.environ:
+            return os.environ[source["name"]], f"the environment variable {source['name']}"
+    file = C.config._config_file
+    for source in definition.get("ini", ()) if file in C.config._parsers else ():
+        if (text := C.config._parsers[file].get(source["section"], source["key"], raw=True, fallback=None)) is not None:
+            return unquote(text), f"[{source['section']}] {source['key']} in {file}"
+    return None

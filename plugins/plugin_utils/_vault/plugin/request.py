@@ -9,7 +9,7 @@ from ansible.utils.display import Display
 
 from ..._ansible.broker import ask
 from ..._ansible.core import mask
-from ..._ansible.options import Options
+from ..._ansible.options import Options, configured
 from ..._ansible.spelling import warn_of_misspelt_variables
 from ..._errors import GatehouseError
 from ..operations import OPERATIONS
@@ -27,6 +27,11 @@ CREDENTIALS = {
 }
 # These have a variable like a setting, and belong to the plugin.
 OWN_OPTIONS = ("engine_mount_point", "wrap_ttl")
+# It is no option, so that no variable, argument or keyword can set it. An empty source does not lift the other.
+TRUSTED_URLS = (
+    {"env": [{"name": "ANSIBLE_HASHI_VAULT_TRUSTED_URLS"}]},
+    {"ini": [{"section": "hashi_vault_collection", "key": "trusted_urls"}]},
+)
 
 
 def resolve(options: Options) -> dict[str, Any]:
@@ -42,6 +47,9 @@ def resolve(options: Options) -> dict[str, Any]:
         if value is not None:
             is_setting = options.definitions[name].keys() & {"vars", "env"} and name not in OWN_OPTIONS
             item["settings" if is_setting else "options"][name] = value
+    for text, _place in filter(None, map(configured, TRUSTED_URLS)):
+        if urls := text.replace(",", " ").split():
+            item["settings"].setdefault("trusted_urls", urls)
     return item
 
 
