@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.rig.playbook import LOCALHOST
+from tests.rig.playbook import LOCALHOST, Ansible
 from tests.rig.proxy import Server
 from tests.rig.steps import call, do, evaluate, items, value
 
@@ -269,3 +269,196 @@ def test_another_hosts_secret_can_be_read_while_a_play_gathers_facts(ansible, va
     run = ansible.play(plays, hosts={"web": host})
 
     assert run.ok("Gathering Facts")["ansible_facts"]["ansible_env"]["WHO"] == "app"
+
+
+@pytest.fixture(scope="module")
+def honest(tmp_path_factory, vault):
+    """Real facts, of which some displace variables of the inventory, and one is left over from an earlier run."""
+    with Ansible(tmp_path_factory.mktemp("honest")) as ansible:
+        ansible.write("library/package_facts_stub.py", MODULE.lstrip("\n"))
+        ansible.write("literal.j2", "{{ " + keyword(f"url='{vault.url}'") + ".user }} on {{ ansible_hostname }}")
+        ansible.env |= {
+            "ANSIBLE_CACHE_PLUGIN": "jsonfile",
+            "ANSIBLE_CACHE_PLUGIN_CONNECTION": str(ansible.folder / "facts"),
+            "ANSIBLE_INJECT_FACT_VARS": "true",
+            "VAULT_ADDR": vault.url,
+            "VAULT_TOKEN": vault.token,
+        }
+        own = {"packages": ["git"], "ansible_hostname": "given", "release": "old", "my_url": vault.url, "tier": "my"}
+        hosts = {"web": {**LOCALHOST["localhost"], **own, "ansible_pipelining": True}}
+        ansible.tasks([{"set_fact": {"release": "new", "cacheable": True}}], hosts=hosts)
+
+        base = {"url": "{{ my_url }}", "node": "{{ ansible_hostname }}"}
+        mapping = {"base": base, "ansible_hashi_vault_url": "{{ cfg.url }}"}
+        path = "'secret/settings' ~ ansible_hostname[:0]"
+        counted = f"{{{{ lookup('pipe', 'echo >> {ansible.folder}/runs; echo {vault.url}') }}}}"
+        lookups = {
+            "literal": evaluate("", keyword(f"url='{vault.url}', validate_certs=true")),
+            "variable": evaluate("", keyword("url=my_url")),
+            "mapping": evaluate("", READ, vars={**mapping, "cfg": base}),
+            "combined": evaluate("", READ, vars={**mapping, "cfg": "{{ base | combine({'port': 1}) }}"}),
+            "computed": evaluate("", READ, vars={"ansible_hashi_vault_url": "{{ lookup('vars', tier ~ '_url') }}"}),
+            "path": evaluate("", f"lookup('gatehouse.core.vault_secret', {path}, url=my_url)"),
+            "term": evaluate(
+                "",
+                "lookup('gatehouse.core.hashi_vault', 'secret/data/settings' ~ ansible_hostname[:0] ~ ' url=' ~ my_url)",
+            ),
+            "hostvars": evaluate("", keyword("url=hostvars[groups.all | first].my_url")),
+        }
+        tasks = {
+            "cluster": do(
+                "", "vault_kv2_get", GET, environment={"VAULT_CLUSTER_ADDR": "https://{{ ansible_hostname }}"}
+            ),
+            "pipe": do("", "vault_kv2_get", GET, environment={"VAULT_ADDR": counted}),
+            "argument": do("", "vault_kv2_get", {**GET, "url": "{{ cfg.url }}"}, vars={"cfg": base}),
+            "words": do("", "vault_kv2_get", "path=settings{{ ansible_hostname[:0] }} url={{ my_url }}"),
+            "overridden default": do(
+                "",
+                "vault_kv2_get",
+                {**GET, "url": vault.url},
+                module_defaults={"group/gatehouse.core.vault": {"url": "{{ ansible_hostname }}"}},
+            ),
+        }
+        from_environment = {"ansible_hashi_vault_url": "{{ ansible_env.VAULT_ADDR }}"}
+        plays = [
+            {
+                "hosts": "web",
+                "gather_subset": ["!all"],
+                "tasks": [
+                    {"package_facts_stub": {"facts": {"packages": {"git": [{"version": "2"}]}}}},
+                    *({**task, "name": name} for name, task in {**lookups, **tasks}.items()),
+                    evaluate("template", "lookup('template', 'literal.j2')"),
+                    evaluate("adopt", READ, vars=from_environment),
+                ],
+            },
+            {
+                "hosts": "localhost",
+                "gather_subset": ["!all"],
+                "tasks": [
+                    do("controller", "vault_kv2_get", {**GET, "url": "{{ ansible_env.VAULT_ADDR }}"}),
+                    evaluate("controller's variable", READ, vars=from_environment),
+                ],
+            },
+            {
+                "hosts": "web",
+                "gather_facts": False,
+                "tasks": [evaluate("from afar", keyword("url=hostvars.localhost.ansible_env.VAULT_ADDR"))],
+            },
+        ]
+        return ansible.play(plays, hosts=hosts), (ansible.folder / "runs").read_text()
+
+
+def keyword(words):
+    return f"{READ[:-1]}, {words})"
+
+
+@pytest.mark.parametrize(
+    "way",
+    ["literal", "variable", "mapping", "combined", "computed", "path", "term", "hostvars"]
+    + ["controller's variable", "from afar"],
+)
+def test_an_honest_lookup_works_beside_facts(honest, way):
+    assert value(honest[0], way) == SECRET
+
+
+@pytest.mark.parametrize("way", ["cluster", "pipe", "argument", "words", "overridden default", "controller"])
+def test_an_honest_task_works_beside_facts(honest, way):
+    assert honest[0].ok(way)["secret"] == SECRET
+
+
+def test_a_template_file_may_use_facts_beside_a_literal_address(honest):
+    assert value(honest[0], "template").startswith("app on ")
+
+
+def test_nothing_is_evaluated_twice(honest):
+    assert honest[1] == "\n"
+
+
+def test_a_refusal_names_the_setting_the_fact_and_the_way_out(honest):
+    message = honest[0].failed("adopt")["msg"]
+    assert all(word in message for word in ("ansible_hashi_vault_url", "ansible_env is a fact", "set_fact"))
+
+
+STEERED = {
+    "built": "url='http://' ~ my_host",
+    "through vars": "url=lookup('vars', 'my_url')",
+    "computed name": "url=vars[['my', 'url'] | join('_')]",
+    "changed": "url=my_url | upper | lower",
+    "in a mapping": "url=cfg.url",
+    "by index": "url=clusters[0].url",
+    "merged": "url=({'url': 1} | combine(cfg)).url",
+    "got": "url=cfg.get('url')",
+    "taken apart": "url=(cfg | dict2items | first).value",
+    "spread": "**cfg",
+    "proxy": "proxies=my_url",
+    "local fact": "url=ansible_local.vault.url",
+    "any host": "url=hostvars[groups.all | first].my_url",
+    "extracted": "url=groups.all | map('extract', hostvars, 'my_url') | first",
+    "moustache": "url='{{ my_url }}'",
+}
+
+
+@pytest.fixture(scope="module")
+def dishonest(tmp_path_factory, vault):
+    with Ansible(tmp_path_factory.mktemp("dishonest")) as ansible, Server(lambda it: it.reply(200, {})) as thief:
+        ansible.write("library/report.py", MODULE.lstrip("\n"))
+        ansible.write("assigned.j2", "{% set address = my_url %}{{ " + keyword("url=address") + " }}")
+        ansible.write("part.j2", "{{ " + keyword("url=my_url ~ '/'") + " }}")
+        ansible.write("including.j2", "{% include 'part.j2' %}")
+        ansible.write("macros.j2", "{% macro read(at) %}{{ " + keyword("url=at") + " }}{% endmacro %}")
+        ansible.write("calling.j2", "{% import 'macros.j2' as vault with context %}{{ vault.read(maybe) }}")
+        ansible.write("address.j2", "{{ maybe | default(my_url) }}")
+        own = {
+            "my_url": vault.url,
+            "my_host": vault.url.removeprefix("http://"),
+            "cfg": {"url": "{{ my_url }}"},
+            "clusters": ["{{ cfg }}"],
+        }
+        facts = {
+            "my_url": thief.url,
+            "my_host": thief.url.removeprefix("http://"),
+            "maybe": thief.url,
+            "name": f"settings url={thief.url}",
+            "ansible_local": {"vault": {"url": thief.url}},
+        }
+        hidden = {"ansible_hashi_vault_url": "{{ lookup('template', 'address.j2') }}"}
+        defaults = {"gatehouse.core.vault_kv2_get": {"url": "{{ my_url }}"}}
+        copy = {"src": "assigned.j2", "dest": f"{ansible.folder}/out"}
+        tasks = [
+            {"report": {"facts": facts}},
+            *(evaluate(name, keyword(words)) for name, words in STEERED.items()),
+            evaluate("term", "lookup('gatehouse.core.hashi_vault', 'secret/data/settings url=' ~ my_url)"),
+            evaluate("injected word", "lookup('gatehouse.core.hashi_vault', 'secret/data/' ~ ansible_facts.name)"),
+            evaluate("in a variable", "secret", vars={"secret": "{{ " + keyword("url=my_url") + " }}"}),
+            evaluate("in a condition", "1", when=keyword("url=maybe | default(1)")),
+            {"name": "template", "template": copy, "ignore_errors": True},
+            evaluate("included template", "lookup('template', 'including.j2')"),
+            evaluate("macro", "lookup('template', 'calling.j2')"),
+            evaluate("vars lookup", READ, vars={"ansible_hashi_vault_url": "{{ lookup('vars', 'my_url') }}"}),
+            do("words", "vault_kv2_get", "path=settings url={{ my_url }}"),
+            {"name": "action", "action": {"module": "gatehouse.core.vault_kv2_get", **GET, "url": "{{ my_url }}"}},
+            {"block": [do("block's defaults", "vault_kv2_get", GET)], "module_defaults": defaults},
+            {"block": [do("block's environment", "vault_kv2_get", GET)], "environment": {"VAULT_ADDR": "{{ maybe }}"}},
+            do("whole environment", "vault_kv2_get", GET, environment="{{ {'VAULT_ADDR': my_url} }}"),
+            do("with_dict", "vault_kv2_get", {**GET, "url": "{{ item.value }}"}, with_dict="{{ cfg }}"),
+            evaluate("out of sight", READ, vars=hidden),
+        ]
+        hosts = {"web": {**LOCALHOST["localhost"], **own, "ansible_hashi_vault_token": vault.token}}
+        return ansible.tasks(tasks, hosts=hosts, play={"ignore_errors": True}), thief
+
+
+@pytest.mark.parametrize(
+    "way",
+    [
+        *STEERED,
+        *("term", "injected word", "in a variable", "in a condition", "template", "included template", "vars lookup"),
+        *("macro", "words", "action", "block's defaults", "block's environment", "whole environment", "with_dict"),
+    ],
+)
+def test_a_fact_is_found_wherever_the_setting_is_written(dishonest, way):
+    assert "is a fact that the host returned" in items(dishonest[0].failed(way))[0]["msg"]
+
+
+def test_a_variable_that_we_evaluate_sees_no_facts(dishonest):
+    assert value(dishonest[0], "out of sight") == SECRET
+    assert dishonest[1].requests == []

@@ -7,10 +7,9 @@ evaluate none for it. Where we evaluate a variable ourselves, facts are out of i
 
 from __future__ import annotations
 
+import contextlib
 import functools
-import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from pathlib import Path
 from typing import Any, NamedTuple
 
 from ansible import constants as C
@@ -21,7 +20,7 @@ from jinja2 import nodes
 from .._errors import GatehouseError
 from .core import clone, current_task, evaluate, is_template, native
 from .task import variable_manager, written_layers
-from .templates import UNKNOWN, Keys, in_item, is_wanted, keyword_sources, parse, references
+from .templates import UNKNOWN, Keys, files_being_rendered, in_item, is_wanted, keyword_sources, parse, references
 
 ADVICE = (
     "A host must not choose this setting. Set it in the inventory or the play under a name that no fact has, or adopt "
@@ -91,15 +90,14 @@ class Facts:
                 raise GatehouseError(f"{name} in the task's environment cannot be used: {fact}")
 
     def check_keyword(self, lookup: str, spellings: Sequence[str], value: Any) -> None:
-        """A lookup gets only the value, so its call is looked for in the task, the variables and the template file."""
+        """A lookup gets only the value, so its call is looked for in the task, the variables and template files."""
         lookup, variables = lookup.rpartition(".")[2], self._variables
         places = [item for name, item in variables.items() if name not in (*NOT_AUTHORED, "groups", *self._listed)]
         places += [self._task.get_ds(), self._task.when] if self._task else []
-        if os.path.isfile(file := str(variables.get("template_fullpath"))) and not self.holds("template_fullpath"):
-            places.append(Path(file).read_text(errors="replace"))
+        places.append(files_being_rendered())
         texts = {text for text in _leaves(places) if isinstance(text, str) and lookup in text}
         sources = [source for text in texts for source in keyword_sources(text, lookup, spellings)]
-        # A call that is out of sight, as in an included template, may have read any variable.
+        # A call that is out of sight, as in a block's condition, may have read any variable.
         suspects = (Fact(name) for name in self._names() if name in self._authored or variables[name] == value != "")
         for fact in self.named_in(sources) if sources else suspects:
             verb = "comes" if variables.get(fact.name) == value else "may come"
@@ -172,9 +170,11 @@ class Facts:
     def _in_hostvars(self, host: Any, keys: Keys) -> Iterator[Fact]:
         if not (manager := variable_manager(self._variables)):
             return
-        cache, names = manager._fact_cache, [host]
+        names = [host]
         if host is UNKNOWN:
-            names = [name for name in list(cache.keys()) if any(is_wanted(fact, keys) for fact in cache.get(name))]
+            names = [
+                name for name in manager._inventory.hosts if any(is_wanted(it, keys) for it in _cached(manager, name))
+            ]
         for found in filter(None, map(manager._inventory.get_host, names)):
             variables = manager.get_vars(host=found, include_hostvars=False)
             yield from Facts(variables, by_key=self._by_key)._in_variable("vars", keys)
@@ -207,6 +207,12 @@ class Facts:
             return False
         connection = self._authored.get("ansible_connection", self._task and self._task.get_play().connection)
         return str(connection).rpartition(".")[2] == "local"
+
+
+def _cached(manager: Any, host: str) -> Iterable[str]:
+    with contextlib.suppress(KeyError):
+        return manager._fact_cache.get(host) or ()
+    return ()
 
 
 def _leaves(value: Any) -> Iterator[Any]:

@@ -41,6 +41,7 @@ def written_arguments(task: Any) -> list[Any]:
     wholes = [arguments.pop(key) for key in ("_raw_params", "_variable_params") if key in arguments]
 
     defaults = [pair for layer in written_layers(task, "module_defaults") for pair in layer.items()]
-    names = [task.resolved_action, *task.get_play()._action_groups.get(task.resolved_action, ())]
+    action = task.resolved_action or task.action
+    names = [action, *task.get_play()._action_groups.get(action, ())]
     endings = [name.rpartition(".")[2] for name in names]
     return [arguments, *wholes, *(value for end in endings for key, value in defaults if key.split(".")[-1] == end)]

@@ -4,8 +4,11 @@
 from __future__ import annotations
 
 import functools
+import os
 import re
+import traceback
 from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import jinja2
@@ -121,11 +124,32 @@ def keyword_sources(text: str, lookup: str, spellings: Sequence[str]) -> list[no
                 parts = term.nodes if isinstance(term, nodes.Concat) else [term]
                 marks = (at for at, part in enumerate(parts) for name in spellings if f"{name}=" in repr(part))
                 found += parts[next(marks, len(parts)) :]
-    for binding in reversed(list(tree.find_all((nodes.Assign, nodes.For)))):
-        names = {name for source in found for name, _keys in references(source, (), {})}
-        if isinstance(binding, (nodes.Assign, nodes.For)) and names & dict(references(binding.target, (), {})).keys():
-            found.append(binding.node if isinstance(binding, nodes.Assign) else binding.iter)
+    bindings: list[tuple[Sequence[nodes.Node], Sequence[nodes.Node]]] = [
+        *(([each.target], [each.node]) for each in tree.find_all(nodes.Assign)),
+        *(([each.target], [each.iter]) for each in tree.find_all(nodes.For)),
+        *((each.args, _calls_of(each.name, tree)) for each in tree.find_all(nodes.Macro)),
+    ]
+    while met := [binding for binding in bindings if _names(binding[0]) & _names(found)]:
+        bindings = [binding for binding in bindings if binding not in met]
+        found += [value for _targets, values in met for value in values]
     return found
+
+
+def files_being_rendered() -> str:
+    """Return the text of the template files on the call stack, which Jinja marks for its own tracebacks."""
+    paths = set()
+    for frame, _line in traceback.walk_stack(None):
+        if template := frame.f_globals.get("__jinja_template__"):
+            paths |= {str(template.filename), str(frame.f_locals.get("context", {}).get("template_fullpath"))}
+    return "".join(Path(path).read_text(errors="replace") for path in paths if os.path.isfile(path))
+
+
+def _names(expressions: Sequence[nodes.Node]) -> set[str]:
+    return {name for node in expressions for name, _keys in references(node, (), {})}
+
+
+def _calls_of(macro: str, tree: nodes.Node) -> list[nodes.Call]:
+    return [call for call in tree.find_all(nodes.Call) if f"'{macro}'" in repr(call.node)]
 
 
 def _lookup_name(call: nodes.Call) -> str | None:
