@@ -1,29 +1,52 @@
+# Any Python from 3.9 on. It only fetches the Python that goes with the core.
 PYTHON ?= python3
-VENV ?= .venv
-# Further pins to install over the constraints, such as tests/requirements/oldest.txt.
-OVERRIDE ?=
+NEWEST := 2.22
+CORE ?= $(NEWEST)
 
+# tests/requirements/tools.txt chooses the core by the same pairs.
+PYTHON_FOR_2.15 := 3.9
+PYTHON_FOR_2.16 := 3.10
+PYTHON_FOR_2.18 := 3.11
+PYTHON_FOR_2.19 := 3.12
+PYTHON_FOR_2.22 := 3.13
+ifndef PYTHON_FOR_$(CORE)
+$(error CORE must be one of $(sort $(patsubst PYTHON_FOR_%,%,$(filter PYTHON_FOR_%,$(.VARIABLES)))))
+endif
+
+VENV ?= .venv-$(CORE)
 BIN := $(VENV)/bin
 READY := $(VENV)/ready
+BOOTSTRAP := .rig/bootstrap
 TOOLS := tests/requirements/tools.txt
 CONSTRAINTS := tests/requirements/constraints.txt
+WITH_VENV := PATH="$(abspath $(BIN)):$$PATH"
 
 export AWS_EC2_METADATA_DISABLED := true
+# uv compiles nothing as it installs, so each module is compiled at its first import, and should be kept.
+unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: setup test lint pytest demo bench dist pins
+.PHONY: test setup lint pytest demo bench dist pins
 
+ifeq ($(CORE),$(NEWEST))
 test: lint pytest
+else
+SELECT := -m "not any_core"
+test: pytest
+endif
 
 setup: $(READY)
+	$(BIN)/python -m tests.rig.downloads
 
-lint: $(READY)
+lint: setup
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
-	PATH="$(abspath $(BIN)):$$PATH" ANSIBLE_COLLECTIONS_PATH=.rig/this-collection ansible-lint --offline </dev/null
+	$(BIN)/lint-imports --no-cache --no-logo
+	$(WITH_VENV) ANSIBLE_COLLECTIONS_PATH=.rig/this-collection ansible-lint --offline </dev/null
+	$(WITH_VENV) python -m tests.sanity
 
-pytest: $(READY)
-	PATH="$(abspath $(BIN)):$$PATH" pytest --numprocesses 2 --dist loadfile $(ARGS)
+pytest: setup
+	$(WITH_VENV) pytest --numprocesses 3 --dist loadfile $(SELECT) $(ARGS)
 
 demo: $(READY)
 	@$(BIN)/python -m demo
@@ -34,13 +57,17 @@ bench: $(READY)
 dist: $(READY)
 	$(BIN)/ansible-galaxy collection build --force --output-path dist </dev/null
 
-pins: $(READY)
-	$(BIN)/uv pip compile --quiet --upgrade --universal --python-version 3.11 --no-header --no-annotate \
+pins: $(BOOTSTRAP)/ready
+	$(BOOTSTRAP)/bin/uv pip compile --quiet --upgrade --universal --python-version 3.9 --no-header --no-annotate \
 		$(TOOLS) --output-file $(CONSTRAINTS)
 
-$(READY): $(TOOLS) $(CONSTRAINTS) meta/requirements.txt $(OVERRIDE)
-	$(PYTHON) -m venv $(VENV)
-	$(BIN)/python -m pip install -qq --requirement $(TOOLS) --constraint $(CONSTRAINTS)
-	$(if $(OVERRIDE),$(BIN)/python -m pip install -qq --requirement $(OVERRIDE))
-	$(BIN)/python -m tests.rig.downloads
+$(BOOTSTRAP)/ready: $(CONSTRAINTS)
+	$(PYTHON) -m venv --clear $(BOOTSTRAP)
+	$(BOOTSTRAP)/bin/python -m pip install -qq --constraint $(CONSTRAINTS) py-rattler uv
+	touch $@
+
+$(READY): $(BOOTSTRAP)/ready $(TOOLS) meta/requirements.txt
+	python="$$($(BOOTSTRAP)/bin/python -m tests.rig.downloads python $(PYTHON_FOR_$(CORE)))" && \
+		"$$python" -m venv --without-pip $(VENV)
+	$(BOOTSTRAP)/bin/uv pip install --quiet --exact --python $(VENV) --requirement $(TOOLS) --constraint $(CONSTRAINTS)
 	touch $@

@@ -6,7 +6,7 @@ name: controller
 type: aggregate
 short_description: Let every collection's plugins find Python packages installed mid-play
 version_added: 0.1.0
-author: The gatehouse.core maintainers
+author: The gatehouse.core maintainers (!UNKNOWN)
 description:
   - Brings the import path of Ansible's main process up to date before and after each task and handler, so that the
     lookups, filters, tests and actions of any collection find the packages that earlier tasks installed. The plugins

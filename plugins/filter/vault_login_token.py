@@ -6,7 +6,7 @@ DOCUMENTATION = r"""
 name: vault_login_token
 short_description: Take the token out of a Vault login
 version_added: 0.1.0
-author: The gatehouse.core maintainers
+author: The gatehouse.core maintainers (!UNKNOWN)
 description:
   - Returns the token from the result of a C(vault_login) or C(vault_token_create) lookup or task.
 options:

@@ -5,7 +5,7 @@ DOCUMENTATION = r"""
 name: python_package
 short_description: Tell whether the controller's Python has a package, without importing it
 version_added: 0.1.0
-author: The gatehouse.core maintainers
+author: The gatehouse.core maintainers (!UNKNOWN)
 description:
   - Looks for Python packages in the interpreter that runs Ansible, including those that earlier tasks installed.
   - Nothing is imported, so a later task can still upgrade the package. For the same reason, a package that would fail

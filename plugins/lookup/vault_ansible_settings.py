@@ -6,7 +6,7 @@ DOCUMENTATION = r"""
 name: vault_ansible_settings
 short_description: Return the Vault settings that are in force
 version_added: 0.1.0
-author: The gatehouse.core maintainers
+author: The gatehouse.core maintainers (!UNKNOWN)
 description:
   - Returns the options that a Vault lookup would get from variables, the environment and ansible.cfg.
   - Credentials are among them. The C(VAULT_*) fallbacks and the token file are not.

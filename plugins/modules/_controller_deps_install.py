@@ -5,7 +5,7 @@ DOCUMENTATION = r"""
 module: _controller_deps_install
 short_description: Private to the role gatehouse.core.controller_deps
 version_added: 0.1.0
-author: The gatehouse.core maintainers
+author: The gatehouse.core maintainers (!UNKNOWN)
 description:
   - Use the role C(gatehouse.core.controller_deps). This action does its work, and may change in any release.
   - It installs from within Ansible's own process tree, where no connection, C(become) or interpreter setting can send

@@ -1,6 +1,6 @@
 """What the rig needs from package registries, fetched once into the checkout's ignored `.rig` folder.
 
-`python -m tests.rig.downloads` fetches everything ahead of time; `... python 3.13` prints such an interpreter's path.
+`python -m tests.rig.downloads` fetches everything ahead of time; `... python 3.13` fetches that Python and prints its path.
 """
 
 import asyncio
@@ -18,7 +18,12 @@ CHECKOUT = Path(__file__).resolve().parents[2]
 CACHE = CHECKOUT / ".rig"
 CONSTRAINTS = CHECKOUT / "tests/requirements/constraints.txt"
 
-CONDA_PACKAGES = {"vault": "vault=2.0", "sshd": "openssh=10", "nss_wrapper": "nss_wrapper=1.1"}
+CONDA_PACKAGES = {
+    "nss_wrapper": "nss_wrapper=1.1",
+    "postgres": "postgresql=17",
+    "sshd": "openssh=10",
+    "vault": "vault=2.0",
+}
 # One release for every core, so that the differential tests have one standard.
 ANSIBLE_PACKAGE = "ansible==12.3.0"
 OTHER_COLLECTIONS = (
@@ -57,6 +62,9 @@ def once(name, fill, recipe):
 
 
 def conda(name, *specs):
+    """Return the prefix of one of `CONDA_PACKAGES`, or of the given packages."""
+    specs = specs or (CONDA_PACKAGES[name],)
+
     async def install(prefix):
         import rattler
 
@@ -75,20 +83,16 @@ def program(name):
     """Return `vault` or one of OpenSSH's programs: from PATH if it is there, else from conda-forge."""
     if found := shutil.which(name):
         return Path(found)
-    package = "vault" if name == "vault" else "sshd"
-    return conda(package, CONDA_PACKAGES[package]) / "bin" / name
+    return conda("vault" if name == "vault" else "sshd") / "bin" / name
 
 
 def nss_wrapper():
-    return conda("nss_wrapper", CONDA_PACKAGES["nss_wrapper"]) / "lib/libnss_wrapper.so"
+    return conda("nss_wrapper") / "lib/libnss_wrapper.so"
 
 
 def python(version):
-    """Return a working interpreter of that version: from PATH if there is one, else from conda-forge."""
-    found = shutil.which(f"python{version}")
-    if found and subprocess.run([found, "-c", "import ensurepip"], capture_output=True).returncode == 0:
-        return Path(found)
-    return conda(f"python{version}", f"python={version}", "pip") / "bin/python"
+    """Return conda-forge's Python. A system's own has patched sites, which the rig's controllers would inherit."""
+    return conda(f"python{version}", f"python={version}") / "bin/python"
 
 
 def pip(*arguments):
@@ -115,8 +119,9 @@ def install_wheels():
 
 
 def old_core_wheels():
-    """The last unsupported ansible-core, and the one dependency that it cannot take from `install_wheels`."""
-    return wheels("old-core", "--no-deps", "ansible-core==2.18.19", "resolvelib==1.0.1", pinned=False)
+    """The last ansible-core that is too old."""
+    options = ["--no-deps", "--ignore-requires-python"]
+    return wheels("old-core", *options, "ansible-core==2.14.18", pinned=False)
 
 
 def old_hvac_wheels():
@@ -153,8 +158,8 @@ if __name__ == "__main__":
         print(python(sys.argv[2]))
     else:
         program("vault")
-        program("sshd")
-        nss_wrapper()
+        for package in CONDA_PACKAGES.keys() - {"vault"}:
+            conda(package)
         runtime_wheels()
         install_wheels()
         old_core_wheels()
