@@ -17,11 +17,34 @@ class Operation(NamedTuple):
     """What the function takes after the client and the options, where several rows share it."""
 
 
+def _database(function: str, *arguments: str) -> Operation:
+    return Operation(f"database.{function}", writes=function not in ("read", "list_"), arguments=arguments)
+
+
 OPERATIONS = {
     "hashi_vault": Operation("kv.hashi_vault"),
+    "host_ca": Operation("host_keys.authority"),
+    "host_keys_sign": Operation("host_keys.sign", writes=True),
+    "pki_issuer": Operation("pki.issuer"),
+    "pki_sign": Operation("pki.sign", writes=True),
     "secret_get": Operation("secret.get"),
     "secret_tree": Operation("tree.read"),
     "vault_auth": Operation("sys.auth", writes=True),
+    "vault_database_connection_configure": _database("keep_connection", "config/{connection_name}"),
+    "vault_database_connection_delete": _database("delete", "config/{connection_name}"),
+    "vault_database_connection_read": _database("read", "config/{connection_name}"),
+    "vault_database_connection_reset": _database("act", "reset/{connection_name}", "connects anew"),
+    "vault_database_connections_list": _database("list_", "config", "connections"),
+    "vault_database_role_create": _database("keep_role", "roles/{role_name}"),
+    "vault_database_role_delete": _database("delete_role", "roles/{role_name}"),
+    "vault_database_role_read": _database("read", "roles/{role_name}"),
+    "vault_database_roles_list": _database("list_", "roles", "roles"),
+    "vault_database_rotate_root_credentials": _database("act", "rotate-root/{connection_name}", "new password"),
+    "vault_database_static_role_create": _database("keep_static_role", "static-roles/{role_name}"),
+    "vault_database_static_role_get_credentials": _database("read", "static-creds/{role_name}"),
+    "vault_database_static_role_read": _database("read", "static-roles/{role_name}"),
+    "vault_database_static_role_rotate_credentials": _database("act", "rotate-role/{role_name}", "new password"),
+    "vault_database_static_roles_list": _database("list_", "static-roles", "roles"),
     "vault_delete": Operation("api.delete", writes=True),
     "vault_kv1_get": Operation("kv.kv1_get"),
     "vault_kv2_delete": Operation("kv.kv2_delete", writes=True, planned={"data": {}}),
