@@ -18,7 +18,8 @@ from .._errors import GatehouseError
 from .node import Node
 
 PREFIX = "node_enroll_"
-RESULTS = ("node", "delivery")
+# What the role sets, and what only pinned_ssh_args reads.
+OTHER_NAMES = ("node", "delivery", "refusal", "host_ca", "domain")
 # Read as the decimal numbers that they are, these would let the group write.
 MEANT_AS_OCTAL = (400, 440, 444, 500)
 _SPECS = Path(__file__).parents[3] / "roles/node_enroll/meta/argument_specs.yml"
@@ -32,9 +33,20 @@ def read_settings(node: Node) -> dict[str, Any]:
     if outcome.error_messages:
         raise GatehouseError(f"node_enroll: {outcome.error_messages[0]}")
     settings = {name.removeprefix(PREFIX): outcome.validated_parameters.get(name) for name in OPTIONS}
-    warn_of_misspelt_variables(node.variables, PREFIX, {*settings, *RESULTS})
+    warn_of_misspelt_variables(node.variables, PREFIX, {*settings, *OTHER_NAMES})
+    _check_fields(given.get("node_enroll_secrets", []))
     _check_files(settings)
     return settings
+
+
+def _check_fields(written: Any) -> None:
+    """Validation makes a field that is null look like none, which would deliver every field."""
+    for secret in written:
+        if isinstance(secret, dict) and secret.get("field", True) in (None, ""):
+            raise GatehouseError(
+                f"node_enroll: the field of {secret['path']} is empty. "
+                "Name a field, or leave `field` out to deliver the whole secret."
+            )
 
 
 def _check_files(settings: dict[str, Any]) -> None:

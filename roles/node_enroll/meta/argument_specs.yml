@@ -117,7 +117,7 @@ argument_specs:
         description:
           - A certificate from Vault's PKI for the node's verified C(certificate_names), and no others.
           - The private key is made on the node, with its C(openssl) program, and stays there.
-          - The certificate is renewed in the last third of its life, or when the names or the key have changed.
+          - The certificate is renewed in the last third of its life, or when the names, the key or the issuer have changed.
         type: dict
         options:
           role:
@@ -158,6 +158,36 @@ argument_specs:
             description: The key's permissions.
             type: raw
             default: "0600"
+      node_enroll_host_certificate:
+        description:
+          - Certificates from Vault's ssh engine for the host keys that the proof covered, and no others, with the one
+            principal C(INSTANCE_ID.DOMAIN). P(gatehouse.core.pinned_ssh_args#lookup) then needs no file of pins.
+          - Each is stored beside its key, as C(KEY-cert.pub), which usually takes become.
+          - It is renewed in the last third of its life, or when the key, the name or the CA has changed.
+        type: dict
+        version_added: 0.2.0
+        options:
+          role:
+            description: The role of the ssh engine that signs. It must allow host certificates below the domain.
+            type: str
+            required: true
+          mount:
+            description: Where the ssh engine is mounted.
+            type: str
+            default: ssh
+          domain:
+            description: The end of the principal, such as V(nodes.example). It need not exist in DNS.
+            type: str
+            required: true
+          ttl:
+            description: The lifetime to ask for, such as V(720h). Defaults to the Vault role's.
+            type: str
+          configure_sshd:
+            description:
+              - Add C(HostCertificate) to the configuration of the sshd that serves this connection, check it with
+                C(sshd -t), and reload. A failure leaves the old configuration.
+            type: bool
+            default: true
     examples: |
       - name: Hand a password to the web servers that prove who they are
         hosts: web

@@ -1,0 +1,114 @@
+# GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
+"""Runs our modules on a host that is not to be believed, or with data that must not be seen."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from ansible.errors import AnsibleConnectionFailure
+from ansible.plugins.action import ActionBase
+
+from .._errors import GatehouseError
+from .core import highest_verbosity, module_warnings_diverted
+
+# From this verbosity on, a connection prints whatever a module returns.
+ECHOING = 3
+
+
+class Remote:
+    """The host at the far end of an action's connection."""
+
+    def __init__(self, action: ActionBase, task_vars: dict[str, Any]) -> None:
+        self._action: Any = action
+        self._connection: Any = action._connection
+        self._task_vars = task_vars
+        self.check_mode = bool(action._task.check_mode)
+        self.transport = str(self._connection.transport)
+
+    def option(self, name: str) -> Any:
+        return self._connection.get_option(name)
+
+    @contextlib.contextmanager
+    def options(self, **values: Any) -> Iterator[None]:
+        """Override those of the connection's options that it has. Unlike a variable, this cannot lose to `-e`."""
+        before = {name: self.option(name) for name in values if name in self._connection.option_definitions}
+        try:
+            for name in before:
+                self._connection.set_option(name, values[name])
+            yield
+        finally:
+            for name, value in before.items():
+                self._connection.set_option(name, value)
+
+    def unprivileged(self) -> contextlib.AbstractContextManager[None]:
+        return _replaced(self._connection, "become", None)
+
+    @contextlib.contextmanager
+    def without_password(self) -> Iterator[None]:
+        with self.options(password=None), _replaced(self._connection._play_context, "password", None):
+            yield
+
+    @contextlib.contextmanager
+    def apart(self) -> Iterator[None]:
+        """Leave nothing to the rest of the task: neither the interpreter that the host names, nor Mitogen's login."""
+        variables = {**self._task_vars, "ansible_facts": dict(self._task_vars.get("ansible_facts", {}))}
+        with _replaced(self, "_task_vars", variables), contextlib.closing(self._connection):
+            yield
+
+    def reach(self) -> None:
+        """Raise AnsibleConnectionFailure unless the host runs a command."""
+        self._action._low_level_execute_command("exit 0", sudoable=False)
+
+    def run(self, module: str, arguments: Mapping[str, Any], *, secret: bool = False) -> dict[str, Any]:
+        """Return a module's result, which no log shows. `secret` arguments reach no file on their way.
+
+        The task's environment stays behind: it often holds the controller's credentials.
+        """
+        with self.options(pipelining=True), _replaced(self._action._task, "environment", []):
+            if secret and not self._pipelines():
+                raise GatehouseError(
+                    "Secrets are delivered only by pipelining, which keeps them out of temporary files, and this "
+                    "connection cannot pipeline. Unset ANSIBLE_KEEP_REMOTE_FILES, remove -t from the ssh arguments, "
+                    "or use a become method such as sudo."
+                )
+            with self._unlogged(), module_warnings_diverted():
+                try:
+                    result = self._action._execute_module(
+                        module_name=f"gatehouse.core.{module}", module_args=dict(arguments), task_vars=self._task_vars
+                    )
+                except (AttributeError, RecursionError, TypeError):
+                    # Ansible takes the shape of a module's result on trust.
+                    return {"failed": True, "msg": "Its answer is not a module's result."}
+                finally:
+                    self._action._remove_tmp_path(self._connection._shell.tmpdir)
+        return dict(result)
+
+    def _pipelines(self) -> bool:
+        # Mitogen sends every module's arguments in memory, and must not be asked.
+        return hasattr(self._connection, "get_chain") or bool(self._action._is_pipelining_enabled("new"))
+
+    @contextlib.contextmanager
+    def _unlogged(self) -> Iterator[None]:
+        """Keep a module's answer out of the log, but not the cause of a failed connection."""
+        context = self._connection._play_context
+        hiding = not context.no_log and highest_verbosity() >= ECHOING
+        try:
+            with _replaced(context, "no_log", context.no_log or hiding):
+                yield
+        except AnsibleConnectionFailure as error:
+            # Ansible drops what ssh said under no_log, and also if ssh refused the module but had not yet ended.
+            if hiding or isinstance(error.__cause__, BrokenPipeError):
+                self.reach()
+            raise
+
+
+@contextlib.contextmanager
+def _replaced(owner: Any, name: str, value: Any) -> Iterator[None]:
+    before = getattr(owner, name)
+    setattr(owner, name, value)
+    try:
+        yield
+    finally:
+        setattr(owner, name, before)
