@@ -301,7 +301,8 @@ def honest(tmp_path_factory, vault):
             "path": evaluate("", f"lookup('gatehouse.core.vault_secret', {path}, url=my_url)"),
             "term": evaluate(
                 "",
-                "lookup('gatehouse.core.hashi_vault', 'secret/data/settings' ~ ansible_hostname[:0] ~ ' url=' ~ my_url)",
+                "lookup('gatehouse.core.hashi_vault', 'secret/data/' ~ name ~ ' url=' ~ my_url)",
+                vars={"name": "settings{{ ansible_hostname[:0] }}"},
             ),
             "hostvars": evaluate("", keyword("url=hostvars[groups.all | first].my_url")),
         }
@@ -354,8 +355,18 @@ def keyword(words):
 
 @pytest.mark.parametrize(
     "way",
-    ["literal", "variable", "mapping", "combined", "computed", "path", "term", "hostvars"]
-    + ["controller's variable", "from afar"],
+    [
+        "literal",
+        "variable",
+        "mapping",
+        "combined",
+        "computed",
+        "path",
+        "term",
+        "hostvars",
+        "controller's variable",
+        "from afar",
+    ],
 )
 def test_an_honest_lookup_works_beside_facts(honest, way):
     assert value(honest[0], way) == SECRET
