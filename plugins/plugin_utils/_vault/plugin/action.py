@@ -18,7 +18,6 @@ from . import request
 # A task that takes one of these sections of the doc fragment also takes the variables of its options.
 SOURCES = {"task": "sources", "kv1": "kv_sources", "kv2": "kv_sources", "wrapping": "wrapping_sources"}
 MACHINE_IDENTITIES = ("aws_iam", "azure", "cert", "kubernetes")
-AWS_CREDENTIALS = ("aws_profile", "aws_access_key", "aws_secret_key", "aws_security_token")
 
 
 class VaultAction(ControllerAction):
@@ -49,33 +48,25 @@ class VaultAction(ControllerAction):
         )
 
     def perform(self, args: dict[str, Any], task_vars: dict[str, Any]) -> dict[str, Any]:
-        plugin = type(self).__module__
-        method = Options(plugin, self._templar, task_vars, args).values(["auth_method"])
-        # With any other method, a play's AWS settings are for its other tasks, and may well come from facts.
-        aws = [source["name"] for option in (*AWS_CREDENTIALS, "region") for source in self.options[option]["env"]]
-        environment = self.environment(task_vars, [*VARIABLES, *aws * (method["auth_method"] == "aws_iam")])
-        item = request.resolve(Options(plugin, self._templar, task_vars, args | method | self._aws(args, environment)))
-        self._refuse_changed_identity(method["auth_method"], task_vars)
-        self._notice_overruled(args, environment, item["settings"])
-
-        [result] = request.perform(self.operation, [item], check_mode=self._task.check_mode, environment=environment)
+        result = self.vault(args, task_vars)(self.operation, {})
         if not self._task.diff:
             result.pop("diff", None)
         return result
 
-    def _aws(self, args: dict[str, Any], environment: dict[str, str]) -> dict[str, str]:
-        """Return AWS settings from the task. Credentials count as a set, so the controller's never mix with them."""
-
-        def from_environment(option: str) -> str | None:
-            names = [source["name"] for source in reversed(self.options[option]["env"])]
-            return next((environment[name] for name in names if name in environment), None)
-
-        found = {"region": args["region"] or from_environment("region")}
-        for source in (args.get, from_environment):
-            if any(map(source, AWS_CREDENTIALS)):
-                found |= {option: source(option) or "" for option in AWS_CREDENTIALS}
-                break
-        return {option: value for option, value in found.items() if value is not None}
+    def vault(self, args: dict[str, Any], task_vars: dict[str, Any]) -> request.Ask:
+        """Return a function that performs operations with the task's settings and options."""
+        plugin = type(self).__module__
+        method = Options(plugin, self._templar, task_vars, args).values(["auth_method"])
+        # With any other method, a play's AWS settings are for its other tasks, and may well come from facts.
+        aws = [
+            source["name"] for option in (*request.AWS_CREDENTIALS, "region") for source in self.options[option]["env"]
+        ]
+        environment = self.environment(task_vars, [*VARIABLES, *aws * (method["auth_method"] == "aws_iam")])
+        item = request.resolve(Options(plugin, self._templar, task_vars, args | method), environment)
+        if not self._requires_connection:
+            self._refuse_changed_identity(method["auth_method"], task_vars)
+        self._notice_overruled(args, environment, item["settings"])
+        return request.asking(item, check_mode=self._task.check_mode, environment=environment)
 
     def _notice_overruled(self, args: dict[str, Any], environment: dict[str, str], options: dict[str, Any]) -> None:
         """community.hashi_vault's modules heed only the task, so there its own token and address always won."""

@@ -3,6 +3,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 from ansible.utils.display import Display
@@ -13,6 +14,8 @@ from ..._ansible.options import Options, configured
 from ..._ansible.spelling import warn_of_misspelt_variables
 from ..._errors import GatehouseError
 from ..operations import OPERATIONS
+
+Ask = Callable[[str, dict[str, Any]], dict[str, Any]]
 
 PREFIX = "ansible_hashi_vault_"
 # A credential's variable may be undefined, or costly to evaluate, wherever another auth method is in use.
@@ -25,6 +28,12 @@ CREDENTIALS = {
     "aws_secret_key": ("aws_iam",),
     "aws_security_token": ("aws_iam",),
 }
+AWS_CREDENTIALS = {
+    "aws_profile": "profile",
+    "aws_access_key": "access_key",
+    "aws_secret_key": "secret_key",
+    "aws_security_token": "session_token",
+}
 # These have a variable like a setting, and belong to the plugin.
 OWN_OPTIONS = ("engine_mount_point", "wrap_ttl")
 # It is no option, so that no variable, argument or keyword can set it. An empty source does not lift the other.
@@ -34,12 +43,14 @@ TRUSTED_URLS = (
 )
 
 
-def resolve(options: Options) -> dict[str, Any]:
+def resolve(options: Options, task_environment: dict[str, str] | None = None) -> dict[str, Any]:
     """Return the `settings`, which say how to reach Vault and log in, apart from the plugin's own `options`."""
     warn_of_misspelt_variables(options.variables, PREFIX, {*options.definitions, "addr", *OWN_OPTIONS})
     values = options.values(["auth_method"])
     unused = [name for name, methods in CREDENTIALS.items() if values["auth_method"] not in methods]
     values |= options.values(name for name in options.definitions if name not in ("_terms", "auth_method", *unused))
+    if values["auth_method"] == "aws_iam":
+        values |= _aws(options, task_environment or {})
     mask(values.get(name) for name in CREDENTIALS)
 
     item: dict[str, Any] = {"settings": {}, "options": {}}
@@ -51,6 +62,25 @@ def resolve(options: Options) -> dict[str, Any]:
         if urls := text.replace(",", " ").split():
             item["settings"].setdefault("trusted_urls", urls)
     return item
+
+
+def _aws(options: Options, task_environment: dict[str, str]) -> dict[str, Any]:
+    """A login's region must be the one that Vault expects, so AWS_DEFAULT_REGION does not count for it."""
+    from ..._aws_environment import aws_settings
+
+    found = aws_settings({name: options.given(option) for option, name in AWS_CREDENTIALS.items()}, task_environment)
+    regions = [options.given("region"), *map(task_environment.get, ("AWS_REGION", "EC2_REGION"))]
+    region = next(filter(None, regions), None) or options.explicit("region")
+    return {"region": region, **{option: found[name] for option, name in AWS_CREDENTIALS.items()}}
+
+
+def asking(item: dict[str, Any], *, check_mode: bool, environment: dict[str, str] | None = None) -> Ask:
+    """Return a function that performs an operation with the item's settings, and further options."""
+
+    def ask_for(operation: str, options: dict[str, Any]) -> dict[str, Any]:
+        return perform(operation, [having(item, **options)], check_mode=check_mode, environment=environment)[0]
+
+    return ask_for
 
 
 def having(item: dict[str, Any], **options: Any) -> dict[str, Any]:
