@@ -5,7 +5,7 @@ DOCUMENTATION = r"""
 name: connection_spec
 short_description: The settings with which Ansible reaches hosts
 version_added: 0.1.0
-author: The gatehouse.core maintainers
+author: The gatehouse.core maintainers (!UNKNOWN)
 description:
   - Returns one flat dict of connection settings for each host, as the running task would reach that host if it were not
     delegated. Nothing connects.
@@ -20,6 +20,11 @@ options:
     description: Return passwords and tokens in clear, and not as V(********).
     type: bool
     default: false
+  explain:
+    description: Also print each host's route and settings, as the task's option of this name does.
+    type: bool
+    default: false
+    version_added: 0.2.0
 seealso:
   - module: gatehouse.core.connection_spec
 """
@@ -50,12 +55,18 @@ from typing import Any
 
 from ..plugin_utils._ansible.lookup import Lookup
 from ..plugin_utils._connection import spec
+from ..plugin_utils._connection.explain import explain
 from ..plugin_utils._connection.resolve.hosts import Hosts
 
 
 class LookupModule(Lookup):
     def find(self, terms: list[Any], variables: dict[str, Any], options_given: dict[str, Any]) -> list[Any]:
         self.set_options(direct=options_given)  # type: ignore[no-untyped-call]
-        reveal = self.get_option("reveal_secrets")  # type: ignore[no-untyped-call]
-        hosts = Hosts(self._templar, variables)
-        return [spec.values(spec.describe(hosts.target(name), reveal_secrets=reveal)) for name in hosts.named(terms)]
+        reveal, explaining = map(self.get_option, ("reveal_secrets", "explain"))
+        hosts = Hosts(self._templar, variables, surveying=explaining)
+        found = []
+        for host in map(hosts.target, hosts.named(terms)):
+            if explaining:
+                explain(hosts, host, asking_ssh=True)
+            found.append(spec.values(spec.describe(host, reveal_secrets=reveal)))
+        return found

@@ -5,7 +5,7 @@ DOCUMENTATION = r"""
 name: ssh_config
 short_description: An OpenSSH configuration that lands where Ansible does
 version_added: 0.1.0
-author: The gatehouse.core maintainers
+author: The gatehouse.core maintainers (!UNKNOWN)
 description:
   - Returns a C(Host) block for each host and for each hop of its C(mitogen_via) chain, so that C(ssh -F FILE web1),
     scp, rsync and editors reach the host as Ansible does.

@@ -5,7 +5,7 @@ DOCUMENTATION = r"""
 name: ssh_jump_args
 short_description: The ssh arguments that follow a host's mitogen_via chain
 version_added: 0.1.0
-author: The gatehouse.core maintainers
+author: The gatehouse.core maintainers (!UNKNOWN)
 description:
   - Put this lookup in C(ansible_ssh_common_args), and plain Ansible crosses the hops that C(mitogen_via) names. Each
     hop has its own address, user, port, key and ssh arguments.

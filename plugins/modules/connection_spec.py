@@ -6,7 +6,7 @@ DOCUMENTATION = r"""
 module: connection_spec
 short_description: Show how a host is reached, through every hop, and why
 version_added: 0.1.0
-author: The gatehouse.core maintainers
+author: The gatehouse.core maintainers (!UNKNOWN)
 description:
   - Returns the settings of the task's own connection, with C(delegate_to), loops and keywords applied, or those of
     another inventory host. It says where each setting comes from, and follows the C(mitogen_via) chain.
@@ -49,8 +49,7 @@ attributes:
     support: none
 notes:
   - Ansible evaluates a task's connection variables, and loads its connection plugin, before it runs any task. To
-    examine a host where that fails, run C(ansible-playbook gatehouse.core.explain -l HOST), or pass O(host) and
-    delegate to C(localhost).
+    examine a host where that fails, run C(ansible-playbook gatehouse.core.explain -l HOST).
 seealso:
   - plugin: gatehouse.core.connection_spec
     plugin_type: lookup

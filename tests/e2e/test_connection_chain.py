@@ -6,11 +6,12 @@ import subprocess
 
 import pytest
 
-from tests.rig import downloads
+from tests.rig import cores, downloads
 from tests.rig.connection import JUMP_ARGS, show
 from tests.rig.sshd import sshd
 
 HOPS = ["edge", "the 100% 'middle'", "inner"]
+TEMPLATED_RESET = cores.Feature("templates in the variables of reset_connection", since="2.18")
 
 
 @pytest.fixture(scope="module")
@@ -30,7 +31,7 @@ def nodes(tmp_path_factory):
 def inventory(ansible, nodes):
     ansible.trust(*nodes.values())
     hosts = {name: node.variables for name, node in nodes.items()}
-    for name, via in zip([*HOPS[1:], "web"], HOPS, strict=True):
+    for name, via in zip([*HOPS[1:], "web"], HOPS):
         hosts[name]["mitogen_via"] = via
     for name in HOPS[:2]:
         key = shutil.copy(nodes[name].client_key, ansible.folder / f'{name}\'s "key" %h $(false)')
@@ -43,7 +44,7 @@ def inventory(ansible, nodes):
 @contextlib.contextmanager
 def logins(nodes):
     def count():
-        return {name: node.log.read_text().count("Accepted publickey") for name, node in nodes.items()}
+        return {name: node.logins() for name, node in nodes.items()}
 
     before, added = count(), {}
     yield added
@@ -80,7 +81,8 @@ def test_modules_files_and_a_reset_work_through_the_chain_with_a_master_connecti
     with logins(nodes) as added:
         ansible.tasks(tasks, inventory=inventory, play={"hosts": "web"})
     assert (nodes["web"].home / "note").read_text() == "arrived"
-    assert not list((ansible.tmp / "cp").iterdir())
+    if TEMPLATED_RESET:
+        assert not list((ansible.tmp / "cp").iterdir())
     assert added == dict.fromkeys(nodes, 1)
 
 

@@ -100,7 +100,8 @@ def run(module_ansible):
 
 
 def page(run, host):
-    return run.output.split(f"How Ansible reaches {host}\n")[1].split("How Ansible reaches")[0]
+    """Return what is printed for a host, which is indented, without what Ansible adds."""
+    return re.split(r"\n(?=\S)", run.output.split(f"How Ansible reaches {host}\n")[1])[0]
 
 
 def test_it_prints_the_route_and_an_aligned_table_for_the_limited_host(ansible):
@@ -119,13 +120,13 @@ def test_it_names_every_undefined_variable_and_still_shows_the_rest(run):
     assert ["remote_addr", "???", "variable", "ansible_host"] in rows
     assert ["remote_user", "winner", "variable", "ansible_ssh_user"] in rows
     for name in ("private_ip", "vault_password", "loser"):
-        assert f"'{name}' is undefined" in page(run, "undefined").split("[ERROR]")[0]
+        assert f"'{name}' is undefined" in page(run, "undefined")
     assert run.returncode == 2
 
 
 def test_a_broken_chain_is_shown_as_broken(run):
     assert "-> ???" in page(run, "lost")
-    assert page(run, "lost").split("[ERROR]")[0].count("lost -> nowhere leads to 'nowhere'") == 1
+    assert page(run, "lost").count("lost -> nowhere leads to 'nowhere'") == 1
 
 
 @pytest.mark.parametrize("variable", ["ansible_user", "ansible_port", "ansible_become_password"])

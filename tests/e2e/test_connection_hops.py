@@ -139,7 +139,8 @@ def as_mitogen_steps(spec):
 def test_hops_agree_with_mitogens_stack(under_mitogen, host):
     result, stack = under_mitogen.ok("spec", host), under_mitogen.ok("stack", host)["result"]
     steps = [step for spec in [*result["hops"], result["spec"]] for step in as_mitogen_steps(spec)]
-    assert [(step["method"], some(step["kwargs"], ours)) for step, (_, ours) in zip(stack, steps, strict=True)] == steps
+    assert [(step["method"], some(step["kwargs"], ours)) for step, (_, ours) in zip(stack, steps)] == steps
+    assert len(stack) == len(steps)
 
 
 def test_the_task_and_the_lookup_work_under_mitogens_strategy(under_mitogen):

@@ -53,8 +53,8 @@ def run(module_ansible):
     (folder / "host_vars").mkdir()
     for form, changes in FORMS.items():
         values, newline = CLEAN | changes, "\r\n" if form == "crlf" else "\n"
-        (folder / form).write_text(INI.format(host=f"ini_{form}", **values), newline=newline)
-        (folder / f"host_vars/yaml_{form}.yml").write_text(YAML.format(**values), newline=newline)
+        (folder / form).write_text(INI.format(host=f"ini_{form}", **values).replace("\n", newline))
+        (folder / f"host_vars/yaml_{form}.yml").write_text(YAML.format(**values).replace("\n", newline))
     (folder / "host_vars/yaml_bom.yml").write_text(YAML.format(**CLEAN), encoding="utf-8-sig")
     tasks = [spec_task("own"), show("lookup", f"lookup('{SPEC}')")]
     return module_ansible.tasks(tasks, inventory=folder, play={"hosts": HOSTS})

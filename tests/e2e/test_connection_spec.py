@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from tests.rig.connection import SPEC, show, some, spec_task
+from tests.rig.connection import KEY_VARIABLE, SPEC, show, some, spec_task
 
 INVENTORY = """\
 all:
@@ -52,7 +52,7 @@ all:
 
 ACTION = """
     from ansible.plugins.action import ActionBase
-    from ansible_collections.gatehouse.core.plugins.plugin_utils._connection.resolve.task import own_connection
+    from ansible_collections.gatehouse.core.plugins.plugin_utils._connection.own import own_connection
 
     class ActionModule(ActionBase):
         def run(self, tmp=None, task_vars=None):
@@ -88,6 +88,7 @@ def run(module_ansible):
         spec_task("local", {"delegate_to": "localhost"}, effective=True),
         spec_task("prompted", host="bare"),
         spec_task("fickle", {"vars": {"ansible_ssh_timeout": "{{ 999999999 | random(1) }}"}}),
+        spec_task("own omitted", {"delegate_to": "omitted"}),
         spec_task("own empty", {"delegate_to": "empty"}),
         *(spec_task(host, host=host, effective=True) for host in [*DESCRIBED, *REFUSALS]),
         spec_task("bad_password", host="bad_password", reveal_secrets=True),
@@ -199,7 +200,7 @@ def test_a_delegates_empty_user_does_not_mask_the_command_line(run):
 
 def test_an_omitted_or_null_alias_gives_way_to_the_next(run):
     assert some(run.ok("omitted")["spec"], ["remote_user", "port"]) == {"remote_user": "next", "port": 2203}
-    assert run.ok("lookup omitted")["msg"] == run.ok("omitted")["spec"]
+    assert run.ok("lookup omitted")["msg"] == run.ok("own omitted")["spec"] == run.ok("omitted")["spec"]
 
 
 def test_become_is_skipped_for_the_login_user(run):
@@ -207,6 +208,7 @@ def test_become_is_skipped_for_the_login_user(run):
     assert "root is already the login user" in run.ok("same")["sources"]["become"]
 
 
+@KEY_VARIABLE.needed
 def test_a_key_in_a_variable_displaces_the_key_file(run):
     assert run.ok("agent")["spec"]["private_key_file"] is None
 

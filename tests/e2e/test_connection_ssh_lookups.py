@@ -4,7 +4,7 @@ import shlex
 
 import pytest
 
-from tests.rig.connection import JUMP_ARGS, show, spec_task
+from tests.rig.connection import JUMP_ARGS, KEY_VARIABLE, show, spec_task
 
 CONFIG = "gatehouse.core.ssh_config"
 HOPS = {
@@ -122,7 +122,9 @@ def test_naming_the_login_user_is_no_become_step(run):
     assert proxy_words(run, "behind_jump@edge") == proxy_words(run, "behind_edge")
 
 
-@pytest.mark.parametrize("via", REFUSALS)
+@pytest.mark.parametrize(
+    "via", [pytest.param(via, marks=KEY_VARIABLE.needed) if via == "agent" else via for via in REFUSALS]
+)
 def test_both_lookups_refuse_a_hop_with_the_cause(run, via):
     assert REFUSALS[via] in run.failed(f"args behind_{via}")["msg"]
     assert REFUSALS[via] in run.failed(f"config {via}")["msg"]

@@ -5,8 +5,11 @@ import os
 import re
 import shlex
 
+from . import cores
+
 SPEC = "gatehouse.core.connection_spec"
 JUMP_ARGS = "{{ lookup('gatehouse.core.ssh_jump_args') }}"
+KEY_VARIABLE = cores.Feature("ansible_private_key", since="2.19")
 
 RECORDING_SSH = r"""#!/bin/sh
 for command; do :; done

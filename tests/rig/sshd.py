@@ -41,6 +41,9 @@ class Node:
     def log(self):
         return self.folder / "sshd.log"
 
+    def logins(self):
+        return self.log.read_text().count("Accepted ")
+
     @property
     def known_hosts_line(self):
         return f"[{self.address}]:{self.port} {self.host_key.read_text()}"
@@ -65,10 +68,11 @@ def generate_key(path):
 
 
 @contextlib.contextmanager
-def sshd(folder, address="127.0.0.1", *, port=None, user="node", config="", env=None):
+def sshd(folder, address="127.0.0.1", *, port=None, user="node", config="", env=None, names=None):
     """Run a node with keys of its own (those already in `folder`, if any).
 
-    `config` leads its sshd_config, and `env` is added to its sessions' environment.
+    `config` overrides its sshd_config, and `env` is added to its sessions' environment. `names` maps host names
+    that only this node resolves to their addresses.
     """
     node = Node(address, port or free_port(address), user, folder)
     node.home.mkdir(parents=True, exist_ok=True)
@@ -84,7 +88,11 @@ def sshd(folder, address="127.0.0.1", *, port=None, user="node", config="", env=
         "NSS_WRAPPER_PASSWD": str(folder / "passwd"),
         "NSS_WRAPPER_GROUP": str(folder / "group"),
     }
+    if names:
+        (folder / "hosts").write_text("".join(f"{target} {name}\n" for name, target in names.items()))
+        accounts["NSS_WRAPPER_HOSTS"] = str(folder / "hosts")
     session = {**accounts, "AWS_EC2_METADATA_DISABLED": "true", **(env or {})}
+    # sshd keeps the first value of a keyword, but older ones keep the last of MaxStartups.
     (folder / "sshd_config").write_text(
         f"""{config}
         ListenAddress {f"[{address}]" if ":" in address else address}:{node.port}
@@ -94,7 +102,7 @@ def sshd(folder, address="127.0.0.1", *, port=None, user="node", config="", env=
         StrictModes no
         PasswordAuthentication no
         KbdInteractiveAuthentication no
-        MaxStartups 200
+        {"" if "maxstartups" in config.lower() else "MaxStartups 200"}
         Subsystem sftp internal-sftp
         SetEnv {" ".join(f'"{name}={value}"' for name, value in session.items())}
         """

@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 from ansible_collections.gatehouse.core.plugins.plugin_utils._connection import jump, ssh, ssh_config
-from ansible_collections.gatehouse.core.plugins.plugin_utils._connection.hops import MAX_HOPS
+from ansible_collections.gatehouse.core.plugins.plugin_utils._connection.resolve.chain import MAX_HOPS
 from ansible_collections.gatehouse.core.plugins.plugin_utils._errors import GatehouseError
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
@@ -88,7 +88,7 @@ def test_each_level_of_a_nested_proxy_command_gets_its_own_words(folder, real_ss
     arguments = shlex.split(jump.proxy_arguments(hops))
     subprocess.run([real_ssh, *arguments, "-p", "2200", "127.0.1.99"], stdin=subprocess.DEVNULL, capture_output=True)
 
-    for hop, onward in zip(hops, [*(hop.address for hop in hops[1:]), "127.0.1.99"], strict=True):
+    for hop, onward in zip(hops, [*(hop.address for hop in hops[1:]), "127.0.1.99"]):
         words = os.fsdecode((folder / hop.address).read_bytes()).split("\0")[:-1]
         assert words[-3:] == ["-W", f"[{onward}]:2200", hop.address]
         keywords = ssh.evaluate(real_ssh, words[:-1], hop.address)

@@ -1,7 +1,7 @@
 """The parser of `[[method:]user@]host`."""
 
 import pytest
-from ansible_collections.gatehouse.core.plugins.plugin_utils._connection.hops import Via, parse_via
+from ansible_collections.gatehouse.core.plugins.plugin_utils._connection.resolve.chain import Via, parse_via
 from hypothesis import given
 from hypothesis import strategies as st
 

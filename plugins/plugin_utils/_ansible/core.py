@@ -86,7 +86,8 @@ else:
         return getattr(multiprocessing.current_process(), "_task", None)
 
     def origin(value: object) -> Origin:
-        return Origin(*getattr(value, "ansible_pos", ())[:2])
+        path, line = getattr(value, "ansible_pos", (None, None))[:2]
+        return Origin(is_command_line=True) if path == "<string>" else Origin(path, line)
 
     def is_omit(value: object) -> bool:
         return isinstance(value, str) and bool(_OMIT.fullmatch(value))
@@ -140,6 +141,12 @@ def evaluate(templar: Any, written: Any, variables: Mapping[str, Any]) -> Any:
         return native(_render(templar, written))
     finally:
         templar.available_variables = before
+
+
+def task_variables() -> Mapping[str, Any]:
+    """Return the running task's. Newer cores keep those of a loop's item apart from the worker's."""
+    running = TaskContext.current(optional=True) if TAGS_VALUES else None
+    return getattr(running, "task_vars", None) or getattr(multiprocessing.current_process(), "_task_vars", {})
 
 
 def clone(original: Any) -> Any:

@@ -11,17 +11,14 @@ import contextlib
 import re
 import shlex
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 from .._errors import GatehouseError
 from . import spec
-from .hops import chain
+from .resolve.chain import chain
+from .resolve.hosts import Hosts
+from .resolve.settings import HostSettings
 from .sharing import names_a_socket, socket_arguments
 from .ssh import SshTarget, plain_address
-
-if TYPE_CHECKING:
-    from .resolve.hosts import Hosts
-    from .resolve.settings import HostSettings
 
 # Addresses, users and paths stay text whoever supplies them. These choose the route, or what the controller runs.
 COMMANDING_VARIABLES = frozenset(

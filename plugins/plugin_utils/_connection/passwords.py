@@ -7,14 +7,11 @@ import contextlib
 import re
 import shlex
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 from .._errors import GatehouseError
-from .hops import chain
+from .resolve.chain import chain
+from .resolve.settings import HostSettings
 from .setting import MASK
-
-if TYPE_CHECKING:
-    from .resolve.settings import HostSettings
 
 OPTIONS = ("password", "remote_password")
 SSHPASS = re.compile(r"""sshpass['"]?(\s+(-v|-P\s*('[^']*'|"[^"]*"|\S+)))*\s+-v?p|\bSSHPASS=""")

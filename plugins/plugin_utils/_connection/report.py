@@ -134,8 +134,8 @@ def _filled(groups: list[str]) -> list[str]:
 
 def _tables(sections: list[tuple[str, list[Row]]]) -> list[str]:
     """Align all sections on the same columns. A long value pushes its source to the next line, not the column out."""
-    rows = [row for _, section in sections for row in section]
-    left = max(len(text) for text in (*(title for title, _ in sections), *(row[0] for row in rows)))
+    rows = [row for _title, section in sections for row in section]
+    left = max(len(text) for text in (*dict(sections), *(row[0] for row in rows)))
     middle = max(len(text) for text in ("value", *(row[1] for row in rows)) if len(text) <= VALUE_WIDTH)
     lines = []
     for title, section in sections:

@@ -12,13 +12,10 @@ import hashlib
 import os
 import shlex
 from collections.abc import Iterable
-from typing import TYPE_CHECKING
 
 from . import spec
+from .resolve.settings import HostSettings
 from .ssh import quote_path
-
-if TYPE_CHECKING:
-    from .resolve.settings import HostSettings
 
 # macOS allows 103 bytes, and ssh appends 17 while it creates the socket.
 LONGEST_SOCKET = 86

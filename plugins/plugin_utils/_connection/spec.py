@@ -7,13 +7,11 @@ import functools
 import os
 import re
 import shlex
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from . import passwords
+from .resolve.settings import HostSettings
 from .setting import MASK, UNSET, Setting
-
-if TYPE_CHECKING:
-    from .resolve.settings import HostSettings
 
 # Plugins have their own names for the same thing. The first option that a plugin declares supplies the field.
 ADDRESS = ("remote_addr", "host", "kubectl_pod", "instance_id")
@@ -63,7 +61,9 @@ def describe(host: HostSettings, *, reveal_secrets: bool = False) -> dict[str, S
 
 
 def values(fields: dict[str, Setting]) -> dict[str, Any]:
-    return {name: list(field.value) if type(field.value) is tuple else field.value for name, field in fields.items()}
+    return {
+        name: list(field.value) if isinstance(field.value, tuple) else field.value for name, field in fields.items()
+    }
 
 
 def sources(fields: dict[str, Setting]) -> dict[str, str]:
@@ -154,7 +154,7 @@ def _kubectl_flags(host: HostSettings, reveal: bool) -> Setting:
 
 
 def _masked(previous: str, word: str) -> str:
-    flag, equals, _ = word.partition("=")
+    flag, equals, _value = word.partition("=")
     if previous in _SECRET_FLAGS:
         return MASK
     return f"{flag}={MASK}" if equals and flag in _SECRET_FLAGS else word
@@ -162,16 +162,12 @@ def _masked(previous: str, word: str) -> str:
 
 def _text(setting: Setting) -> Setting:
     """Plugins take an empty value for none."""
-    if setting.value is None or (type(setting.value) is str and setting.value):
-        return setting
-    return setting.holding(str(setting.value) or None)
+    return setting if setting.value is None else setting.holding(str(setting.value) or None)
 
 
 def _number(host: HostSettings, setting: Setting) -> Setting:
-    if setting.value is None or type(setting.value) is int:
-        return setting
     try:
-        return setting.holding(int(setting.value))
+        return setting if setting.value is None else setting.holding(int(setting.value))
     except (TypeError, ValueError):
         return host.fault(setting.source, f"is {setting.value!r}. Give it a whole number.")
 

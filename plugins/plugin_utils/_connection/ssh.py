@@ -6,14 +6,12 @@ from __future__ import annotations
 import re
 import subprocess
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from .._errors import GatehouseError
 from . import passwords, spec
+from .resolve.settings import HostSettings
 from .setting import MASK
-
-if TYPE_CHECKING:
-    from .resolve.settings import HostSettings
 
 EVALUATION_TIMEOUT = 30
 
@@ -130,7 +128,7 @@ def evaluate(executable: str, options: Sequence[str], address: str) -> Keywords:
 
     keywords: Keywords = {}
     for line in done.stdout.decode(errors="surrogateescape").split("\n"):
-        keyword, _, value = line.partition(" ")
+        keyword, _space, value = line.partition(" ")
         if keyword:
             keywords.setdefault(keyword.lower(), []).append(value)
     if done.returncode or not {"hostname", "port", "user"} <= keywords.keys():

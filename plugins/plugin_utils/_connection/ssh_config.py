@@ -13,16 +13,13 @@ import itertools
 import os
 import re
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 from .._errors import GatehouseError
 from . import passwords, spec
-from .hops import MAX_HOPS, chain
 from .jump import routing, ssh_hops
+from .resolve.chain import MAX_HOPS, chain
+from .resolve.hosts import Hosts
 from .ssh import Keywords, SshTarget, evaluate, one_line, plain_address, quote, quote_path
-
-if TYPE_CHECKING:
-    from .resolve.hosts import Hosts
 
 # `ssh -G` prints values without quotes, and some with their tokens already expanded.
 _UNEXPANDED = {"hostkeyalias", "pkcs11provider", "securitykeyprovider", "revokedhostkeys", "xauthlocation"}

@@ -2,11 +2,14 @@
 """Where a value was written down, in words.
 
 The origin that Ansible's configuration manager reports names the last hand that a value passed through: a user from
-ansible.cfg shows as a keyword. The private `Origin` tag on the untemplated value has the truth.
+ansible.cfg shows as a keyword. The untemplated value itself has the truth.
 """
 
 from __future__ import annotations
 
+import re
+from collections.abc import Iterator, Mapping
+from pathlib import Path
 from typing import Any
 
 from ansible import constants as C
@@ -27,14 +30,48 @@ COMMAND_LINE = {
 }
 
 
-def place(value: object, fact: object = None) -> str:
-    """Return where an untemplated value stands, as the end of a phrase. Booleans carry no tags."""
+def place(value: object, fact: object = None, found: Iterator[core.Origin] | None = None) -> str:
+    """Return where an untemplated value stands, as the end of a phrase. `found` serves one that does not know."""
     path, line, is_command_line = core.origin(value)
+    if found and not (path or is_command_line or isinstance(value, bool)):  # One `true` cannot be told from another.
+        path, line, is_command_line = next(found, core.Origin())
     if path:
         return f"at {path}:{line}" if line else f"in {path}"
     if is_command_line:
         return "from --extra-vars"
     return "from a fact that the host returned" if fact is not None and fact == value else "(file unknown)"
+
+
+def of_keyword(task: Any, name: str, value: object, below: str = "") -> Iterator[core.Origin]:
+    """Yield where a task or its parents hold this very value. Before 2.19, only text in YAML knows its place."""
+    while task:
+        written = getattr(task, "_ds", None)
+        yield from _of_key(written.get(below) if below and isinstance(written, Mapping) else written, name, value)
+        task = getattr(task, "_parent", None) or getattr(task, "_play", None)
+
+
+def of_variable(manager: Any, task: Any, host: Any, name: str, value: object) -> Iterator[core.Origin]:
+    if manager.extra_vars.get(name) is value:
+        yield from (*_of_key(manager.extra_vars, name, value), core.Origin(is_command_line=True))
+    yield from of_keyword(task, name, value, "vars")
+    owners = [host, *sorted(host.get_groups(), key=lambda group: -group.depth)] if host else []
+    for path, content in reversed(manager._loader._FILE_CACHE.items()):
+        whose = re.search(r"/(?:host|group)_vars/([^/]+?)(?:\.ya?ml|\.json)?(?:/|$)", path)
+        if not whose or any(owner.name == whose[1] for owner in owners):
+            yield from _of_key(content, name, value)
+    for owner in (owner for owner in owners if owner.vars.get(name) is value):
+        yield from _of_key(owner.vars, name, value)
+        if (file := Path(host.vars.get("inventory_file") or "")).is_file():
+            text, title = file.read_text(errors="replace"), re.escape(owner.name)
+            ini = rf"^\[{title}:vars\](.*\n(?!\[))+?[ \t]*{name}\s*=|^[ \t]*{title}[ \t:].*\b{name}="
+            yield from (
+                core.Origin(str(file), text.count("\n", 0, it.end()) + 1) for it in re.finditer(ini, text, re.M)
+            )
+
+
+def _of_key(mapping: object, name: str, value: object) -> list[core.Origin]:
+    keys = mapping if isinstance(mapping, Mapping) and mapping.get(name) is value else ()
+    return [core.origin(key) for key in keys if key == name and core.origin(key).path]
 
 
 def command_line(name: str) -> Setting:
@@ -54,7 +91,7 @@ def core_setting(name: str) -> Setting:
 
 def configured(origin: str, definition: dict[str, Any], option: str = "") -> tuple[str, ...]:
     """Reword the origin of a value that is neither a variable nor a keyword."""
-    kind, _, name = origin.partition(": ")
+    kind, _colon, name = origin.partition(": ")
     if origin == "default":
         return (f"default {option}" if option.endswith("_args") else "default",)
     if kind == "env":

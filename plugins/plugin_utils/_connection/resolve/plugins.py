@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from ansible import constants as C
 from ansible.plugins import loader
 
-from ..._ansible.core import MissingOptionError
+from ..._ansible.core import MissingOptionError, native
 from ..setting import Setting
 from . import origins
 
@@ -62,12 +62,12 @@ INTERPRETER = _option((None, None), "INTERPRETER_PYTHON", C.config.get_configura
 
 def checked(option: Option, value: Any) -> Any:
     """Return a value in the option's type. Most are in it already, and asking is slow enough to show in a fleet."""
-    if type(value) is _USUAL_TYPES.get(option.definition.get("type")) and "choices" not in option.definition:
+    if (option.definition.get("type"), type(value)) in _USUAL_TYPES and "choices" not in option.definition:
         return value
-    return plain(_ask(option, direct={option.name: value})[0])
+    return native(_ask(option, direct={option.name: value})[0])
 
 
-_USUAL_TYPES: dict[str | None, type] = {"string": str, "str": str, "integer": int, "int": int}
+_USUAL_TYPES = {("string", str), ("str", str), ("integer", int), ("int", int)}
 _configured: dict[tuple[object, str], Setting] = {}
 
 
@@ -81,7 +81,7 @@ def below_keywords(option: Option) -> Setting:
             value, origin = None, "default"
         if origin == "default" and value == "inventory_hostname":
             value = None  # Plugins write this for a default that the play context fills in.
-        _configured[key] = Setting(plain(value), origins.configured(origin, option.definition, option.name))
+        _configured[key] = Setting(native(value), origins.configured(origin, option.definition, option.name))
     return _configured[key]
 
 
@@ -89,10 +89,3 @@ def _ask(option: Option, **given: Any) -> tuple[Any, str]:
     kind, name = option.plugin
     answer: tuple[Any, str] = C.config.get_config_value_and_origin(option.name, None, kind, name, **given)
     return answer
-
-
-def plain(value: Any) -> Any:
-    """Drop Ansible's tags. One of them would let the text be templated a second time."""
-    if isinstance(value, str):
-        return str(value)
-    return int(value) if isinstance(value, int) and not isinstance(value, bool) else value

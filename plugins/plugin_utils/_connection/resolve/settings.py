@@ -11,30 +11,19 @@ from __future__ import annotations
 import functools
 import re
 from collections.abc import Collection, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from ansible import constants as C
 from ansible.config.manager import ensure_type
 from ansible.errors import AnsibleError, AnsibleUndefinedVariable
 from ansible.module_utils.parsing.convert_bool import boolean
 
-from ..._ansible.core import Encrypted
+from ..._ansible.core import Encrypted, native
 from ..._errors import GatehouseError
 from ..setting import MASK, UNSET, Setting
 from . import origins
-from .plugins import (
-    CONTEXT_KEYWORDS,
-    INTERPRETER,
-    Option,
-    Plugin,
-    below_keywords,
-    checked,
-    load_plugin,
-    plain,
-)
-
-if TYPE_CHECKING:
-    from .hosts import Hosts
+from .plugins import CONTEXT_KEYWORDS, INTERPRETER, Option, Plugin, below_keywords, checked, load_plugin
+from .scope import Scope, command_line
 
 _SECRET = "pass|token|secret|private_key(?!_file)"
 
@@ -46,18 +35,18 @@ class HostSettings:
 
     def __init__(
         self,
-        hosts: Hosts,
+        hosts: Scope,
         name: str,
         variables: dict[str, Any],
         keywords: Mapping[str, Any],
         fixed: Mapping[str, Setting] | None = None,
+        *,
+        is_hop: bool = False,
     ) -> None:
-        self.name = name
-        self.variables = variables
+        self.hosts, self.name, self.variables, self.keywords, self.is_hop = hosts, name, variables, keywords, is_hop
         self.declared: Collection[str] = variables
-        self.hosts = hosts
-        self._keywords = keywords
         self._fixed = fixed or {}
+        self._evaluated: dict[str, Any] = {}
 
     @functools.cached_property
     def transport(self) -> Setting:
@@ -143,11 +132,8 @@ class HostSettings:
         return chosen.holding(plugin.name)
 
     def _declared_option(self, names: Sequence[str], kind: str) -> Option | None:
-        if plugin := self._plugin(kind):
-            for name in names:
-                if name in plugin.options:
-                    return plugin.options[name]
-        return None
+        plugin = self._plugin(kind)
+        return next((plugin.options[name] for name in names if name in plugin.options), None) if plugin else None
 
     def _chosen(self, keyword: str) -> Setting:
         """Return a setting that the executor itself takes from a variable, or else from the keyword."""
@@ -190,25 +176,30 @@ class HostSettings:
 
     def _named(self, name: str) -> str:
         fact = self.variables.get("ansible_facts", {}).get(name.removeprefix("ansible_"))
-        return f"{name} {origins.place(self.variables[name], fact)}"
+        hosts, value = self.hosts, self.variables[name]
+        found = origins.of_variable(hosts.manager, hosts.task, hosts.host(self.name), name, value)
+        return f"{name} {origins.place(value, fact, found if hosts.traced else None)}"
 
     def _keyword(self, name: str, *, evaluate: bool = True) -> Setting:
         if name in CONTEXT_KEYWORDS:
             found = self._strongest(C.MAGIC_VARIABLE_MAPPING[name], evaluate=evaluate)
-            return self.hosts.command_line(name) if found is UNSET else found
-        if name in self._keywords:
+            return command_line(name) if found is UNSET else found
+        if name in self.keywords:
             found = self._templated(self._written(name), name)
             if found.value is not None or found.broken:
                 return found
-        return self._templated(self.hosts.command_line(name), name)
+        return self._templated(command_line(name), name)
 
     def _written(self, keyword: str) -> Setting:
-        value = self._keywords[keyword]
-        return Setting(value, (f"keyword {keyword} {origins.place(value)}",))
+        value = self.keywords[keyword]
+        place = origins.place(value, found=origins.of_keyword(self.hosts.task, keyword, value))
+        return Setting(value, (f"keyword {keyword} {place}",))
 
     def _templated(self, raw: Setting, name: str) -> Setting:
         try:
-            return raw.holding(self.hosts.evaluate(self, name, raw.value))
+            if (key := f"{name} {raw.source}") not in self._evaluated:
+                self._evaluated[key] = self.hosts.evaluate(self, name, raw.value)
+            return raw.holding(self._evaluated[key])
         except AnsibleError as error:
             if isinstance(raw.value, Encrypted):
                 return self.fault(raw.source, "cannot be decrypted. Give this run its Ansible Vault password.")
@@ -221,9 +212,8 @@ class HostSettings:
         if setting.value is None:
             return setting
         try:
-            return setting.holding(
-                boolean(setting.value) if kind == "bool" else plain(ensure_type(setting.value, kind))
-            )
+            value = boolean(setting.value) if kind == "bool" else ensure_type(setting.value, kind)
+            return setting.holding(native(value))
         except (TypeError, ValueError):
             return self.fault(setting.source, f"is not a valid {kind}. Correct it.")
 

@@ -3,14 +3,12 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
-from .._errors import GatehouseError
-from .setting import Setting
-
-if TYPE_CHECKING:
-    from .resolve.hosts import Hosts
-    from .resolve.settings import HostSettings
+from ..._errors import GatehouseError
+from ..setting import Setting
+from .scope import Scope
+from .settings import HostSettings
 
 # Quoting doubles with each level of a nested ProxyCommand, and an argument is limited to 128 kB.
 MAX_HOPS = 10
@@ -26,20 +24,27 @@ def parse_via(text: str) -> Via | None:
     """Read `[[method:]user@]host`. Nothing at all means a direct connection."""
     if not text.strip():
         return None
-    prefix, _, host = text.rpartition("@")
-    method, _, user = prefix.rpartition(":")
+    prefix, _at, host = text.rpartition("@")
+    method, _colon, user = prefix.rpartition(":")
     return Via(host.strip(), user.strip() or None, method.strip() or None)
 
 
-def chain(hosts: Hosts, target: HostSettings) -> list[HostSettings]:
+def hop(hosts: Scope, via: Via, source: tuple[str, ...]) -> HostSettings:
+    """Return a hop, which takes its own variables, and becomes another user only if `via` says so."""
+    given = {"become": bool(via.become_user), "become_user": via.become_user, "become_method": via.become_method}
+    fixed = {name: Setting(value, source) for name, value in given.items() if value is not None}
+    return HostSettings(hosts, via.host, hosts.own_variables(via.host), {}, fixed, is_hop=True)
+
+
+def chain(hosts: Scope, target: HostSettings) -> list[HostSettings]:
     """Return the hops that lead to the target, from the controller outward."""
     hops: list[HostSettings] = []
     host = target
     while (setting := host.variable("mitogen_via", "str")).value and (via := parse_via(setting.value)):
-        names = [target.name, *(hop.name for hop in hops)]
+        names = [target.name, *(stop.name for stop in hops)]
         if via.host in names:
             remedy = "Give the first hop an empty mitogen_via."
-            if hosts.is_extra_variable("mitogen_via"):
+            if "mitogen_via" in hosts.manager.extra_vars:
                 remedy = "Extra variables also apply to hops, so set mitogen_via in the inventory or the play."
             raise _refusal([*names, via.host], setting, "is a cycle", remedy)
         if via.host not in hosts:
@@ -47,7 +52,7 @@ def chain(hosts: Hosts, target: HostSettings) -> list[HostSettings]:
             raise _refusal([*names, via.host], setting, problem, "Name an inventory host, as [[method:]user@]host.")
         if len(hops) == MAX_HOPS:
             raise _refusal([*names, via.host], setting, f"has more than {MAX_HOPS} hops", "Shorten it.")
-        host = hosts.hop(via, setting.source)
+        host = hop(hosts, via, setting.source)
         hops.append(host)
     return hops[::-1]
 

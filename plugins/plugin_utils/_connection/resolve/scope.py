@@ -1,0 +1,90 @@
+# GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
+"""What the hosts of one question have in common: the inventory, the command line, and how variables are evaluated."""
+
+from __future__ import annotations
+
+import copy
+import functools
+import multiprocessing
+from collections.abc import Collection
+from typing import Any
+
+from ..._ansible.core import clone, current_task, evaluate, native
+from ..._ansible.facts import read_variable
+from ..._ansible.task import variable_manager
+from ..._errors import GatehouseError
+from ..setting import UNSET, Setting
+from . import origins
+
+_PROMPTED = {
+    "password": "command line --ask-pass or --connection-password-file",
+    "become_pass": "command line --ask-become-pass or --become-password-file",
+}
+
+evaluating: list[tuple[Any, str]] = []
+"""Each host's settings and variable that this process is in the middle of evaluating, the innermost last."""
+
+
+class Scope:
+    """`variables` are the caller's. No variable named in `guarded` may be, or read, a fact that a host returned.
+
+    A survey collects `faults` where anything else would stop at the first. If `traced`, sources are for showing.
+    """
+
+    def __init__(
+        self,
+        templar: Any,
+        variables: dict[str, Any],
+        *,
+        traced: bool = False,
+        surveying: bool = False,
+        guarded: Collection[str] = (),
+    ) -> None:
+        self.traced, self.surveying = traced or surveying, surveying
+        self.faults: list[str] = []
+        self._templar, self._variables, self._guarded = templar, variables, guarded
+        # There is no task where the main process templates, as for a task's name or `meta: reset_connection`.
+        self.task = current_task()
+        if not (manager := variable_manager(variables)):
+            raise GatehouseError("The inventory is out of reach here. Use this lookup in a task, or in a variable.")
+        # This one does not parse the play's `vars_files` again for each host.
+        self.manager = clone(manager)
+        self.manager._loader = copy.copy(manager._loader)
+        self.manager._loader.load_from_file = functools.cache(manager._loader.load_from_file)
+        self.host = manager._inventory.get_host
+        self.own_variables = functools.cache(lambda name: self.manager.get_vars(host=self.host(name)))
+
+    def __contains__(self, name: str) -> bool:
+        return self.host(name) is not None
+
+    def note_fault(self, message: str) -> None:
+        """Keep each cause once: a broken chain also breaks the variable that holds ssh_jump_args."""
+        if not any(fault in message for fault in self.faults):
+            self.faults = [*(fault for fault in self.faults if message not in fault), message]
+
+    def evaluate(self, host: Any, name: str, raw: Any) -> Any:
+        """Template a value with the variables of a host's settings. What is omitted is None."""
+        guarded = name in self._guarded
+        if not guarded and (raw is None or isinstance(raw, int) or (isinstance(raw, str) and "{" not in raw)):
+            return native(raw)
+        # ssh_jump_args reads the variable that holds it once more.
+        if [(other.name, variable) for other, variable in evaluating].count((host.name, name)) > 1:
+            raise GatehouseError(
+                f"{name} of host {host.name!r} is defined in terms of its own connection. Set it directly."
+            )
+        # A delegate's variables hold the original host's name, but its route and its facts are its own.
+        variables = {**host.variables, "inventory_hostname": host.name} if name == "mitogen_via" else host.variables
+        evaluating.append((host, name))
+        try:
+            return read_variable(self._templar, variables, name) if guarded else evaluate(self._templar, raw, variables)
+        finally:
+            evaluating.pop()
+
+
+@functools.cache
+def command_line(name: str) -> Setting:
+    if name not in _PROMPTED:
+        return origins.command_line(name)
+    # Only the worker still has the play context from before a host's variables were written into it.
+    value = getattr(getattr(multiprocessing.current_process(), "_play_context", None), name, None)
+    return Setting(str(value), (_PROMPTED[name],)) if value else UNSET
