@@ -6,10 +6,13 @@ import os
 from typing import Any
 
 from ansible import constants as C
+from ansible.errors import AnsibleFileNotFound
 
 from ..modules import _controller_deps_install
 from ..plugin_utils._ansible.action import ControllerAction
+from ..plugin_utils._errors import GatehouseError
 from ..plugin_utils._imports.install import install
+from ..plugin_utils._imports.installer import SETTING, Installer
 
 
 class ActionModule(ControllerAction):
@@ -22,13 +25,26 @@ class ActionModule(ControllerAction):
         return True
 
     def perform(self, args: dict[str, Any], task_vars: dict[str, Any]) -> dict[str, Any]:
+        names = [name for layer in self._task.environment or [] for name in layer if SETTING.fullmatch(name)]
+        installer = Installer(self.environment(task_vars, names))
+        file = self._find(args["requirements"]) if args["requirements"] else None
         # The free strategy ignores run_once. There, the first host installs and the others wait for it.
         with open(os.path.join(C.DEFAULT_LOCAL_TMP, "gatehouse-install.lock"), "w") as lock:  # type: ignore[attr-defined]
             fcntl.flock(lock, fcntl.LOCK_EX)
             installed = install(
+                installer,
                 args["packages"],
+                file,
                 break_system_packages=args["break_system_packages"],
-                environment={name: value for layer in self._task.environment or [] for name, value in layer.items()},
                 dry_run=self._task.check_mode,
             )
         return {"changed": bool(installed), "installed": installed}
+
+    def _find(self, name: str) -> str:
+        try:
+            return str(self._loader.path_dwim_relative_stack(self._task.get_search_path(), "files", name))
+        except AnsibleFileNotFound:
+            raise GatehouseError(
+                f"controller_deps_requirements names {name}, which is not on the controller. "
+                "Give an absolute path, or one relative to the playbook or to its files directory."
+            ) from None

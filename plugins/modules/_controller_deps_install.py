@@ -16,6 +16,10 @@ options:
     type: list
     elements: str
     required: true
+  requirements:
+    description: A requirements file on the controller, to install first.
+    type: str
+    version_added: 0.2.0
   break_system_packages:
     description: Whether to install for an externally managed Python.
     type: bool
@@ -34,7 +38,7 @@ EXAMPLES = r"""
 
 RETURN = r"""
 installed:
-  description: The requirements that were not met before.
+  description: What the file added, as C(NAME==VERSION), and then the requirements that were not met.
   returned: success
   type: list
   elements: str

@@ -30,7 +30,7 @@ def bare(tmp_path_factory):
 def test_every_plugin_loads(bare):
     names = [f"{path.parent.name}.{path.stem}" for path in PLUGINS.glob("*/*.py") if path.parent.name != "plugin_utils"]
     assert "lookup.vault_kv2_get" in names
-    assert subprocess.check_output([bare.python, "-Pc", LOAD, *names], env=bare.env, text=True) == "[]\n"
+    assert subprocess.check_output([bare.python, "-Ic", LOAD, *names], env=bare.env, text=True) == "[]\n"
 
 
 def test_ansible_doc_reads_every_plugin_and_role(bare):

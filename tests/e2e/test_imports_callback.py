@@ -157,6 +157,8 @@ def test_ansible_does_not_exit_before_the_broker_has_revoked_its_token(ansible, 
         try:
             (ansible.folder / "go").touch() if ending == "normally" else process.send_signal(signal.SIGINT)
             next(line for line in process.stdout if "PLAY RECAP" in line or "interrupted" in line)
+            # A terminal would have interrupted the worker too.
+            (ansible.folder / "go").touch()
             with pytest.raises(subprocess.TimeoutExpired):
                 process.wait(1)
         finally:

@@ -11,6 +11,7 @@ TERMS = [
     *("late", " late >= 1.2 ", "late>=2", "late[fast]", "late[slow]", "absent", "absent.child"),
     *("Odd_Name", "other>=3", "space.inner.leaf", "space-inner-leaf", "space", "_private"),
     *("only-needs", "edited", "Edited-Project>=4", "leftover", "json", "json>=1", "sys", "jinja2>=99"),
+    *("dotted.name", "patched", "patched>=1", "sloppy[fast]", "nameless"),
 ]
 
 
@@ -49,6 +50,11 @@ def run(folder, site):
         f"{record}/top_level.txt": "edited\n",
         f"{record}/direct_url.json": '{"dir_info": {"editable": true}}',
         "leftover/__pycache__/gone.pyc": "",
+        "dotted_name-2.dist-info/METADATA": "Name: dotted.name\nVersion: 2\n",
+        "patched-1.0ubuntu1.egg-info/PKG-INFO": "Name: patched\nVersion: 1.0ubuntu1\n",
+        "sloppy-1.dist-info/METADATA": "Name: sloppy\nVersion: 1\nRequires-Dist: pytz (>dev)\n",
+        "nameless-1.dist-info/top_level.txt": "nameless\n",
+        "nameless.py": EXPLODES,
     }
     with Ansible(folder, python=controller.with_user_site(folder / "python")) as ansible:
         ansible.write("source/edited.py", EXPLODES)
@@ -106,6 +112,13 @@ def test_an_editable_install_has_its_version_and_its_source(answers, folder, ter
     assert (answers[term]["version"], answers[term]["path"]) == ("4", f"{folder}/source/edited.py")
 
 
+@pytest.mark.parametrize(
+    ("term", "version"), [("dotted.name", "2"), ("patched", "1.0ubuntu1"), ("sloppy[fast]", "1"), ("nameless", None)]
+)
+def test_a_package_with_untidy_metadata_is_found(answers, term, version):
+    assert (answers[term]["found"], answers[term]["version"]) == (True, version)
+
+
 def test_the_reason_of_a_found_package_is_a_valid_message_for_assert(run):
     assert run.ok("assert")["msg"] == "All assertions passed"
 
@@ -119,6 +132,7 @@ def test_the_standard_library_is_found_without_a_version(answers):
     ("term", "reason"),
     [
         ("late>=2", "has version 1.5 in"),
+        ("patched>=1", "has version 1.0ubuntu1 in"),
         ("late[slow]", "--user 'late[slow]'"),
         ("absent", "absent is not installed"),
         ("absent.child", "check the name that pip knows it by"),

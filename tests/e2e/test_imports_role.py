@@ -1,13 +1,12 @@
 """The role `controller_deps`, on each kind of controller."""
 
-import re
 import sys
 from pathlib import Path
 
 import pytest
 import yaml
 
-from tests.rig import controller
+from tests.rig import controller, release
 from tests.rig.playbook import Ansible
 from tests.rig.process import free_port
 
@@ -130,12 +129,13 @@ def test_an_externally_managed_python_needs_consent_that_no_host_can_give(tmp_pa
                 role(wanted, controller_deps_break_system_packages="yes"),
                 {"meta": "clear_facts"},
                 role(wanted),
-            ]
+            ],
+            hosts={"web": {"ansible_connection": "local"}},
         )
     stopped, consent_by_fact, list_by_fact, allowed, already_met = installs(run)
     assert all(choice in stopped["msg"] for choice in ("PEP 668", "pipx", "controller_deps_break_system_packages"))
-    assert "controller_deps_break_system_packages comes from a fact" in consent_by_fact["msg"]
-    assert "controller_deps_packages comes from a fact" in list_by_fact["msg"]
+    assert "controller_deps_break_system_packages is a fact that the host returned" in consent_by_fact["msg"]
+    assert "controller_deps_packages is a fact that the host returned" in list_by_fact["msg"]
     assert allowed["changed"]
     assert (controller.user_site(tmp_path / "home") / "small.py").exists()
     assert already_met["installed"] == []
@@ -145,9 +145,18 @@ def test_a_text_is_one_requirement_commas_and_all(results):
     assert results["text"].get("installed") == []
 
 
+def test_the_manuals_first_play_runs_without_hvac_and_under_its_policy(tmp_path, vault):
+    vault.put("app", {"password": "from-the-manual"})
+    vault.write("sys/policies/acl/packages-page", policy=release.code_blocks("docs/packages.md", "hcl")[0])
+    with Ansible(tmp_path, python=controller.in_venv(tmp_path)) as ansible:
+        group = {"hosts": {"a": {"ansible_connection": "local"}}, "vars": vault.variables(policies=["packages-page"])}
+        run = ansible.play(release.playbooks("docs/packages.md")[0], inventory={"web": group})
+    assert run.ok(INSTALL)["changed"]
+    assert run.event("Read a secret")["status"] == "ok"
+
+
 def test_the_manuals_recipe_installs_hvac_although_the_passwords_need_it(tmp_path):
-    manual = (Path(__file__).parents[2] / "docs/packages.md").read_text()
-    [recipe] = yaml.safe_load(re.search(r"## Passwords that come from Vault.*?```yaml(.*?)```", manual, re.DOTALL)[1])
+    [[recipe]] = [yaml.safe_load(play) for play in release.playbooks("docs/packages.md") if "ansible_password" in play]
     recipe["tasks"].append({"name": "after", "debug": {}, "ignore_errors": True})
     url = f"http://127.0.0.1:{free_port()}"
     secret = "{{ lookup('gatehouse.core.vault_kv2_get', 'app', url='" + url + "', token='x').secret.password }}"

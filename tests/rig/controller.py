@@ -95,7 +95,9 @@ def _bare_python(prefix):
 def _equip(python, *, pip):
     site = site_packages(python)
     site.mkdir(parents=True, exist_ok=True)
-    for name in ["ansible-core", *(["pip"] if pip else [])]:
+    # Python 3.9 brings setuptools with pip, and the pip module of ansible-core 2.15 needs it.
+    installers = ["pip", "setuptools"] if sys.version_info < (3, 10) else ["pip"]
+    for name in ["ansible-core", *(installers if pip else [])]:
         _link(metadata.distribution(name), site)
     (python.parents[1] / "pip.conf").write_text(
         f"[global]\nno-index = true\nfind-links = {downloads.runtime_wheels().as_uri()}\n"

@@ -1,6 +1,6 @@
 """What the rig needs from package registries, fetched once into the checkout's ignored `.rig` folder.
 
-`python -m tests.rig.downloads` fetches everything ahead of time; `... python 3.13` fetches that Python and prints its path.
+`python -m tests.rig.downloads` fetches everything ahead of time; `... python 3.13` prints the path of that Python.
 """
 
 import asyncio

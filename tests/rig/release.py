@@ -16,9 +16,19 @@ from .downloads import CHECKOUT
 TOOLS = Path(sys.executable).parent
 
 
+def offline_pip():
+    """Return the environment in which pip installs from the rig's wheels alone."""
+    wheels = (downloads.install_wheels(), downloads.runtime_wheels())
+    return {
+        "PIP_CONFIG_FILE": os.devnull,
+        "PIP_COMPILE": "false",
+        "PIP_NO_INDEX": "true",
+        "PIP_FIND_LINKS": " ".join(folder.as_uri() for folder in wheels),
+    }
+
+
 def call(*command, cwd, env=None):
     """Return the output of a command that succeeds. It sees none of the user's settings, and no package index."""
-    wheels = (downloads.install_wheels(), downloads.runtime_wheels())
     with tempfile.TemporaryDirectory(prefix="rig") as home:
         done = subprocess.run(
             [str(word) for word in command],
@@ -28,9 +38,7 @@ def call(*command, cwd, env=None):
                 "HOME": home,
                 "TMPDIR": home,
                 "LANG": "C.UTF-8",
-                "PIP_CONFIG_FILE": os.devnull,
-                "PIP_NO_INDEX": "true",
-                "PIP_FIND_LINKS": " ".join(folder.as_uri() for folder in wheels),
+                **offline_pip(),
                 **(env or {}),
             },
             stdin=subprocess.DEVNULL,
@@ -70,8 +78,7 @@ def new_venv(folder, *requirements):
     """Return the Python of a new venv, which holds the requirements and what they need, and nothing else."""
     call(sys.executable, "-m", "venv", "--without-pip", folder, cwd=folder.parent)
     if requirements:
-        wheels = (downloads.install_wheels(), downloads.runtime_wheels(), downloads.old_core_wheels())
-        sources = ["--no-config", "--no-index", *(f"--find-links={each}" for each in wheels)]
+        sources = ["--no-config", "--no-index", f"--find-links={downloads.install_wheels()}"]
         call("uv", "pip", "install", "--python", folder, *sources, *requirements, cwd=folder)
     return folder / "bin/python"
 
@@ -89,6 +96,10 @@ def code_blocks(page, language):
     """Return the text of each block in that language on a page of the manual."""
     blocks = re.findall(rf"^ *```{language}\n(.*?)^ *```$", (CHECKOUT / page).read_text(), re.MULTILINE | re.DOTALL)
     return [textwrap.dedent(block) for block in blocks]
+
+
+def playbooks(page):
+    return [block for block in code_blocks(page, "ya?ml") if re.search(r"^[- ] hosts:", block, re.MULTILINE)]
 
 
 @contextlib.contextmanager

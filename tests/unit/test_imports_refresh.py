@@ -13,7 +13,9 @@ from tests.rig.process import wait_until
 
 # Like Ansible, it loads `logging` as it starts. It evaluates each line that it reads.
 DRIVER = """
-import importlib, logging, os, sys, types
+import sys
+sys.path.remove("")
+import importlib, logging, os, types
 
 def refresh():
     sys.modules.setdefault("ours", types.ModuleType("ours")).__path__ = [os.environ["OURS"]]
@@ -34,7 +36,7 @@ COUNTING_LINE = "import sys; sys.runs = getattr(sys, 'runs', 0) + 1\n"
 class Interpreter:
     def __init__(self, command, env):
         self.process = subprocess.Popen(
-            [*command, "-BPc", DRIVER], env=env, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
+            [*command, "-Bc", DRIVER], env=env, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
         )
         self("'started'")
 

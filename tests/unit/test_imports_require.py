@@ -15,10 +15,11 @@ from tests.rig import controller, downloads
 
 PRELUDE = f"""
 import subprocess, sys, types
+sys.path.remove("")
 sys.modules["ours"] = types.ModuleType("ours")
 sys.modules["ours"].__path__ = [{str(downloads.CHECKOUT / "plugins/plugin_utils")!r}]
 from ours._errors import GatehouseError
-from ours._imports.require import require
+from ours._imports.require import require, require_installed
 
 def attempt(name="hvac"):
     try:
@@ -40,9 +41,8 @@ def run(tmp_path):
 
     def run(python, code="print(attempt())", options=(), wrapper=(), **env):
         env = {"HOME": tmp_path, "PATH": tmp_path / "bin", "PIP_FIND_LINKS": wheels, **env}
-        return subprocess.check_output([*wrapper, python, *options, "-BPc", PRELUDE + code], env=env, text=True).split(
-            "\n"
-        )[:-1]
+        command = [*wrapper, python, *options, "-Bc", PRELUDE + code]
+        return subprocess.check_output(command, env=env, text=True).splitlines()
 
     return run
 
@@ -61,7 +61,8 @@ def test_the_minimum_versions_agree_everywhere():
     def read(name):
         return (downloads.CHECKOUT / name).read_text()
 
-    expected = {f"{distribution}>={minimum}" for distribution, minimum in PACKAGES.values() if minimum}
+    # Either of the others brings urllib3.
+    expected = {f"{name}>={minimum}" for name, minimum in PACKAGES.values() if minimum and name != "urllib3"}
     role = yaml.safe_load(read("roles/controller_deps/meta/argument_specs.yml"))["argument_specs"]["main"]
     dependencies = tomli.loads(read("pyproject.toml"))["project"]["dependencies"]
     assert set(read("meta/requirements.txt").split()) == expected
@@ -77,7 +78,7 @@ print(*sorted({{module.__name__ for module in ThreadPoolExecutor(8).map(require,
 print(*sorted(name for name in sys.modules if name.startswith(("ansible", "ours._imports."))))
 """
     assert run(sys.executable, code) == [
-        "azure.identity boto3 cryptography hvac",
+        "azure.identity boto3 cryptography hvac socks urllib3",
         "ours._imports.locate ours._imports.refresh ours._imports.require",
     ]
 
@@ -166,6 +167,22 @@ def test_an_emptied_package_is_missing_and_the_command_restores_it(run, python, 
     assert file == str(code)
 
 
+def test_a_package_can_be_required_without_its_import(run, python, tmp_path):
+    site = put_hvac(controller.user_site(tmp_path), files={"hvac/__init__.py": "raise SystemExit(1)"})
+    code = "require_installed('hvac'); require = require_installed; print(attempt('boto3'))"
+    assert "boto3 is not installed" in run(python, code)[0]
+    put_hvac(site, "1.2.1")
+    assert "has version 1.2.1" in run(python, "require = require_installed; print(attempt())")[0]
+
+
+def test_an_import_finder_without_find_spec_is_passed_over(run, python, tmp_path):
+    site = put_hvac(controller.user_site(tmp_path))
+    as_in_old_six = "sys.meta_path.insert(0, types.SimpleNamespace(find_module=lambda name, path=None: None))\n"
+    found, missing = run(python, as_in_old_six + "print(attempt()); print(attempt('boto3'))")
+    assert found == f"{site}/hvac/__init__.py"
+    assert "boto3 is not installed" in missing
+
+
 def test_a_dotted_name_is_missing_under_its_distributions_name(run, python):
     assert run(python, "print(attempt('azure.identity'))")[0].endswith("-m pip install --user azure-identity")
 
@@ -186,7 +203,7 @@ def test_copies_that_a_venv_leaves_out_are_pointed_out(run, tmp_path):
 
 
 def test_a_copy_for_another_python_version_is_pointed_out(run, python, tmp_path):
-    site = put_hvac(tmp_path / ".local/lib/python3.9/site-packages")
+    site = put_hvac(tmp_path / ".local/lib/python3.8/site-packages")
     assert f"{site}, the user site of another Python version" in run(python)[0]
 
 

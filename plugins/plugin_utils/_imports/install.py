@@ -3,61 +3,60 @@
 
 from __future__ import annotations
 
-import os
-import re
-import shlex
-import subprocess
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
+
+from packaging.requirements import Requirement
 
 from .._errors import GatehouseError
 from . import explain
 from .command import externally_managed, install_command
+from .installer import Installer, cannot_install
 from .refresh import refresh
 from .requirement import applies, is_met, parse
 from .survey import survey
 
-# The rest of a play's environment, such as PATH or HOME, is meant for its hosts and would misdirect the install.
-_INSTALLER_SETTING = re.compile(r"(PIP|UV)_\w+|(?i:\w+_proxy)|SSL_CERT_(FILE|DIR)|REQUESTS_CA_BUNDLE")
+_CONSENT = f"{explain.MANAGED}, or set controller_deps_break_system_packages to true to go ahead regardless."
+_BOTH = "The file's pins and hashes also bind the list. Set controller_deps_packages to [] to install the file alone. "
 
 
 def install(
-    packages: Sequence[str], *, break_system_packages: bool, environment: Mapping[str, object], dry_run: bool
+    installer: Installer, packages: Sequence[str], file: str | None, *, break_system_packages: bool, dry_run: bool
 ) -> list[str]:
-    """Return the requirements that were not met, having installed them unless this is a dry run."""
-    requirements = [requirement for requirement in map(parse, packages) if applies(requirement)]
+    """Return what the requirements file adds and the packages that were not met. A dry run installs neither."""
+    requirements = [requirement for requirement in map(_parse, packages) if applies(requirement)]
+    forbidden = externally_managed() and not break_system_packages
     refresh()
-    unmet = [str(requirement) for requirement in requirements if not is_met(requirement)]
-    if not unmet:
-        return []
 
-    # The installer also learns of those that are met, so that it keeps them so.
-    command = install_command([str(requirement) for requirement in requirements])
-    problem = f"Cannot install {', '.join(unmet)} for {explain.CONTROLLER}."
-    if externally_managed() and not break_system_packages:
-        raise GatehouseError(
-            f"{problem} {explain.MANAGED}, or set controller_deps_break_system_packages to true to go ahead regardless."
-        )
-    if not command:
-        raise GatehouseError(f"{problem} {explain.NO_INSTALLER}")
-    if dry_run:
-        return unmet
+    if dry_run or forbidden:
+        wanted = [*(installer.would_install(file) if file else []), *_unmet(requirements)]
+        if wanted and forbidden:
+            raise cannot_install(wanted, _CONSENT)
+        if wanted and not install_command([]):
+            raise cannot_install(wanted, explain.NO_INSTALLER)
+        return wanted
 
-    settings = {name: str(value) for name, value in environment.items() if _INSTALLER_SETTING.fullmatch(name)}
-    done = subprocess.run(
-        command,
-        env=os.environ | settings,
-        stdin=subprocess.DEVNULL,
-        capture_output=True,
-        text=True,
-        errors="replace",
-        check=False,
-    )
-    if done.returncode:
-        raise GatehouseError(f"{problem} `{shlex.join(command)}` failed: {(done.stderr or done.stdout).strip()}")
+    added = installer.install_file(file) if file else []
+    try:
+        if unmet := _unmet(requirements):
+            # The installer also learns of those that are met, so that it keeps them so.
+            arguments = [*map(str, requirements), *(["--requirement", file] if file else [])]
+            installer.run(unmet, arguments, advice=_BOTH if file else "")
+        _confirm([*requirements, *map(parse, added)])
+    except GatehouseError as error:
+        raise GatehouseError(str(error), **{"changed": bool(added), **error.fields}) from None
+    return added + unmet
 
-    refresh()
+
+def _parse(text: str) -> Requirement:
+    return parse(text, advice=" A requirements file goes in controller_deps_requirements.")
+
+
+def _unmet(requirements: Sequence[Requirement]) -> list[str]:
+    return [str(requirement) for requirement in requirements if not is_met(requirement)]
+
+
+def _confirm(requirements: Sequence[Requirement]) -> None:
     for requirement in requirements:
         if not is_met(requirement):
             reason = survey(requirement).reason or f"{requirement} is still not installed for {explain.CONTROLLER}."
             raise GatehouseError(f"The installer succeeded, but that was not enough. {reason}", changed=True)
-    return unmet

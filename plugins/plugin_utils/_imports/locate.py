@@ -19,7 +19,7 @@ def find_module(name: str) -> ModuleSpec | None:
     within = None
     if parent and not (within := _search_path(parent)):
         return None
-    for finder in sys.meta_path:
+    for finder in (finder for finder in sys.meta_path if hasattr(finder, "find_spec")):
         # For a dotted namespace package, PathFinder expects to find the parent in sys.modules.
         if spec := find_in(child, within) if within and finder is PathFinder else finder.find_spec(name, within):
             return spec
@@ -52,11 +52,16 @@ def version_of(distribution: str, module: str, spec: ModuleSpec) -> str | None:
         found = next(iter(metadata.distributions(name=distribution)), None)
         if found and not is_editable(found):
             return None
-    if not found:
+    if not found or not has_name(found):
         return None
     # `found.version` loads the parser for email, which would be a tenth of the broker's start.
     line = re.search(r"^Version: *(\S+)", found.read_text("METADATA") or "", re.MULTILINE)
     return line[1] if line else found.version
+
+
+def has_name(distribution: metadata.Distribution) -> bool:
+    """An install or uninstall that was cut short leaves a record without its metadata."""
+    return any(re.search("(?m)^Name:", distribution.read_text(file) or "") for file in ("METADATA", "PKG-INFO", ""))
 
 
 def is_editable(distribution: metadata.Distribution) -> bool:

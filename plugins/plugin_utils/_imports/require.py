@@ -19,11 +19,14 @@ PACKAGES = {
     "boto3": ("boto3", "1.34.0"),
     "cryptography": ("cryptography", ""),
     "hvac": ("hvac", "2.0.0"),
+    "socks": ("PySocks", ""),
+    "urllib3": ("urllib3", "1.26.0"),
 }
 
 # Two threads that import packages with common dependencies can each see the other's half-made modules.
 _lock = threading.RLock()
 _imported: dict[str, ModuleType] = {}
+_installed: set[str] = set()
 
 
 def require(name: str) -> ModuleType:
@@ -34,7 +37,16 @@ def require(name: str) -> ModuleType:
     return _imported[name]
 
 
-def _import(name: str) -> ModuleType:
+def require_installed(name: str) -> None:
+    """Make the checks of `require`, without the cost of the import."""
+    if name not in _installed:
+        with _lock:
+            _locate(name)
+            _installed.add(name)
+
+
+def _locate(name: str) -> tuple[str, str]:
+    """Return the requirement, and the directory of the copy that meets it."""
     distribution, minimum = PACKAGES[name]
     requirement = f"{distribution}>={minimum}" if minimum else distribution
     refresh()
@@ -51,7 +63,11 @@ def _import(name: str) -> ModuleType:
         from .explain import wrong_version
 
         raise GatehouseError(wrong_version(requirement, version, site_of(name, spec)))
+    return requirement, site_of(name, spec)
 
+
+def _import(name: str) -> ModuleType:
+    requirement, directory = _locate(name)
     before = set(sys.modules)
     try:
         return importlib.import_module(name)
@@ -59,7 +75,7 @@ def _import(name: str) -> ModuleType:
         from .explain import broken
 
         _forget_orphans(set(sys.modules) - before)
-        raise GatehouseError(broken(name, requirement, site_of(name, spec), error)) from error
+        raise GatehouseError(broken(name, requirement, directory, error)) from error
 
 
 def _release(version: str) -> list[int]:

@@ -3,16 +3,21 @@
 
 from __future__ import annotations
 
+import contextlib
+import itertools
 import re
+import sys
+from collections.abc import Iterator
 from importlib import metadata
 
 from packaging.requirements import InvalidRequirement, Requirement
+from packaging.version import InvalidVersion, Version
 
 from .._errors import GatehouseError
-from .locate import record_in
+from .locate import has_name, record_in
 
 
-def parse(text: object) -> Requirement:
+def parse(text: object, advice: str = "") -> Requirement:
     """Read a requirement, whose name may also be an import name that pip would refuse, such as `_cffi_backend`."""
     if re.search(r"https?://[^/\s]*@|://[^/\s]*:[^/\s]*@", str(text), re.IGNORECASE):
         raise GatehouseError(
@@ -29,17 +34,21 @@ def parse(text: object) -> Requirement:
             return requirement
     raise GatehouseError(
         f"{text!r} is not a package name or requirement. "
-        "Give each as an item of its own, written like hvac, boto3>=1.34 or NAME @ URL."
+        f"Give each as an item of its own, written like hvac, boto3>=1.34 or NAME @ URL.{advice}"
     )
 
 
 def installed(name: str) -> metadata.Distribution | None:
-    first = next(iter(metadata.distributions(name=name)), None)
-    return first and (record_in(str(first.locate_file("")), name) or first)
+    """Python 3.9's own search misses a name that is spelled with other separators, but it finds eggs."""
+    records = itertools.chain((record_in(entry, name) for entry in sys.path), metadata.distributions(name=name))
+    return next((record for record in records if record and has_name(record)), None)
 
 
 def allows(requirement: Requirement, version: str | None) -> bool:
-    return not requirement.specifier or bool(version and requirement.specifier.contains(version, prereleases=True))
+    try:
+        return not requirement.specifier or requirement.specifier.contains(Version(version or ""), prereleases=True)
+    except InvalidVersion:
+        return False
 
 
 def applies(requirement: Requirement, extra: str = "") -> bool:
@@ -54,6 +63,13 @@ def is_met(requirement: Requirement, _trail: tuple[Requirement, ...] = ()) -> bo
     return all(
         need in _trail or is_met(need, (*_trail, need))
         for extra in requirement.extras
-        for need in map(Requirement, distribution.requires or [])
+        for need in _needs(distribution)
         if applies(need, extra) and not applies(need)
     )
+
+
+def _needs(distribution: metadata.Distribution) -> Iterator[Requirement]:
+    """Old releases have lines that today's rules refuse."""
+    for line in distribution.requires or []:
+        with contextlib.suppress(InvalidRequirement):
+            yield Requirement(line)

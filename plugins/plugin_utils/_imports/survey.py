@@ -12,7 +12,7 @@ from pathlib import Path
 from packaging.requirements import Requirement
 
 from . import explain
-from .locate import find_module, is_editable, site_of, version_of
+from .locate import find_module, has_name, is_editable, site_of, version_of
 from .refresh import refresh
 from .require import PACKAGES
 from .requirement import allows, installed, is_met, parse
@@ -39,11 +39,11 @@ def survey(asked: Requirement) -> Package:
     if spec and module and not distribution:
         distribution = _provider(module, spec)
 
-    known = distribution.name if distribution else PACKAGES.get(asked.name, [None])[0]
+    known = distribution.metadata["Name"] if distribution else PACKAGES.get(asked.name, [None])[0]
     project = known or asked.name
     wanted = project + str(asked).removeprefix(asked.name)
     if spec and module:
-        version = version_of(distribution.name, module, spec) if distribution else None
+        version = version_of(project, module, spec) if distribution else None
         path, directory = _path(spec), site_of(module, spec)
     elif distribution and not module:
         version = distribution.version
@@ -75,7 +75,7 @@ def _find(module: str) -> ModuleSpec | None:
 
 def _main_module(distribution: metadata.Distribution) -> str | None:
     """Return the import name that stands for a distribution, or None if it has only programs, data or dependencies."""
-    own_name = distribution.name.lower().replace("-", "_").replace(".", "_")
+    own_name = distribution.metadata["Name"].lower().replace("-", "_").replace(".", "_")
     names = [
         ".".join(file.parts[:-1]) or file.stem
         for file in distribution.files or []
@@ -97,12 +97,12 @@ def _provider(module: str, spec: ModuleSpec) -> metadata.Distribution | None:
         return None
     directory = site_of(module, spec)
     line = f"\n{spec.origin.removeprefix(directory + '/')},"
-    for distribution in metadata.distributions(path=[directory]):
+    for distribution in filter(has_name, metadata.distributions(path=[directory])):
         if line in f"\n{distribution.read_text('RECORD')}":
             return distribution
     # Editable installs, and the packages of some operating systems, do not list their files.
     top = module.partition(".")[0]
-    return next((candidate for candidate in metadata.distributions() if top in _top_level(candidate)), None)
+    return next((each for each in metadata.distributions() if top in _top_level(each) and has_name(each)), None)
 
 
 def _top_level(distribution: metadata.Distribution) -> list[str]:
