@@ -5,6 +5,8 @@ import yaml
 
 from tests.rig import release
 
+pytestmark = pytest.mark.any_core
+
 
 @pytest.fixture(scope="module")
 def collections(tmp_path_factory):

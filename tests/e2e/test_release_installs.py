@@ -1,4 +1,7 @@
-"""Each way to install, into a new venv outside the checkout and with no package index."""
+"""Each way to install, into a new venv outside the checkout and with no package index.
+
+ansible-galaxy installs beside ansible-core alone, so there the README's first play must bring hvac and boto3.
+"""
 
 import json
 import os
@@ -22,13 +25,14 @@ LITTER = (
     ".ansible/tmp/file",
     ".mypy_cache/3.11/cache.json",
     ".rig/vault/bin/vault",
-    ".venv-newest/pyvenv.cfg",
+    ".venv-2.22/pyvenv.cfg",
     ".venv/pyvenv.cfg",
     "dist/older.whl",
     "plugins/.ruff_cache/CACHEDIR.TAG",
     "plugins/lookup/__pycache__/vault_read.cpython-311.pyc",
     "venv/pyvenv.cfg",
 )
+INSTALL = "Install Python packages on the controller"
 TASKS = """
     - name: vault
       ansible.builtin.debug:
@@ -69,7 +73,7 @@ def web(tmp_path_factory, aws, vault):
 
 
 def with_galaxy(folder, *arguments, cwd=None):
-    python = release.new_venv(folder / "venv", "ansible-core>=2.19", "-r", CHECKOUT / "meta/requirements.txt")
+    python = release.new_venv(folder / "venv", "ansible-core")
     command = [python.with_name("ansible-galaxy"), "collection", "install", "--offline", *arguments]
     release.call(*command, cwd=cwd or folder, env={"HOME": str(folder / "home")})
     return python, folder / "home/.ansible/collections" / COLLECTION
@@ -118,6 +122,18 @@ def shipped(source):
     return {name for name in release.call("git", "ls-files", cwd=source).splitlines() if name.startswith(SHIPPED)}
 
 
+def run_first_play(ansible, vault):
+    """Run it as printed: with no inventory, and a token that may read that one secret."""
+    vault.put("app", {"password": "from-the-readme"})
+    token = vault.variables(policies=[vault.policy({"secret/data/app": ["read"]})])["ansible_hashi_vault_token"]
+    audit = vault.watch()
+    playbook = ansible.write("first.yml", release.playbooks("README.md")[0])
+    run = ansible.run("playbook", playbook, env={"VAULT_ADDR": vault.url, "VAULT_TOKEN": token})
+    assert {event["status"] for event in run.events} == {"ok"}, run.output
+    assert "secret/data/app" in audit.paths()
+    return run
+
+
 def test_the_tarball_holds_the_collection_and_no_venv_server_or_cache(source, tarball):
     with tarfile.open(tarball) as archive:
         assert {member.name for member in archive if not member.isdir()} - METADATA == shipped(source)
@@ -134,11 +150,26 @@ def test_pip_and_ansible_are_given_the_same_requirements():
     assert for_pip == [core.removesuffix(".0"), *(CHECKOUT / "meta/requirements.txt").read_text().split()]
 
 
+@pytest.mark.parametrize("role", release.roles())
+def test_a_role_names_the_same_oldest_core(role):
+    oldest = yaml.safe_load((CHECKOUT / f"roles/{role}/meta/main.yml").read_text())["galaxy_info"][
+        "min_ansible_version"
+    ]
+    assert f">={oldest}.0" == yaml.safe_load((CHECKOUT / "meta/runtime.yml").read_text())["requires_ansible"]
+
+
 @pytest.mark.parametrize(
     "install",
-    [galaxy_tarball, galaxy_git, galaxy_requirements, galaxy_used_checkout, pip_wheel_of_used_checkout, pip_git],
+    [
+        galaxy_tarball,
+        galaxy_git,
+        pytest.param(galaxy_requirements, marks=pytest.mark.any_core),
+        galaxy_used_checkout,
+        pip_wheel_of_used_checkout,
+        pytest.param(pip_git, marks=pytest.mark.any_core),
+    ],
 )
-def test_an_installed_copy_is_whole_and_reads_explains_and_verifies(
+def test_an_installed_copy_is_whole_runs_the_readmes_first_play_and_verifies(
     install, tmp_path, source, tarball, web, aws, vault
 ):
     python, installed = install(tmp_path, source, tarball)
@@ -146,9 +177,11 @@ def test_an_installed_copy_is_whole_and_reads_explains_and_verifies(
     assert files(installed, found - METADATA) == files(source, shipped(source))
 
     [node], inventory = web
-    with Ansible(tmp_path, python=python, env={**aws.env, "ANSIBLE_COLLECTIONS_PATH": None}) as ansible:
+    with Ansible(tmp_path, python=python, env={**release.offline_pip(), "ANSIBLE_COLLECTIONS_PATH": None}) as ansible:
+        first = run_first_play(ansible, vault)
         ansible.trust(node)
-        run = ansible.tasks(TASKS, inventory=inventory, variables=vault.variables())
+        run = ansible.tasks(TASKS, inventory=inventory, variables=vault.variables(), env=aws.env)
+    assert bool(first.ok(INSTALL)["installed"]) == install.__name__.startswith("galaxy")
     assert run.ok("vault")["msg"] == "installed"
     assert [Path(path).is_relative_to(tmp_path / "venv") for path in run.ok("packages")["msg"]] == [True, True]
     assert run.ok("spec")["spec"]["port"] == node.port

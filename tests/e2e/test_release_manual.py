@@ -1,22 +1,18 @@
-"""Runs each whole playbook that the README and the pages under docs/ show."""
-
-import re
+"""Runs each whole playbook that the README and the manual show."""
 
 import pytest
 
 from tests.rig import release
 from tests.rig.downloads import CHECKOUT
 
-PAGES = sorted(str(path.relative_to(CHECKOUT)) for pattern in ("*.md", "docs/*.md") for path in CHECKOUT.glob(pattern))
-TEACHING_PAGES = [
-    "README.md",
-    *(f"docs/{name}.md" for name in ("packages", "vault", "migrating", "connections", "node-identity")),
-]
-
-
-def playbooks(page):
-    blocks = release.code_blocks(page, "ya?ml")
-    return [block for block in blocks if re.search(r"^[- ] hosts:", block, re.MULTILINE)]
+PAGES = sorted(
+    str(path.relative_to(CHECKOUT))
+    for pattern in ("*.md", "docs/**/*.md", "roles/**/*.md")
+    for path in CHECKOUT.glob(pattern)
+)
+WITHOUT_A_JOB = ("docs/architecture.md", "docs/awx.md", "docs/performance.md", "roles/")
+# Their plays need more than the servers here.
+WITH_OWN_TESTS = ("docs/bastions.md", "docs/deploy.md", "docs/vault-setup.md")
 
 
 @pytest.fixture(scope="module")
@@ -25,9 +21,16 @@ def web(tmp_path_factory, aws):
         yield servers
 
 
-@pytest.mark.parametrize("page", TEACHING_PAGES)
+@pytest.mark.parametrize("page", [page for page in PAGES if not page.startswith(WITHOUT_A_JOB)])
 def test_a_page_shows_a_whole_playbook(page):
-    assert playbooks(page)
+    assert release.playbooks(page)
+
+
+@pytest.mark.parametrize("page", WITH_OWN_TESTS)
+def test_a_page_that_is_left_out_here_is_read_by_another_test(page):
+    others = [path for path in CHECKOUT.glob("tests/e2e/test_*.py") if not path.samefile(__file__)]
+    assert page in PAGES
+    assert [path for path in others if f'"{page}"' in path.read_text()]
 
 
 @pytest.mark.parametrize(
@@ -35,7 +38,8 @@ def test_a_page_shows_a_whole_playbook(page):
     [
         pytest.param(text, id=f"{page}-{number}")
         for page in PAGES
-        for number, text in enumerate(playbooks(page), start=1)
+        if page not in WITH_OWN_TESTS
+        for number, text in enumerate(release.playbooks(page), start=1)
     ],
 )
 def test_a_playbook_runs_as_shown_without_a_warning(playbook, ansible, web, aws, vault):
@@ -43,6 +47,8 @@ def test_a_playbook_runs_as_shown_without_a_warning(playbook, ansible, web, aws,
     vault.put("app", {"password": "from-the-manual"})
     token = vault.variables()["ansible_hashi_vault_token"]
     ansible.trust(*nodes)
-    run = ansible.play(playbook, inventory=inventory, env={**aws.env, "VAULT_ADDR": vault.url, "VAULT_TOKEN": token})
+    ansible.write("requirements.txt", "# What docs/packages.md installs\nhvac\n")
+    env = {**aws.env, **release.offline_pip(), "VAULT_ADDR": vault.url, "VAULT_TOKEN": token}
+    run = ansible.play(playbook, inventory=inventory, env=env)
     assert "ok" in {event["status"] for event in run.events}, run.output
     assert "WARNING]" not in run.output
