@@ -64,16 +64,15 @@ reason:
   type: str
 """
 
-import contextlib
-import glob
 import os
 import time
 from typing import Sequence
 
 from ansible.module_utils.basic import AnsibleModule
 
+from ..module_utils._host_keys import host_keys
 from ..module_utils._metadata import DEFAULT_ENDPOINTS, NoCredentials, instance_credentials
-from ..module_utils._proof import HOST_KEY, challenge, sign
+from ..module_utils._proof import challenge, sign
 
 
 def metadata_endpoints(given: str | None) -> Sequence[str]:
@@ -86,16 +85,6 @@ def metadata_endpoints(given: str | None) -> Sequence[str]:
             "Unset it, or give metadata_endpoint."
         )
     return DEFAULT_ENDPOINTS
-
-
-def host_keys(patterns: list[str]) -> list[str]:
-    """Only what looks like a public key is taken, so a pattern that also matches private keys gives none away."""
-    keys = set()
-    for pattern in patterns:
-        for path in glob.glob(os.path.expanduser(pattern)):
-            with contextlib.suppress(OSError), open(path, encoding="utf-8-sig", errors="replace") as file:
-                keys.add(" ".join(file.readline(16384).split()[:2]))
-    return sorted(filter(HOST_KEY.fullmatch, keys))
 
 
 def main() -> None:
@@ -119,7 +108,7 @@ def main() -> None:
         credentials = instance_credentials(metadata_endpoints(options["metadata_endpoint"]))
     except NoCredentials as error:
         module.fail_json(msg=str(error), reason="no_instance_credentials")
-    keys = host_keys(options["host_key_files"])
+    keys = sorted(set(host_keys(options["host_key_files"]).values()))
     stamp = time.strftime("%Y%m%dT%H%M%SZ", time.gmtime())
     proof = sign(challenge(options["nonce"], keys), credentials, options["sts_host"], options["region"], stamp)
     module.exit_json(changed=False, proof=proof, ssh_host_keys=keys)

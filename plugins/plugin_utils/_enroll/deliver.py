@@ -1,34 +1,80 @@
 # GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
-"""Hands a trusted node its secrets and its certificate. They pass from Vault through memory to the node's stdin."""
+"""Hands a host its secrets and its certificates. They pass from Vault through memory to the host's stdin.
+
+One module run asks what certificates there are, and one writes. Each is left out if it has nothing to do.
+"""
 
 from __future__ import annotations
 
 import base64
 import json
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import Any, Protocol
 
 from .._aws.refusal import printable
 from .._errors import GatehouseError
 from .._imports.require import require
+from .._vault.plugin.request import Ask, asking
+from .files import Place, check_places, place
 from .node import Node
 
 
+class Certificates(Protocol):
+    question: dict[str, Any]
+
+    def due(self, found: Mapping[str, Any], *, check_mode: bool) -> dict[str, Any] | None: ...
+
+
 def deliver(node: Node, settings: dict[str, Any], identity: dict[str, Any]) -> dict[str, Any]:
-    """Nothing is written until everything has been fetched, and the node's request has passed."""
-    files = [(_place(secret), _content(node, secret)) for secret in settings["secrets"]]
-    changed: list[str] = []
-    if wanted := settings["certificate"]:
-        changed, certificate = _certificate(node, wanted, identity["certificate_names"])
-        files.append((_place(wanted), certificate))
-    if files:
-        contents = [base64.b64encode(content.encode()).decode() for _where, content in files]
-        written = _on_node(node, {"files": [where for where, _text in files], "contents": contents}, secret=True)
-        changed += [where["dest"] for where, _text in files if where["dest"] in written.get("files", [])]
-    return {"changed": bool(changed), "files": changed}
+    secrets = [(place(secret), _content(node, secret)) for secret in settings["secrets"]]
+    kinds: dict[str, Certificates] = {}
+    # Each worker compiles what it imports, so a kind of certificate is imported only where it is wanted.
+    if settings["certificate"]:
+        require("cryptography")
+        from .tls import TlsCertificate
+
+        kinds["tls"] = TlsCertificate(_vault(node), settings["certificate"], identity["certificate_names"])
+    # This kind comes second, so that nothing is signed for a host that forges its request.
+    if settings["host_certificate"]:
+        from .host_certificate import HostCertificates
+
+        kinds["ssh"] = HostCertificates(_vault(node), settings, identity)
+    return _install(node, kinds, secrets)
 
 
-def _place(wanted: dict[str, Any]) -> dict[str, Any]:
-    return {name: wanted[name] for name in ("dest", "owner", "group", "mode")}
+def certify(node: Node, vault: Ask, wanted: dict[str, Any]) -> dict[str, Any]:
+    """Return the result of the task vault_certificate."""
+    require("cryptography")
+    from .certificate import describe, requested_names
+    from .tls import TlsCertificate
+
+    check_places("vault_certificate", [], wanted)
+    tls = TlsCertificate(vault, wanted, requested_names(wanted["common_name"], wanted["alt_names"], wanted["ip_sans"]))
+    result = _install(node, {"tls": tls})
+    return result | (describe(tls.chain) if tls.chain else {})
+
+
+def _install(
+    node: Node, kinds: Mapping[str, Certificates], secrets: Sequence[tuple[Place, str]] = ()
+) -> dict[str, Any]:
+    """Nothing is written until everything has been fetched, and the host's request has passed."""
+    questions = {name: kind.question for name, kind in kinds.items()}
+    found = _on_node(node, {"step": "survey", **questions}) if kinds else {}
+    changed = [questions["tls"]["key"]["dest"]] if "tls" in kinds and found.get("changed") else []
+
+    due = {name: kind.due(found, check_mode=node.check_mode) for name, kind in kinds.items()}
+    if secrets or any(due.values()):
+        files = {
+            "files": [where for where, _text in secrets],
+            "contents": [base64.b64encode(text.encode()).decode() for _where, text in secrets],
+        }
+        written = _on_node(node, {"step": "install", **files, **due}, secret=bool(secrets)).get("files")
+        changed += map(printable, written if isinstance(written, list) else [])
+    return {"changed": bool(changed), "files": list(dict.fromkeys(changed))}
+
+
+def _vault(node: Node) -> Ask:
+    return asking(node.lookup_plugin("vault_read").resolve(node.variables, {}), check_mode=node.check_mode)
 
 
 def _content(node: Node, secret: dict[str, Any]) -> str:
@@ -38,45 +84,8 @@ def _content(node: Node, secret: dict[str, Any]) -> str:
     return json.dumps(value, indent=2, sort_keys=True, ensure_ascii=False) + ("" if secret["field"] else "\n")
 
 
-def _certificate(node: Node, wanted: dict[str, Any], names: list[str]) -> tuple[list[str], str]:
-    """Return the key's path if that file changed, and the certificate that the node should have."""
-    require("cryptography")
-    from . import certificate
-
-    request = {
-        "key": _place({**wanted, "dest": wanted["key_dest"], "mode": wanted["key_mode"]}),
-        "key_type": wanted["key_type"],
-        "common_name": names[0],
-        "alternative_names": certificate.alternative_names(names),
-        "certificate": wanted["dest"],
-    }
-    found = _on_node(node, {"request": request})
-    changed = [wanted["key_dest"]] if found.get("changed") else []
-    # In check mode nothing is made or signed, and an empty text stands for the certificate that would be.
-    if node.check_mode and not found.get("csr"):
-        return changed, ""
-    csr = certificate.checked_request(found.get("csr"), names)
-    if certificate.still_serves(found.get("certificate"), csr, names):
-        return changed, str(found["certificate"])
-    if node.check_mode:
-        return changed, ""
-
-    kinds = [name.partition(":") for name in certificate.alternative_names(names)]
-    data = {
-        "csr": certificate.as_pem(csr),
-        "common_name": names[0],
-        # Vault would otherwise add a common name that is an address as a DNS name.
-        "exclude_cn_from_sans": True,
-        "alt_names": ",".join(name for kind, _colon, name in kinds if kind == "DNS"),
-        "ip_sans": ",".join(name for kind, _colon, name in kinds if kind == "IP"),
-        **({"ttl": wanted["ttl"]} if wanted["ttl"] else {}),
-    }
-    signed = node.lookup("vault_write", f"{wanted['mount'].strip('/')}/sign/{wanted['role']}", data=data)["data"]
-    return changed, "\n".join([signed["certificate"], *signed.get("ca_chain", [signed["issuing_ca"]]), ""])
-
-
 def _on_node(node: Node, arguments: dict[str, Any], *, secret: bool = False) -> dict[str, Any]:
     result = node.run("_node_files", arguments, secret=secret)
     if result.get("failed"):
-        raise GatehouseError(f"Delivery failed on the node: {printable(result.get('msg', ''))}")
+        raise GatehouseError(f"Delivery failed on the node: {printable(result.get('msg', ''), 800)}")
     return result

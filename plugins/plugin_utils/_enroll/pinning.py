@@ -1,5 +1,5 @@
 # GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
-"""The ssh options that accept one instance's pinned keys and nothing else, and the check that ssh obeys them.
+"""The ssh options that accept one instance and nothing else, by its pins or by a CA, and the check that ssh obeys.
 
 ssh keeps the first value that it is given, so these options must lead its command line.
 """
@@ -13,6 +13,7 @@ from collections.abc import Callable, Mapping
 from .._connection.sharing import control_path, socket_name
 from .._connection.ssh import Keywords, quote, quote_path
 from .._errors import GatehouseError
+from . import authority
 from .controller import configured, mitogen_is_loaded
 from .known_hosts import KnownHosts
 
@@ -42,11 +43,13 @@ def check_mitogen(checks_host_keys: Callable[[], bool]) -> None:
         )
 
 
-class Pin:
-    def __init__(self, known_hosts: KnownHosts, instance_id: str) -> None:
-        self._file, self._alias = str(known_hosts.path), instance_id
+class Trust:
+    """ssh takes only what `file` says of `alias`. `basis` is all that decides which keys those are."""
+
+    def __init__(self, file: str, alias: str, *basis: object) -> None:
+        self._file, self._alias = file, alias
         # A shared connection is not checked again, so only those that were checked against these keys share one.
-        self._socket = socket_name(self._file, instance_id, sorted(known_hosts.keys(instance_id)))
+        self._socket = socket_name(*basis)
 
     def ssh_args(self, user: str | None) -> str:
         return ssh_options(
@@ -66,3 +69,23 @@ class Pin:
         if found["ControlPath"] and not os.path.basename(found["ControlPath"]).startswith(self._socket):
             wrong.append("ControlPath")
         return [f"{option} {found[option] or 'unset'}" for option in wrong]
+
+
+class Pin(Trust):
+    def __init__(self, known_hosts: KnownHosts, instance_id: str) -> None:
+        file = str(known_hosts.path)
+        super().__init__(file, instance_id, file, instance_id, sorted(known_hosts.keys(instance_id)))
+
+
+class Certified(Trust):
+    """`file` is from `authority.known_hosts_file`. The alias is the principal that a certificate must name."""
+
+    def __init__(self, file: str, principal: str) -> None:
+        super().__init__(file, principal, os.path.basename(file), principal)
+
+
+def trusts_by_ca(ssh: Keywords, instance_id: str) -> bool:
+    """Tell whether ssh insists on a certificate of that instance, as pinned_ssh_args has it do with host_ca."""
+    file, alias = (next(iter(ssh.get(option, [])), "") for option in ("userknownhostsfile", "hostkeyalias"))
+    is_ours = authority.is_known_hosts_file(file) and alias.startswith(f"{instance_id}.")
+    return is_ours and not Certified(file, alias).faults(ssh)
