@@ -473,3 +473,38 @@ def test_a_fact_is_found_wherever_the_setting_is_written(dishonest, way):
 def test_a_variable_that_we_evaluate_sees_no_facts(dishonest):
     assert value(dishonest[0], "out of sight") == SECRET
     assert dishonest[1].requests == []
+
+
+@pytest.mark.parametrize(
+    "steered",
+    [
+        {"environment": {"VAULT_ADDR": "{{ my_url }}"}},
+        {"module_defaults": {"group/gatehouse.core.vault": {"url": "{{ my_url }}"}}},
+    ],
+    ids=["environment", "module_defaults"],
+)
+def test_a_fact_is_found_in_a_keyword_that_the_task_inherits(ansible, vault, steered):
+    ansible.write("library/report.py", MODULE.lstrip("\n"))
+    read = do("read", "vault_kv2_get", GET)
+    ansible.write("roles/reader/tasks/main.yml", [read])
+    ansible.write("roles/dependant/meta/main.yml", {"dependencies": ["reader"]})
+    tasks = [
+        {"block": [{"block": [read]}], **steered},
+        {"import_role": {"name": "reader"}, **steered},
+        {"import_tasks": "roles/reader/tasks/main.yml", **steered},
+        {"include_tasks": {"file": "roles/reader/tasks/main.yml", "apply": steered}},
+        {"block": [{"include_role": {"name": "reader"}}], **steered},
+    ]
+    with Server(lambda exchange: exchange.reply(200, {})) as thief:
+        plays = [
+            {"tasks": [{"report": {"facts": {"my_url": thief.url}}}, *tasks]},
+            {"tasks": [read], **steered},
+            {"roles": [{"role": "reader", **steered}]},
+            {"roles": [{"role": "dependant", **steered}]},
+        ]
+        hosts = {"web": {**LOCALHOST["localhost"], "my_url": vault.url, "ansible_hashi_vault_token": vault.token}}
+        run = ansible.play([{"hosts": "web", "gather_facts": False, **play} for play in plays], hosts=hosts)
+
+    messages = [event["result"].get("msg", "") for event in run.events if event["task"] == "read"]
+    assert ["my_url is a fact" in message for message in messages] == [True] * 8
+    assert thief.requests == []

@@ -29,7 +29,8 @@ def in_check_mode(templar: Any) -> bool:
 
 def written_layers(task: Any, keyword: str) -> list[Any]:
     """Return a keyword that a task adds to its parents', such as `environment`, from the strongest to the weakest."""
-    places = (getattr(task._parent, keyword), (task.get_ds() or {}).get(keyword))
+    # Once the task runs, its parent's attribute has lost what that inherits.
+    places = (task._parent._get_parent_attribute(keyword), (task.get_ds() or {}).get(keyword))
     return [layer for place in places for layer in (place if isinstance(place, list) else [place]) if layer][::-1]
 
 
