@@ -506,5 +506,5 @@ def test_a_fact_is_found_in_a_keyword_that_the_task_inherits(ansible, vault, ste
         run = ansible.play([{"hosts": "web", "gather_facts": False, **play} for play in plays], hosts=hosts)
 
     messages = [event["result"].get("msg", "") for event in run.events if event["task"] == "read"]
-    assert ["my_url is a fact" in message for message in messages] == [True] * 8
+    assert ["my_url is a fact" in message for message in messages] == [True] * 8, messages
     assert thief.requests == []

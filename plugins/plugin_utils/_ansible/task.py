@@ -30,8 +30,14 @@ def in_check_mode(templar: Any) -> bool:
 def written_layers(task: Any, keyword: str) -> list[Any]:
     """Return a keyword that a task adds to its parents', such as `environment`, from the strongest to the weakest."""
     # Once the task runs, its parent's attribute has lost what that inherits.
-    places = (task._parent._get_parent_attribute(keyword), (task.get_ds() or {}).get(keyword))
-    return [layer for place in places for layer in (place if isinstance(place, list) else [place]) if layer][::-1]
+    places, ancestor = [task._parent._get_parent_attribute(keyword)], task
+    while ancestor := ancestor._parent:  # What an include applies is templated along with its other arguments.
+        arguments = ancestor.get_ds().values() if isinstance(ancestor.get_ds(), Mapping) else ()
+        applied = (each.get("apply") for each in arguments if isinstance(each, Mapping))
+        places += [each.get(keyword) for each in applied if isinstance(each, Mapping)]
+    places.append((task.get_ds() or {}).get(keyword))
+    layers = [layer for place in places for layer in (place if isinstance(place, list) else [place])]
+    return [layer for layer in reversed(layers) if isinstance(layer, (Mapping, str))]
 
 
 def written_arguments(task: Any) -> list[Any]:
