@@ -10,9 +10,9 @@ PAGES = sorted(
     for pattern in ("*.md", "docs/**/*.md", "roles/**/*.md")
     for path in CHECKOUT.glob(pattern)
 )
-WITHOUT_A_JOB = ("docs/architecture.md", "docs/awx.md", "docs/performance.md", "roles/")
+WITHOUT_A_JOB = ("docs/architecture.md", "docs/performance.md", "roles/")
 # Their plays need more than the servers here.
-WITH_OWN_TESTS = ("docs/bastions.md", "docs/deploy.md", "docs/vault-setup.md")
+WITH_OWN_TESTS = ("docs/awx.md", "docs/bastions.md", "docs/certificates.md", "docs/deploy.md", "docs/vault-setup.md")
 
 
 @pytest.fixture(scope="module")
