@@ -6,19 +6,67 @@ from __future__ import annotations
 import json
 import re
 
-_DOCUMENTATION = r"""
+# These stay out of ansible.cfg, which is usually committed.
+_CREDENTIALS = ("headers", "token", "username", "password", "secret_id", "jwt", "azure_client_secret", "login_data")
+
+
+def _named(*names: str) -> list[dict[str, str]]:
+    return [{"name": name} for name in names]
+
+
+def _sources(option: str) -> dict[str, list[dict[str, str]]]:
+    ini = {} if option in _CREDENTIALS else {"ini": [{"section": "hashi_vault_collection", "key": option}]}
+    return {
+        "env": _named(f"ANSIBLE_HASHI_VAULT_{option.upper()}"),
+        **ini,
+        "vars": _named(f"ansible_hashi_vault_{option}"),
+    }
+
+
+_UNUSUAL = {
+    "url": _sources("url")
+    | {
+        "env": _named("ANSIBLE_HASHI_VAULT_ADDR"),
+        "vars": _named("ansible_hashi_vault_url", "ansible_hashi_vault_addr"),
+    },
+    "validate_certs": {"vars": _named("ansible_hashi_vault_validate_certs")},
+    "aws_profile": {"env": _named("AWS_DEFAULT_PROFILE", "AWS_PROFILE")},
+    "aws_access_key": {"env": _named("EC2_ACCESS_KEY", "AWS_ACCESS_KEY", "AWS_ACCESS_KEY_ID")},
+    "aws_secret_key": {"env": _named("EC2_SECRET_KEY", "AWS_SECRET_KEY", "AWS_SECRET_ACCESS_KEY")},
+    "aws_security_token": {"env": _named("EC2_SECURITY_TOKEN", "AWS_SESSION_TOKEN", "AWS_SECURITY_TOKEN")},
+    "region": {"env": _named("EC2_REGION", "AWS_REGION")},
+}
+
+
+def _overlay(documentation: str) -> str:
+    settings = re.findall(r"^  (\w+):$", documentation, re.MULTILINE)
+    return json.dumps({"options": {option: _sources(option) for option in settings} | _UNUSUAL})
+
+
+class ModuleDocFragment:
+    DOCUMENTATION = r"""
 options:
   url:
     description:
-      - Vault's address, as C(https://HOST:PORT), C(http://HOST:PORT) or C(unix:///PATH). Falls back to E(VAULT_ADDR).
+      - Vault's address, as C(https://HOST:PORT), C(http://HOST:PORT) or C(unix:///PATH).
+      - Falls back to E(VAULT_ADDR), then to E(VAULT_AGENT_ADDR). Each C(VAULT_*) fallback has a weaker C(BAO_*) twin.
+      - E(ANSIBLE_HASHI_VAULT_TRUSTED_URLS), or C(trusted_urls) in the C([hashi_vault_collection]) section of
+        ansible.cfg, limits it to a comma-separated list. Redirects, and proxies that a play chose, must be listed too.
     type: str
+  via:
+    description:
+      - An inventory host through whose ssh connection Vault is reached. Empty means none.
+      - Vault's name is resolved there, and TLS is still checked by the controller.
+    type: str
+    version_added: 0.2.0
   namespace:
     description: The Vault namespace. Falls back to E(VAULT_NAMESPACE).
     type: str
   ca_cert:
     description:
       - A PEM file with the only authorities to trust. Falls back to E(VAULT_CACERT).
-      - Without it or O(ca_path), the authorities are those of the C(requests) library.
+      - Without it, O(ca_path) or E(VAULT_CACERT_BYTES), the authorities are the system's, the public ones, and those
+        in E(SSL_CERT_FILE), E(SSL_CERT_DIR), E(REQUESTS_CA_BUNDLE) and E(CURL_CA_BUNDLE).
     type: str
     aliases: [cacert]
   ca_path:
@@ -37,22 +85,27 @@ options:
   proxies:
     description:
       - A proxy's URL, or a mapping of C(http) and C(https) to URLs.
-      - Falls back to E(VAULT_PROXY_ADDR), E(VAULT_HTTP_PROXY), and then the controller's usual proxy variables.
+      - Falls back to E(VAULT_PROXY_ADDR), E(VAULT_HTTP_PROXY), and then the controller's usual proxy variables,
+        which do not apply to loopback.
+      - A C(socks5h://) proxy needs the package PySocks.
     type: raw
   use_proxy:
     description: If false, Vault is reached directly, whatever O(proxies) and the environment say.
     type: bool
     default: true
   headers:
-    description: A mapping of further HTTP headers for every request. Their values are treated as credentials.
+    description:
+      - A mapping of further HTTP headers for every request. Falls back to E(VAULT_HEADERS).
+      - Their values are treated as credentials.
     type: raw
   timeout:
-    description: The seconds that one request may take in all. If unset, 30.
+    description: The seconds that one request may take in all. Falls back to E(VAULT_CLIENT_TIMEOUT), then to 30.
     type: int
   retries:
     description:
-      - If unset, only a request that Vault answers with 429 is sent again, up to five times, honouring C(Retry-After).
-      - A count also covers connection failures and the statuses 412, 500, 502 and 503. V(0) turns retries off.
+      - If unset, only a request that gets status 412 or 429 is sent again, up to five times, honouring C(Retry-After).
+      - A count also covers connection failures and the statuses 500, 502 and 503. V(0) turns retries off.
+        Falls back to E(VAULT_MAX_RETRIES).
       - A mapping holds the arguments of urllib3's C(Retry).
       - A write that may have been applied is sent again only if such a mapping allows C(POST) in C(allowed_methods).
     type: raw
@@ -70,7 +123,8 @@ options:
   mask:
     description:
       - Which fetched values ansible-core 2.22 and newer hide in their output. Credentials are always hidden.
-      - V(auto) hides those under keys named like passwords, tokens and keys.
+      - V(auto) hides those under keys named like passwords, tokens and keys, the password in any URL, and a field
+        that C(vault_secret) was asked for by name.
       - A value of fewer than six characters is never hidden. Older cores hide nothing, and need C(no_log).
     type: str
     choices: [auto, all, none]
@@ -78,13 +132,15 @@ options:
   auth_method:
     description: How to log in. V(none) sends no token, as suits a Vault agent or proxy.
     type: str
-    choices: [token, userpass, ldap, approle, aws_iam, azure, jwt, cert, gcp, kubernetes, none]
+    choices: [token, userpass, ldap, approle, aws_iam, azure, jwt, cert, gcp, kubernetes, generic, none]
     default: token
   mount_point:
     description: Where the auth method is mounted, if not under its own name (C(aws) for V(aws_iam)).
     type: str
   token:
-    description: The token, for the method V(token). Falls back to E(VAULT_TOKEN), then to O(token_file).
+    description:
+      - The token, for the method V(token).
+      - Falls back to E(VAULT_TOKEN), then to the C(token_helper) in C(~/.vault), then to O(token_file).
     type: str
   token_path:
     description: The directory of O(token_file). If unset, the home directory.
@@ -97,6 +153,19 @@ options:
     description: Whether to check the token with C(lookup-self) before it is used.
     type: bool
     default: false
+  revoke_token:
+    description: Whether the token of the run's login is revoked when the run ends. Your own token never is.
+    type: bool
+    default: true
+    version_added: 0.2.0
+  login_path:
+    description: The API path to log in at, for V(generic), such as V(auth/github/login) or V(auth/okta/login/USER).
+    type: str
+    version_added: 0.2.0
+  login_data:
+    description: The mapping that V(generic) posts to O(login_path). It is treated as a credential.
+    type: raw
+    version_added: 0.2.0
   username:
     description: The user, for V(userpass) and V(ldap).
     type: str
@@ -111,6 +180,13 @@ options:
   secret_id:
     description: The secret ID, for V(approle).
     type: str
+  secret_id_wrapped:
+    description:
+      - Whether O(secret_id) is a wrapping token that holds the secret ID.
+      - It is unwrapped once in a run, and only if it was made at the C(secret-id) path of a role in O(mount_point).
+    type: bool
+    default: false
+    version_added: 0.2.0
   jwt:
     description: The signed token, for V(jwt) and V(gcp). For V(azure) and V(kubernetes), it replaces the machine's own.
     type: str
@@ -164,43 +240,8 @@ requirements:
   - boto3 >= 1.34.0 for aws_iam, and azure-identity for azure without a JWT
 """
 
-_SETTINGS = re.findall(r"^  (\w+):$", _DOCUMENTATION, re.MULTILINE)
-# These stay out of ansible.cfg, which is usually committed.
-_CREDENTIALS = ("headers", "token", "username", "password", "secret_id", "jwt", "azure_client_secret")
-
-
-def _named(*names: str) -> list[dict[str, str]]:
-    return [{"name": name} for name in names]
-
-
-def _sources(option: str) -> dict[str, list[dict[str, str]]]:
-    ini = {} if option in _CREDENTIALS else {"ini": [{"section": "hashi_vault_collection", "key": option}]}
-    return {
-        "env": _named(f"ANSIBLE_HASHI_VAULT_{option.upper()}"),
-        **ini,
-        "vars": _named(f"ansible_hashi_vault_{option}"),
-    }
-
-
-_UNUSUAL = {
-    "url": _sources("url")
-    | {
-        "env": _named("ANSIBLE_HASHI_VAULT_ADDR"),
-        "vars": _named("ansible_hashi_vault_url", "ansible_hashi_vault_addr"),
-    },
-    "validate_certs": {"vars": _named("ansible_hashi_vault_validate_certs")},
-    "aws_profile": {"env": _named("AWS_DEFAULT_PROFILE", "AWS_PROFILE")},
-    "aws_access_key": {"env": _named("EC2_ACCESS_KEY", "AWS_ACCESS_KEY", "AWS_ACCESS_KEY_ID")},
-    "aws_secret_key": {"env": _named("EC2_SECRET_KEY", "AWS_SECRET_KEY", "AWS_SECRET_ACCESS_KEY")},
-    "aws_security_token": {"env": _named("EC2_SECURITY_TOKEN", "AWS_SESSION_TOKEN", "AWS_SECURITY_TOKEN")},
-    "region": {"env": _named("EC2_REGION", "AWS_REGION")},
-}
-
-
-class ModuleDocFragment:
-    DOCUMENTATION = _DOCUMENTATION
     # A module's documentation may not name sources, so they are an overlay. Tasks use it too.
-    SOURCES = json.dumps({"options": {option: _sources(option) for option in _SETTINGS} | _UNUSUAL})
+    SOURCES: str = _overlay(DOCUMENTATION)
 
     TASK = r"""
 attributes:
@@ -224,7 +265,9 @@ notes:
   - An option that the task leaves unset is taken from the variables, environment and ansible.cfg that
     P(gatehouse.core.vault_read#lookup) lists for it.
   - The task's C(environment) can supply the C(VAULT_*) fallbacks and AWS credentials.
-  - The task fails if it is delegated to a remote host, since it would not run there.
+  - To delegate the task to a remote host is to set O(via) to it. Credentials and files remain the controller's.
+  - A task that fails has C(status), the HTTP status that decided it or null, and C(reason), which is one of
+    V(not_found), V(denied), V(bad_token), V(login_failed), V(sealed), V(unreachable), V(conflict) and V(rejected).
 """
 
     KV1 = r"""

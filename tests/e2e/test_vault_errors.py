@@ -69,7 +69,7 @@ LOOKUPS = {
     "list for a path": (("vault_kv2_get", ["a", "b"]), {}, ["is one path"]),
     "list for a term": (("hashi_vault", ["kv/e", "kv/e"]), {}, ["To pass a list"]),
     "list for a pattern": (("vault_ansible_settings", ["url"]), {}, ["To pass a list"]),
-    "path that serves a file": (("vault_read", "errors-pki/ca/pem"), {}, ["pem-certificate", "ansible.builtin.uri"]),
+    "path that serves a binary file": (("vault_read", "errors-pki/ca"), {}, ["pkix-cert", "ansible.builtin.uri"]),
     "bad choice": (("vault_read", "kv/e"), {"auth_method": HUSH}, ["auth_method must be one of token, userpass"]),
     "bad type": (("vault_read", "kv/e"), {"timeout": HUSH}, ["timeout must be an integer"]),
     "bad retries": (("vault_read", "kv/e"), {"retries": -1}, ["retries must be a count"]),

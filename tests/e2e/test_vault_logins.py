@@ -50,7 +50,7 @@ def test_without_the_broker_each_call_logs_in_and_revokes(ansible, vault):
 
 
 class TestOneRun:
-    @pytest.fixture(scope="class")
+    @pytest.fixture(scope="class", name="world")
     @classmethod
     def world(cls, module_ansible, vault):
         vault.mount_pki("leased", generate_lease=True)

@@ -81,7 +81,7 @@ def world(module_ansible, vault):
             read("https to http", url=vault.url.replace("http", "https")),
             read("http to https", url=vault.tls_url.replace("https", "http"), use_proxy=False),
             read("no socket", url="unix:///missing.sock"),
-            read("environment's proxy", url=urls["plain"]),
+            read("environment's proxy", url="http://vault.invalid"),
             read("downgrade", url=urls["downgrade"], ca_cert=ca),
             read("loop", url=urls["loop"], use_proxy=False),
         ]
@@ -135,7 +135,7 @@ def test_a_failed_connection_names_its_cause(world, case, message):
 
 
 class TestFaults:
-    @pytest.fixture(scope="class")
+    @pytest.fixture(scope="class", name="world")
     @classmethod
     def world(cls, module_ansible, vault):
         times = []

@@ -65,12 +65,12 @@ def test_a_frame_that_is_cut_short_is_never_a_message(message, data):
 @given(st.binary().filter(lambda body: b"{" not in body) | st.just(b"[" * 50_000))
 def test_a_frame_of_anything_but_an_object_is_refused(body):
     with pytest.raises(GatehouseError, match="not a JSON object"):
-        received(len(body).to_bytes(4) + body)
+        received(len(body).to_bytes(4, "big") + body)
 
 
 def test_a_frame_over_the_limit_is_refused_before_it_is_read_or_sent():
     with pytest.raises(GatehouseError, match="limit of 64 MiB"):
-        received((frames.LIMIT + 1).to_bytes(4))
+        received((frames.LIMIT + 1).to_bytes(4, "big"))
     with pytest.raises(GatehouseError, match="limit of 64 MiB"):
         frames.encode({"text": "x" * frames.LIMIT})
 

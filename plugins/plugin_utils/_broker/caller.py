@@ -11,14 +11,18 @@ import socket
 class Caller:
     """Without a connection it never goes: the service runs in the worker itself, or works for nobody."""
 
-    def __init__(self, connection: socket.socket | None = None) -> None:
-        self._connection = connection
+    def __init__(self, *connections: socket.socket) -> None:
+        self._connections = connections
+
+    @classmethod
+    def any_of(cls, callers: list[Caller]) -> Caller:
+        return cls(*(connection for caller in callers for connection in caller._connections))
 
     def goes_within(self, seconds: float) -> bool:
         """Wait that long, or until it has gone. It sends nothing after its request, so any event is its hanging up."""
         watch = select.poll()
-        if self._connection:
-            if (descriptor := self._connection.fileno()) < 0:
+        for connection in self._connections:
+            if (descriptor := connection.fileno()) < 0:
                 return True
             watch.register(descriptor, select.POLLIN)
         return bool(watch.poll(seconds * 1000))

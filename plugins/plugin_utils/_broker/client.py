@@ -57,7 +57,7 @@ class Broker:
             return connection
         from .start import start
 
-        return start(self)
+        return start(self.link, self.owner, self.connect, WAY_OUT)
 
     def _exchange(self, frame: bytes) -> dict[str, Any]:
         with self._connect_or_start() as connection:
@@ -70,20 +70,27 @@ class Broker:
                     self._command("ping")
             return frames.receive(connection)
 
-    def _command(self, name: str) -> None:
-        """Send a command, and wait for the broker to close the connection."""
+    def _command(self, name: str, patience: float = PATIENCE) -> list[str]:
+        """Send a command, wait for the broker to close the connection, and return its warnings."""
+        warnings = []
         if connection := self.connect():
             with connection, contextlib.suppress(ConnectionError):
+                connection.settimeout(patience)
                 connection.sendall(frames.encode({"command": name}))
+                warnings = frames.receive(connection)["warnings"]
                 connection.recv(1)
+        return warnings
 
-    def stop(self) -> None:
+    def stop(self) -> list[str]:
+        """Return warnings of what the run leaves behind."""
+        warnings = []
         if os.path.islink(self.link):
             from .start import remove_socket
 
             with contextlib.suppress(socket.timeout):
-                self._command("stop")
+                warnings = self._command("stop", 3 * PATIENCE)
             remove_socket(self.link)
+        return warnings
 
 
 def unwrap(reply: dict[str, Any]) -> Any:

@@ -24,10 +24,15 @@ def _as_text(value: Any) -> str:
 
 def encode(message: dict[str, Any]) -> bytes:
     try:
-        body = json.dumps(message, allow_nan=False, default=_as_text).encode()
+        body = json.dumps(message, allow_nan=False, ensure_ascii=False, default=_as_text).encode()
+    except UnicodeError:
+        # Ansible carries bytes that are not UTF-8 as lone surrogates, and Vault would store U+FFFD for each.
+        raise GatehouseError(
+            "A value is binary: it holds bytes that are not UTF-8, which JSON cannot carry. Store it as base64."
+        ) from None
     except (TypeError, ValueError, RecursionError):
         raise GatehouseError(
-            "A value cannot be written as JSON: it is binary, NaN, infinite or nested too deeply. Pass it as text."
+            "A value cannot be written as JSON: it is NaN, infinite or nested too deeply. Pass it as text."
         ) from None
     if len(body) > LIMIT:
         raise GatehouseError(TOO_LARGE)

@@ -16,6 +16,7 @@ import signal
 import socket
 import sys
 import threading
+from collections.abc import Callable
 
 from .. import _threads
 from .._errors import GatehouseError
@@ -32,39 +33,44 @@ def serve(listener_fd: int, owner: int) -> None:
     with contextlib.suppress(ValueError, OSError):
         resource.setrlimit(resource.RLIMIT_NOFILE, (4096, resource.getrlimit(resource.RLIMIT_NOFILE)[1]))
     services = Services()
+    stoppers: list[socket.socket] = []
     try:
-        _accept(listener, owner, services)
+        _accept(listener, owner, functools.partial(_answer, services, stoppers))
     finally:
         with contextlib.suppress(OSError):
             os.unlink(path)
             os.rmdir(os.path.dirname(path))
-        services.close()
+        farewell = frames.encode({"warnings": services.close()})
+        for connection in stoppers:
+            with contextlib.suppress(OSError):
+                connection.sendall(farewell)
         # Threads that still wait for a stalled server must not hold up the exit.
         os._exit(0)
 
 
-def _accept(listener: socket.socket, owner: int, services: Services) -> None:
+def _accept(listener: socket.socket, owner: int, answer: Callable[[socket.socket], None]) -> None:
     """Answer each connection in a thread of its own, until a signal, a stop command or the owner's end."""
     woken, waker = socket.socketpair()
     waker.setblocking(False)
     signal.set_wakeup_fd(waker.fileno())
     for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
-        signal.signal(number, lambda *_: None)
+        signal.signal(number, lambda *_details: None)
 
     selector = selectors.DefaultSelector()
     for source in (listener, woken, _watch(owner)):
         selector.register(source, selectors.EVENT_READ)
     while all(key.fileobj is listener for key, _events in selector.select()):
-        _threads.start(functools.partial(_answer, listener.accept()[0], services))
+        _threads.start(functools.partial(answer, listener.accept()[0]))
 
 
-def _answer(connection: socket.socket, services: Services) -> None:
+def _answer(services: Services, stoppers: list[socket.socket], connection: socket.socket) -> None:
     with connection, contextlib.suppress(OSError, GatehouseError):
         message = frames.receive(connection)
         if "service" in message:
             caller.CURRENT.set(caller.Caller(connection))
             connection.sendall(services.answer(message["service"], message["request"]))
         elif message["command"] == "stop":
+            stoppers.append(connection)
             os.kill(os.getpid(), signal.SIGTERM)
             threading.Event().wait()  # The caller learns of our exit when this connection closes.
 

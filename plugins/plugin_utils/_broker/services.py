@@ -8,6 +8,7 @@ import json
 import os
 import threading
 import traceback
+from collections.abc import Callable
 from typing import Any, Protocol
 
 from .._errors import GatehouseError
@@ -19,8 +20,8 @@ class Service(Protocol):
     def handle(self, request: dict[str, Any]) -> Any:
         """Answer with a JSON value, or raise GatehouseError. Each request has a thread of its own."""
 
-    def close(self) -> None:
-        """Give back what the run held, within a few seconds."""
+    def close(self) -> list[str] | None:
+        """Give back what the run held, within seconds. Return warnings of what is left."""
 
 
 class Services:
@@ -34,7 +35,7 @@ class Services:
         try:
             return frames.encode({"value": self._service(name).handle(request)})
         except GatehouseError as error:
-            return frames.encode({"error": str(error), "fields": error.fields})
+            return frames.encode({"error": str(error).encode(errors="replace").decode(), "fields": error.fields})
         except Exception as error:
             return frames.encode({"error": _describe_fault(error), "fields": {}})
 
@@ -48,11 +49,10 @@ class Services:
                     self._running[name] = module.Service()
         return self._running[name]
 
-    def close(self) -> None:
+    def close(self) -> list[str]:
         with self._lock:
             self._closed = True
-        for service in self._running.values():
-            service.close()
+        return [warning for service in self._running.values() for warning in service.close() or ()]
 
 
 def _describe_fault(error: Exception) -> str:
@@ -63,10 +63,11 @@ def _describe_fault(error: Exception) -> str:
     return f"gatehouse.core met an unexpected {type(error).__name__} at {' > '.join(places[-6:])}. Please report this."
 
 
-def ask_in_process(name: str, request: dict[str, Any]) -> Any:
+def ask_in_process(name: str, request: dict[str, Any], warn: Callable[[str], object] = str) -> Any:
     """Serve one request as a run of its own. It passes through JSON, so that it means what it would to a broker."""
     services = Services()
     try:
         return unwrap(json.loads(services.answer(name, json.loads(frames.encode(request)[4:]))[4:]))
     finally:
-        services.close()
+        for warning in services.close():
+            warn(warning)

@@ -14,29 +14,31 @@ import socket
 import subprocess
 import sys
 import tempfile
+from collections.abc import Callable
 
 from .._errors import GatehouseError
-from .client import WAY_OUT, Broker
+
+Connect = Callable[[], "socket.socket | None"]
 
 # A socket's path is limited to about 100 bytes, and ours adds about 30 to its parent's.
 LONGEST_PARENT = 60
 
 
-def start(broker: Broker) -> socket.socket:
+def start(link: str, owner: int, connect: Connect, way_out: str) -> socket.socket:
     """Return a connection to the broker, which is started unless another worker got there first."""
-    if broker.owner not in (os.getpid(), os.getppid()):
+    if owner not in (os.getpid(), os.getppid()):
         # A worker survives a SIGKILL of the main process, and sees the broker end. Another would log in for nobody.
         raise GatehouseError("The run is ending.")
     try:
-        with open(f"{broker.link}.lock", "w") as lock:
+        with open(f"{link}.lock", "w") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
-            if connection := broker.connect() or _launch(broker):
+            if connection := connect() or _launch(link, owner, connect):
                 return connection
-            remove_socket(broker.link)
+            remove_socket(link)
             cause = "it ended at once"
     except OSError as error:
         cause = str(error)
-    raise GatehouseError(f"The broker, this run's helper process, could not start: {cause}. {WAY_OUT}")
+    raise GatehouseError(f"The broker, this run's helper process, could not start: {cause}. {way_out}")
 
 
 def remove_socket(link: str) -> None:
@@ -48,20 +50,20 @@ def remove_socket(link: str) -> None:
         os.rmdir(os.path.dirname(path))
 
 
-def _launch(broker: Broker) -> socket.socket | None:
-    remove_socket(broker.link)
+def _launch(link: str, owner: int, connect: Connect) -> socket.socket | None:
+    remove_socket(link)
     parent = tempfile.gettempdir()
     folder = tempfile.mkdtemp(prefix="gatehouse-", dir=parent if len(os.fsencode(parent)) <= LONGEST_PARENT else "/tmp")
     path = os.path.join(folder, "socket")
     with socket.socket(socket.AF_UNIX) as listener:
         listener.bind(path)
         listener.listen(1024)
-        os.symlink(path, broker.link)
+        os.symlink(path, link)
         # With Ansible's own flags (-s, -I), the broker finds the packages that Ansible would.
         flags = subprocess._args_from_interpreter_flags()  # type: ignore[attr-defined]
         launcher = os.path.join(os.path.dirname(__file__), "launch.py")
         subprocess.Popen(
-            [sys.executable, *flags, launcher, str(listener.fileno()), str(broker.owner)],
+            [sys.executable, *flags, launcher, str(listener.fileno()), str(owner)],
             pass_fds=[listener.fileno()],
             # A worker kills its process group when it is interrupted, and Ansible's caller waits for its pipes.
             start_new_session=True,
@@ -69,4 +71,4 @@ def _launch(broker: Broker) -> socket.socket | None:
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,
         )
-        return broker.connect()
+        return connect()

@@ -4,7 +4,6 @@
 from __future__ import annotations
 
 import concurrent.futures
-import dataclasses
 import importlib
 
 from .._broker.caller import CURRENT
@@ -28,12 +27,14 @@ def perform(request: Json, memory: Memory) -> Json:
     caller = CURRENT.get()
 
     def one(item: Json) -> Json:
-        settings = settings_from(Sources(item["settings"], request["environment"]))
+        sources = Sources(item["settings"], request["environment"])
+        notes.warnings += sources.warnings
+        settings = settings_from(sources)
         client = Client(settings, memory, notes, caller, check_mode=request["check_mode"])
         if settings.validate_token and settings.auth.token and request["operation"] != "vault_login":
             client.fetch(Call("GET", "auth/token/lookup-self"))
         try:
-            result: Json = send(client, item["options"])
+            result: Json = send(client, item["options"], *operation.arguments)
         except HeldBackError:
             return {"changed": True, **operation.planned}
         return result
@@ -46,7 +47,5 @@ def perform(request: Json, memory: Memory) -> Json:
         else:
             outcome = {"results": [one(item) for item in items]}
     except GatehouseError as error:
-        outcome = {"failure": redact(str(error)), "fields": error.fields}
-    return outcome | dataclasses.asdict(
-        Notes([redact(warning) for warning in notes.warnings], list(set(notes.secrets)))
-    )
+        outcome = {"failure": redact(str(error)), "fields": {"status": None, "reason": "rejected"} | error.fields}
+    return outcome | {"warnings": [redact(warning) for warning in notes.warnings], "secrets": list(set(notes.secrets))}

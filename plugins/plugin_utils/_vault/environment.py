@@ -1,9 +1,13 @@
 # GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
-"""The variables of the `vault` command that we read. A task's `environment:` can set these, and no others."""
+"""The environment variables that a task's `environment:` can set. None of them names a program to run."""
 
 from __future__ import annotations
 
-VARIABLES = (
-    *("VAULT_ADDR", "VAULT_NAMESPACE", "VAULT_TOKEN", "VAULT_PROXY_ADDR", "VAULT_HTTP_PROXY"),
-    *("VAULT_CACERT", "VAULT_CAPATH", "VAULT_SKIP_VERIFY", "VAULT_CLIENT_CERT", "VAULT_CLIENT_KEY"),
+# Each is read as VAULT_NAME, which the `vault` command reads, and then as OpenBao's BAO_NAME.
+COMMAND = (
+    *("ADDR", "AGENT_ADDR", "NAMESPACE", "TOKEN", "PROXY_ADDR", "HTTP_PROXY", "HEADERS", "MFA"),
+    *("CACERT", "CAPATH", "CACERT_BYTES", "SKIP_VERIFY", "TLS_SERVER_NAME", "CLIENT_CERT", "CLIENT_KEY"),
+    *("CLIENT_TIMEOUT", "MAX_RETRIES", "DISABLE_REDIRECTS"),
 )
+BUNDLES = ("REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "SSL_CERT_FILE", "SSL_CERT_DIR")
+VARIABLES = (*(f"{product}_{name}" for product in ("VAULT", "BAO") for name in COMMAND), *BUNDLES)

@@ -26,6 +26,5 @@ class Service:
             self._memory = self._memory or memory.Memory()
         return dispatch.perform(request, self._memory) if request else None
 
-    def close(self) -> None:
-        if self._memory:
-            self._memory.close()
+    def close(self) -> list[str]:
+        return self._memory.close() if self._memory else []

@@ -4,13 +4,14 @@
 from __future__ import annotations
 
 import dataclasses
-import os
+import json
 from collections.abc import Callable
+from typing import Any
 
-from . import cloud
-from .calls import Call, Json, join
+from . import cloud, own_token, sensitive
+from .calls import Call, Json, fits_a_header, join
 from .errors import VaultError
-from .sources import Sources, read_text
+from .sources import Sources, as_mapping, read_text
 
 Values = dict[str, str]
 
@@ -22,6 +23,7 @@ SECRET_OPTIONS = (
     "aws_secret_key",
     "aws_security_token",
     "azure_client_secret",
+    "login_data",
 )
 
 
@@ -88,6 +90,13 @@ METHODS = {
         takes=("jwt", "azure_tenant_id", "azure_client_id", "azure_client_secret", "azure_resource"),
         body=cloud.azure,
     ),
+    "generic": Method(
+        needs=("login_path",),
+        takes=("login_data",),
+        body=lambda values: dict(json.loads(values["login_data"])),
+        locks_out=True,
+        advice="Check login_path and login_data.",
+    ),
 }
 
 
@@ -97,6 +106,10 @@ class Auth:
     mount: str
     values: tuple[tuple[str, str], ...] = dataclasses.field(repr=False)
     """Only the options that the method uses, so that a difference in another costs no second login."""
+    is_wrapped: bool = False
+    """Whether `secret_id` is a wrapping token."""
+    lack: str = ""
+    """Why the method `token` has found none."""
 
     @property
     def traits(self) -> Method:
@@ -109,25 +122,30 @@ class Auth:
 
     @property
     def secrets(self) -> list[str]:
-        return [value for name, value in self.values if name in SECRET_OPTIONS]
+        values = {name: value for name, value in self.values if name in SECRET_OPTIONS}
+        return [*sensitive.in_request(json.loads(values.pop("login_data", "{}"))), *values.values()]
 
-    def login_call(self) -> Call:
+    def login_call(self, secret_id: str | None = None) -> Call:
+        """`secret_id` is the one that was unwrapped."""
         if self.traits.body is None:
             raise VaultError(f"auth_method {self.method} has no login. Choose another method.")
-        values = dict(self.values)
+        values = dict(self.values) | ({"secret_id": secret_id} if secret_id else {})
+        body = self.traits.body(values)
+        if "login_path" in values:
+            return Call("POST", values["login_path"], body, is_login=True)
         path = join("auth", self.mount, "login", *filter(None, [values.get("username")]))
-        body = {name: value for name, value in self.traits.body(values).items() if value}
-        return Call("POST", path, body, is_login=True)
+        return Call("POST", path, {name: value for name, value in body.items() if value}, is_login=True)
 
 
-def auth_from(sources: Sources) -> Auth:
+def auth_from(sources: Sources, url: str) -> Auth:
     name = sources.get("auth_method")
     method = METHODS[name]
+    if name == "token":
+        token, lack = own_token.find(sources, url)
+        return Auth(name, "", (("token", token),), lack=lack)
     values = {option: sources.text(option) for option in (*method.needs, *method.takes)}
     if "password" in values:
         values["password"] = sources.get("password") or ""  # Its spaces may be meant.
-    if name == "token":
-        values["token"] = _users_token(sources)
     if name == "kubernetes" and not values["jwt"]:
         values["jwt"] = read_text(sources.path("kubernetes_token_path"), "service account's token file")
     if missing := [option for option in method.needs if not values[option]]:
@@ -135,26 +153,20 @@ def auth_from(sources: Sources) -> Auth:
             f"auth_method {name} needs {' and '.join(missing)}. Give the option {missing[0]}, the variable "
             f"ansible_hashi_vault_{missing[0]} or the environment variable ANSIBLE_HASHI_VAULT_{missing[0].upper()}."
         )
+    if name == "generic":
+        return _generic(values["login_path"], sources.get("login_data"))
+    is_wrapped = name == "approle" and bool(sources.get("secret_id_wrapped"))
+    if is_wrapped and not (values["secret_id"] and fits_a_header(values["secret_id"])):
+        raise VaultError("secret_id_wrapped needs a wrapping token in secret_id, and that alone.")
     mount = method.mount and (sources.text("mount_point").strip("/") or method.mount)
-    return Auth(name, mount, tuple(values.items()))
+    return Auth(name, mount, tuple(values.items()), is_wrapped)
 
 
-def _users_token(sources: Sources) -> str:
-    token, place = sources.text("token", "VAULT_TOKEN"), "The token that is set"
-    if sources.get("token", "VAULT_TOKEN") is None:
-        path = os.path.join(
-            sources.path("token_path") or os.path.expanduser("~"), os.path.expanduser(sources.text("token_file"))
-        )
-        if not os.path.exists(path):
-            raise VaultError(
-                f"There is no Vault token: VAULT_TOKEN and the option token are unset, and {path} does not exist. "
-                "Run `vault login`, set one of them, or choose another auth_method."
-            )
-        token, place = read_text(path, "token file"), f"The token file {path}"
-    if not token:
-        raise VaultError(f"{place} is empty. Run `vault login`, or set VAULT_TOKEN or the option token to a token.")
-    if not (token.isascii() and token.isprintable()):
-        raise VaultError(
-            f"{place} holds a line break or a character that no Vault token has. It must be the token alone."
-        )
-    return token
+def _generic(path: str, data: Any) -> Auth:
+    path = join("auth", f"{join(path)}/".removeprefix("auth/"))
+    try:
+        text = json.dumps(dict(as_mapping(data or {})), sort_keys=True, allow_nan=False)  # type: ignore[arg-type]
+    except (TypeError, ValueError):
+        raise VaultError("The option login_data must be a mapping, or the JSON text of one.") from None
+    mount = path.removeprefix("auth/").partition("/login")[0]
+    return Auth("generic", mount, (("login_path", path), ("login_data", text)))

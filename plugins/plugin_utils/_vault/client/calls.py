@@ -9,12 +9,13 @@ import urllib.parse
 from collections.abc import Iterator
 from typing import Any
 
-from .errors import VaultError
+from .errors import OversizeError, VaultError
 
 Json = dict[str, Any]
 
 DEEPEST = 64
 QUERY = re.compile(r"\?(\w+=[^?]*)$")
+WRONG_CREDENTIALS = re.compile(r"invalid (credentials|username|role|secret)|failed to bind as user", re.IGNORECASE)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -26,18 +27,26 @@ class Call:
     query: tuple[tuple[str, str], ...] = ()
     wrap_ttl: str | None = None
     is_login: bool = False
+    is_query: bool = False
+    """It is a POST that only reads."""
+    is_private: bool = False
+    """No cache on the way may share its answer."""
 
     def __post_init__(self) -> None:
         refuse_deep(self.body, "The data to write")
+        if not fits_a_header(self.wrap_ttl or ""):
+            raise VaultError("The option wrap_ttl must be a duration, such as 5m.")
 
     @property
     def writes(self) -> bool:
-        return self.method != "GET" and not self.is_login
+        return self.method != "GET" and not (self.is_login or self.is_query)
 
     @property
     def verb(self) -> str:
         if ("list", "true") in self.query:
             return "list"
+        if self.method == "PATCH":
+            return "patch"
         return {"GET": "read", "DELETE": "delete"}.get(self.method, "write")
 
     @property
@@ -50,9 +59,9 @@ class Call:
 class Reply:
     status: int
     body: Json | None = dataclasses.field(repr=False)
-    """None where the reply is no JSON object."""
+    """None unless the reply is Vault's JSON."""
     text: str = dataclasses.field(default="", repr=False)
-    """A reply that is no JSON object."""
+    """A reply that is no JSON."""
     content_type: str = ""
     retry_after: str | None = None
     location: str | None = None
@@ -60,6 +69,24 @@ class Reply:
     @property
     def ok(self) -> bool:
         return 200 <= self.status < 300
+
+    @property
+    def is_file(self) -> bool:
+        """Whether it is text that an engine serves as it is, such as pki/ca/pem. Binary data is not."""
+        is_text = bool(self.text) and "\ufffd" not in self.text
+        return self.ok and is_text and self.content_type not in ("text/html", "application/json")
+
+    @property
+    def turned_away(self) -> bool:
+        """Whether the call was surely not carried out. A 503 that is not Vault's can be a proxy that gave up."""
+        return self.status in (412, 429) or (self.status == 503 and bool(self.complaint))
+
+    @property
+    def refuses_credentials(self) -> bool:
+        """Judge a login. Vault 1.13.0 to 1.14.0 answers a wrong password with 500, or for LDAP with 204."""
+        if self.status == 500:
+            return bool(WRONG_CREDENTIALS.search(self.complaint))
+        return self.status == 204 or (400 <= self.status < 500 and not self.turned_away)
 
     @property
     def lease_was_taken_back(self) -> bool:
@@ -73,6 +100,10 @@ class Reply:
         text = "\n".join(map(str, errors)) if isinstance(errors, list) else ""
         lines = (line.strip("\t *") for line in re.sub(r"\d+ errors? occurred:", "", text).splitlines())
         return "; ".join(filter(None, lines))
+
+
+def fits_a_header(text: str) -> bool:
+    return text.isascii() and text.isprintable()
 
 
 def join(*parts: str) -> str:
@@ -106,7 +137,7 @@ def refuse_deep(value: Any, what: str) -> None:
     for _depth in range(DEEPEST + 1):
         if not (level := [child for parent in level for child in _children(parent)]):
             return
-    raise VaultError(f"{what} is nested more than {DEEPEST} levels deep. Store such a value as text.")
+    raise OversizeError(f"{what} is nested more than {DEEPEST} levels deep. Store such a value as text.")
 
 
 def leaves(value: Any) -> Iterator[Any]:

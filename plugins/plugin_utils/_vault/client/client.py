@@ -3,17 +3,18 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import time
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterable
 from typing import Any, TypeVar
 
 from ..._broker.caller import NOBODY, Caller
-from . import diagnosis, mounts, retries, sensitive
+from . import dependants, diagnosis, listing, login, mounts, own_token, retries, sensitive
 from .auth import Auth
 from .calls import Call, Json, Reply
 from .errors import GoneError, HeldBackError, VaultError
-from .identity import Token
+from .held import Token
 from .memory import Memory
 from .settings import Settings
 
@@ -38,6 +39,7 @@ class Client:
         self.hide = notes.secrets.extend
         self._identity, self._mounts = memory.recall(settings.server, settings.auth)
         self._asked_at = time.monotonic()
+        self._identity.keeps_tokens |= not settings.revoke_token
         self.hide(settings.credentials)
 
     def using(self, token: str) -> Client:
@@ -49,6 +51,11 @@ class Client:
         """Return a client that sends even in check mode or after the caller has gone, as undoing something must."""
         return Client(self.settings, self.memory, self._notes, NOBODY, check_mode=False)
 
+    def on_behalf_of(self, others: Iterable[Client]) -> Client:
+        """Return a client that stops as soon as its own caller or one of theirs has gone."""
+        callers = Caller.any_of([self._caller, *(other._caller for other in others)])
+        return Client(self.settings, self.memory, self._notes, callers, check_mode=self.check_mode)
+
     @property
     def caller_is_gone(self) -> bool:
         return self._caller.goes_within(0)
@@ -56,7 +63,7 @@ class Client:
     def wait(self, seconds: float) -> None:
         """Pause, but end the operation as soon as nobody waits for it."""
         if self._caller.goes_within(seconds):
-            raise GoneError("The task has ended, so nothing more is sent for it.")
+            raise GoneError
 
     def at_end(self, job: Callable[[Client], object]) -> None:
         """Have a job done when the run ends, while the login still holds."""
@@ -73,7 +80,7 @@ class Client:
 
     def list(self, call: Call) -> Json:
         """Return the answer to a GET as a listing, with every key in it. An empty one raises AbsentError."""
-        return self.fetch(dataclasses.replace(call, query=(*call.query, ("list", "true"))))
+        return listing.whole(call, self._page, self.warn)
 
     def fetch(self, call: Call) -> Json:
         """Return Vault's answer to a call, or raise the reason why there is none."""
@@ -100,11 +107,13 @@ class Client:
             token, reply = self._send_once(call)
             if reply.lease_was_taken_back and not token.is_single_use and self._identity.discard(token):
                 token, reply = self._send_once(call)
-            if reply.status == 403 and self._is_unknown(token, reply):
-                if self._identity.discard(token):
-                    token, reply = self._send_once(call)
-                if reply.status == 403 and self._is_unknown(token, reply):
-                    raise diagnosis.bad_token(self.settings)
+            is_unknown = self._is_unknown(token, reply)
+            if is_unknown and self._identity.discard(token):
+                token, reply = self._send_once(call)
+                is_unknown = self._is_unknown(token, reply)
+            if is_unknown or (self.settings.auth.lack and reply.status == 403):
+                own_token.helpers_tokens.clear()
+                raise diagnosis.bad_token(self.settings)
         finally:
             if call.writes:
                 self.memory.notice_write(call.path)
@@ -130,53 +139,57 @@ class Client:
         """Hide those of the values that the option `mask` chooses."""
         self.hide(sensitive.in_data(data, self.settings.mask))
 
+    def _page(self, call: Call) -> Json:
+        """The end of a listing is no mistake, so it needs no diagnosis."""
+        reply = self.send(call)
+        is_over = "after" in dict(call.query) and reply.status == 404 and (reply.body or {}).get("errors") == []
+        return {} if is_over else self.accept(call, reply)
+
     def _send(self, call: Call, token: str) -> Reply:
-        self.wait(0)
-        reply = retries.send(self._identity.transport, call, token, self.settings, self.warn, self.wait)
+        def attempt() -> Reply:
+            return self._identity.transport.send(call, token, self.settings.timeout, lambda: self.caller_is_gone)
+
+        def pause(cause: str, seconds: float) -> None:
+            if self.settings.warn_of_retries:
+                self.warn(f"Trying '{call.path}' again: {cause}")
+            self.wait(seconds)
+
+        reply = retries.send(attempt, call, self.settings.retries, self.settings.timeout, pause)
         if reply.body and not call.is_login:
             self.hide(sensitive.credentials_in(reply.body))
+        if mistake := diagnosis.wrong_address(self.settings, reply):
+            raise mistake
         return reply
 
     def _send_once(self, call: Call) -> tuple[Token, Reply]:
+        self.wait(0)
         with self._identity.lend(self.log_in, spend=not call.path.startswith(mounts.ENDPOINT)) as token:
             if call.path == "auth/token/lookup-self":
                 self.hide([token.value])
-            reply = self._send(call, token.value)
-            if reply.ok and reply.body:
+            reply = self._send(dataclasses.replace(call, is_private=True) if self.check_mode else call, token.value)
+            if reply.ok and reply.body and dependants.exist_in(reply.body):
                 self._note_dependants(token, call, reply.body)
         return token, reply
 
     def _log_in(self) -> Json:
-        call = self.settings.auth.login_call()
-        reply = self._send(call, "")
-        if not reply.ok or reply.body is None:
-            raise diagnosis.failed_login(self.settings, call, reply)
-        if not (reply.body.get("auth") or {}).get("client_token"):
-            raise VaultError(f"The login at '{call.path}' gave no token. One that needs MFA cannot be used here.")
-        return reply.body
+        settings, secret_id = self.settings, None
+        if settings.auth.is_wrapped:
+            secret_id = login.unwrap(settings, self._send, self.memory.wrapping(settings.server, settings.auth))
+        return login.log_in(settings, self._send, secret_id)
 
-    def _is_unknown(self, token: Token, denial: Reply) -> bool:
-        if not token.value or "permission denied" not in denial.complaint:
-            return False
-        if "invalid token" in denial.complaint:
-            return True
-        # Older servers say the same for a bad token and a denial. This endpoint needs no policy and spends no use.
-        return token.uses_left > 0 and self._send(Call("GET", mounts.ENDPOINT), token.value).status == 403
+    def _is_unknown(self, token: Token, reply: Reply) -> bool:
+        return token.is_unknown(reply, lambda call: self._send(call, token.value))
 
     def _note_dependants(self, token: Token, call: Call, body: Json) -> None:
-        auth = body.get("auth") or {}
-        if not (auth or body.get("wrap_info") or body.get("lease_id")):
+        def look_up(child: str) -> Json:
+            with contextlib.suppress(VaultError):
+                return (self._send(Call("GET", "auth/token/lookup-self"), child).body or {}).get("data") or {}
+            return {}
+
+        if body.get("lease_id") and (self.check_mode or self.caller_is_gone):
+            token.unwanted_leases.append(body["lease_id"])
+            self.warn(f"Reading '{call.path}' issues a credential, even in check mode. It is revoked as the run ends.")
             return
         token.has_dependants = True
-        seconds = (
-            body.get("lease_duration")
-            if body.get("lease_id")
-            else not auth.get("orphan") and auth.get("lease_duration")
-        )
-        # The margin keeps two equal lifetimes that began moments apart from counting.
-        if seconds and time.monotonic() + seconds > token.expires + token.lifetime / 20:
-            self.warn(
-                f"What '{call.path}' issued lasts {seconds} seconds, but Vault revokes it together with the login that "
-                f"fetched it, which ends sooner: it was issued for {token.lifetime:.0f} seconds. "
-                "Raise the token_ttl of the login's role."
-            )
+        if warning := dependants.warning(token, call, body, look_up):
+            self.warn(warning)

@@ -4,17 +4,25 @@
 from __future__ import annotations
 
 import contextlib
+import re
 from typing import Protocol
 
 from . import mounts, sensitive
 from .calls import Call, Reply
-from .errors import AbsentError, RejectedError, VaultError, without
+from .errors import AbsentError, Reason, RejectedError, VaultError, without
 from .mounts import Mount
-from .retries import turned_away
 from .settings import Settings
 
 KV2_ENDPOINTS = ("data", "metadata", "delete", "undelete", "destroy", "config", "subkeys", "detailed-metadata")
-CAPABILITIES = {"read": "read", "list": "list", "delete": "delete", "write": "create or update"}
+CAPABILITIES = {"read": "read", "list": "list", "delete": "delete", "patch": "patch", "write": "create or update"}
+CONFLICT = re.compile(r"check-and-set|already (in use|exists|configured)")
+SUDO = re.compile(
+    r"sys/(auth/|audit|plugins/catalog|leases/(lookup/|revoke-)|remount|raw|rotate|seal$)|auth/token/accessors"
+)
+# Plays that were written for community.hashi_vault look for these words in a message.
+MISSING = "(Invalid or missing path: it doesn't seem to exist.)"
+DENIED = "(Forbidden: Permission Denied.)"
+INVALID = "(Invalid Vault Token Specified: Permission Denied.)"
 
 
 class Asker(Protocol):
@@ -28,10 +36,22 @@ class Asker(Protocol):
 
 
 def explain(client: Asker, call: Call, reply: Reply, kv_version: int | None) -> VaultError:
-    if trouble := _server_trouble(client.settings, call, reply):
+    if trouble := server_trouble(client.settings, call, reply):
         return trouble
+    error = _refusal(client, call, reply, kv_version)
+    if reply.status in (204, 404):
+        return type(error)(f"{error} {MISSING}", reason="not_found", status=reply.status)
+    if reply.status == 403:
+        return VaultError(f"{error} {DENIED}", reason="denied", status=403)
+    is_conflict = reply.status in (409, 412) or CONFLICT.search(reply.complaint)
+    return VaultError(str(error), reason="conflict" if is_conflict else "rejected", status=reply.status)
+
+
+def _refusal(client: Asker, call: Call, reply: Reply, kv_version: int | None) -> VaultError:
+    is_own = call.path.startswith(("auth/", "sys/", "identity/"))
     if "no handler for route" in reply.complaint:
-        return VaultError(f"No such mount: nothing is mounted at the start of '{call.path}'.{kv_mounts(client)}")
+        advice = " `vault auth list` shows the auth mounts." if call.path.startswith("auth/") else kv_mounts(client)
+        return VaultError(f"No such mount: nothing is mounted at the start of '{call.path}'.{advice}")
     if reply.lease_was_taken_back:
         return VaultError(
             f"Vault revoked what '{call.path}' issued, because the token had one use left and its leases end with it. "
@@ -45,19 +65,20 @@ def explain(client: Asker, call: Call, reply: Reply, kv_version: int | None) -> 
             f"Permission denied on '{call.path}': auth_method none sends no token, and nothing on the way added one "
             "that is allowed there. Choose another method, or check the Vault agent's auto-auth."
         )
+    if reply.status == 403 and "permission denied" not in reply.complaint:
+        return VaultError(f"Permission denied on '{call.path}': {_complaint(client.settings, call, reply)}")
 
     mount = None
     with contextlib.suppress(VaultError):
-        mount = client.mount_of(call.path)
+        mount = None if is_own else client.mount_of(call.path)
     if isinstance(mount, Mount) and (mistake := wrong_version(mount, call, kv_version)):
         return mistake
     if reply.status == 403:
-        unseen = (
-            "" if isinstance(mount, Mount) else f" If it should have that, check the mount's name.{kv_mounts(client)}"
-        )
+        is_seen = is_own or isinstance(mount, Mount)
         return VaultError(
-            f"Permission denied on '{call.path}'. The token needs a policy with {CAPABILITIES[call.verb]} "
-            f"on that path.{unseen}"
+            f"Permission denied on '{call.path}'. The token needs a policy with {CAPABILITIES[call.verb]} on that path"
+            + (", and sudo where Vault protects it." if SUDO.match(call.path) else ".")
+            + ("" if is_seen else f" If it should have that, check the mount's name.{kv_mounts(client)}")
         )
     if reply.complaint or call.writes:
         return VaultError(
@@ -68,7 +89,7 @@ def explain(client: Asker, call: Call, reply: Reply, kv_version: int | None) -> 
 
 def wrong_version(mount: Mount, call: Call, assumed: int | None) -> VaultError | None:
     """Return the error of using a KV mount as the other version, if that is what the call does."""
-    endpoint, _, name = mount.below(call.path).partition("/")
+    endpoint, _slash, name = mount.below(call.path).partition("/")
     if mount.kv_version == 1 and assumed == 2:
         return VaultError(
             f"'{mount.path}' is a KV version 1 mount, not version 2. The path that works is '{mount.path}/{name}', "
@@ -108,7 +129,8 @@ def _absence(client: Asker, call: Call, reply: Reply, mount: Mount | None) -> Va
             return VaultError(
                 f"No such version: '{call.path}' has no version {version}. Its latest is {latest['version']}."
             )
-        return explain(client, unversioned, reply, None)
+        if reply.status != 404 or reply.body is None or reply.complaint:
+            raise explain(client, unversioned, reply, None)
     if call.verb == "list":
         return AbsentError(f"There is nothing to list at '{call.path}'. Check the path.")
     advice = "Check the path, or write the secret first."
@@ -138,69 +160,88 @@ def kv_mounts(client: Asker) -> str:
 
 
 def bad_token(settings: Settings) -> VaultError:
-    if settings.auth.token:
-        return VaultError(
+    if settings.auth.lack:
+        message = settings.auth.lack
+    elif settings.auth.token:
+        message = (
             f"Bad token: Vault at {settings.server.url} does not know it. It has expired, was revoked, or belongs to "
             "another Vault or namespace. Run `vault login`, or set a new one in VAULT_TOKEN or the option token."
         )
-    return VaultError(
-        f"Bad token: Vault refuses the one that the {settings.auth.method} login has just given. "
-        "Check the role's token_bound_cidrs and token_ttl, and the namespace."
-    )
+    else:
+        message = (
+            f"Bad token: Vault refuses the one that the {settings.auth.method} login has just given. "
+            "Check the role's token_bound_cidrs and token_ttl, and the namespace."
+        )
+    return VaultError(f"{message} {INVALID}", reason="bad_token", status=403)
 
 
-def failed_login(settings: Settings, call: Call, reply: Reply) -> VaultError:
-    if trouble := _server_trouble(settings, call, reply):
-        return trouble
-    advice = settings.auth.traits.advice
-    if reply.status in (403, 404) or "missing client token" in reply.complaint:
-        advice += (
-            f" Vault also says this for a locked account, or if mount_point '{settings.auth.mount}' is no auth mount."
-        )
-    kind = RejectedError if reply.status < 500 else VaultError
-    return kind(
-        f"The {settings.auth.method} login at '{call.path}' failed: {_complaint(settings, call, reply)} {advice}"
-    )
-
-
-def _server_trouble(settings: Settings, call: Call, reply: Reply) -> VaultError | None:
-    """Return the error of a reply that says nothing about the path, if this is one."""
-    url = settings.server.url
-    doubt = " The write may have been applied, so it was not sent again." * (call.writes and not turned_away(reply))
-    if "HTTP request to an HTTPS server" in reply.text:
-        return VaultError(f"TLS: {url} expects it. Use an https:// address.")
-    if reply.status == 429:
-        wait = f", and asks for a pause of {reply.retry_after[:40]} seconds" if reply.retry_after else ""
+def wrong_address(settings: Settings, reply: Reply) -> VaultError | None:
+    if settings.server.address.target.endswith("/v1") and reply.status in (400, 403, 404) and reply.complaint:
         return VaultError(
-            f"Vault at {url} is limiting requests (429){wait}. Raise retries and timeout, or lower forks."
-        )
-    if reply.status == 400 and not call.path.isprintable():
-        return VaultError(
-            f"Vault takes no line break or control character in a path, and {call.path!r} has one. "
-            "Check the variable that it is built from."
-        )
-    if (reply.body is None and reply.status != 204) or (
-        not reply.ok and not {"errors", "data"} & set(reply.body or ())
-    ):
-        advice = "Check the address, and any proxy or load balancer in front of Vault."
-        if reply.ok and call.verb == "read" and reply.content_type not in ("text/html", "application/json"):
-            advice = f"If the path serves a file, as pki/ca/pem does, fetch it with ansible.builtin.uri. {advice}"
-        return VaultError(
-            f"{url} answered '{call.path}' with status {reply.status} and {reply.content_type[:60] or 'content'} "
-            f"that is not Vault's JSON. {advice}{doubt}"
-        )
-    if reply.status == 503 and "sealed" in reply.complaint:
-        return VaultError(f"Vault at {url} is sealed. Unseal it with `vault operator unseal`.")
-    if reply.status >= 500 and not call.is_login:
-        return VaultError(
-            f"Vault failed to {call.verb} '{call.path}' ({reply.status}): {_complaint(settings, call, reply)}{doubt}"
+            f"Vault's address {settings.server.url} ends in /v1, which every request adds by itself. Leave that out.",
+            status=reply.status,
         )
     return None
 
 
-def _complaint(settings: Settings, call: Call, reply: Reply) -> str:
-    sent = sensitive.texts(
-        {name: value for name, value in (call.body or {}).items() if name not in ("role", "options")}
+def failed_login(settings: Settings, call: Call, reply: Reply) -> VaultError:
+    if trouble := server_trouble(settings, call, reply):
+        return trouble
+    auth = settings.auth
+    if not reply.refuses_credentials:
+        kind, advice = VaultError, "That is a fault of Vault or of the service that it asks. See Vault's log."
+    else:
+        kind, advice = RejectedError, auth.traits.advice
+        if reply.status in (403, 404) or "missing client token" in reply.complaint:
+            option = "'" if auth.method == "generic" else "mount_point '"
+            advice += f" Vault also says this for a locked account, or if {option}{auth.mount}' is no auth mount."
+    return kind(
+        f"The {auth.method} login at '{call.path}' failed: {_complaint(settings, call, reply)} {advice}",
+        reason="login_failed",
+        status=reply.status,
     )
-    text = without(reply.complaint, [*settings.credentials, *sent])[:500]
+
+
+def server_trouble(settings: Settings, call: Call, reply: Reply) -> VaultError | None:
+    """Return the error of a reply that says nothing about the path, if this is one."""
+    url = settings.server.url
+    doubt = " The write may have been applied, so it was not sent again." * (call.writes and not reply.turned_away)
+    reason: Reason = "unreachable"
+    if "HTTP request to an HTTPS server" in reply.text:
+        message = f"TLS: {url} expects it. Use an https:// address."
+    elif reply.status == 429:
+        wait = f", and asks for a pause of {reply.retry_after[:40]} seconds" if reply.retry_after else ""
+        message = f"Vault at {url} is limiting requests (429){wait}. Raise retries and timeout, or lower forks."
+        reason = "rejected"
+    elif reply.status == 400 and not call.path.isprintable():
+        reason, message = (
+            "rejected",
+            (
+                f"Vault takes no line break or control character in a path, and {call.path!r} has one. "
+                "Check the variable that it is built from."
+            ),
+        )
+    elif reply.body is None and reply.status != 204:
+        advice = "Check the address, and any proxy or load balancer in front of Vault."
+        if reply.ok and reply.content_type.startswith("application/") and reply.text and not call.writes:
+            advice = f"If the path serves a binary file, ask for PEM, or fetch it with ansible.builtin.uri. {advice}"
+        message = (
+            f"{url} answered '{call.path}' with status {reply.status} and {reply.content_type[:60] or 'content'} "
+            f"that is not Vault's JSON. {advice}{doubt}"
+        )
+    elif reply.status == 503 and "sealed" in reply.complaint:
+        reason, message = "sealed", f"Vault at {url} is sealed. Unseal it with `vault operator unseal`."
+    elif reply.status > 500 or (reply.status == 500 and not call.is_login):
+        reason = "rejected" if reply.status == 500 else "unreachable"
+        message = (
+            f"Vault failed to {'log in at' if call.is_login else call.verb} '{call.path}' ({reply.status}): "
+            f"{_complaint(settings, call, reply)}{doubt}"
+        )
+    else:
+        return None
+    return VaultError(message, reason=reason, status=reply.status)
+
+
+def _complaint(settings: Settings, call: Call, reply: Reply) -> str:
+    text = without(reply.complaint, [*settings.credentials, *sensitive.in_request(call.body)])[:500]
     return f"{text.rstrip('.') or f'status {reply.status}'}."

@@ -5,7 +5,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable
-from typing import Literal
+from typing import Any, Literal
 
 from ..._errors import GatehouseError
 
@@ -50,6 +50,25 @@ class RejectedError(VaultError):
 
 class GoneError(VaultError):
     """The task has timed out or was interrupted, so nothing more is sent for it."""
+
+    def __init__(self, message: str = "The task has ended, so nothing more is sent for it.", **fields: Any) -> None:
+        super().__init__(message, **fields)
+
+
+class UnsentError(VaultError):
+    """No connection was made, so Vault has not seen the call."""
+
+    reason: Reason = "unreachable"
+
+
+class UnansweredError(VaultError):
+    """The call may have reached Vault, and no whole answer came back."""
+
+    reason: Reason = "unreachable"
+
+
+class OversizeError(VaultError):
+    """Data is larger or deeper than a limit of ours."""
 
 
 class HeldBackError(Exception):

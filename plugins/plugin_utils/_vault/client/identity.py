@@ -4,7 +4,6 @@
 from __future__ import annotations
 
 import contextlib
-import dataclasses
 import math
 import threading
 import time
@@ -12,33 +11,12 @@ from collections.abc import Callable, Hashable, Iterator
 from typing import Any
 
 from ..._errors import GatehouseError
+from . import revocation
 from .auth import Auth
 from .calls import Call, Json
 from .errors import GoneError, RejectedError, VaultError
+from .held import BRIEF, Token
 from .transport import Transport
-
-# Seconds that a renewal or a revocation may take. Nobody waits for the one, and the end of the run waits for the other.
-BRIEF = 3
-
-
-@dataclasses.dataclass
-class Token:
-    value: str = dataclasses.field(repr=False)
-    lifetime: float = math.inf
-    expires: float = math.inf
-    uses_left: float = math.inf
-    is_single_use: bool = False
-    has_dependants: bool = False
-    """The user holds a lease or a token that would die with this one."""
-    borrowers: int = 0
-    returned: threading.Condition = dataclasses.field(default_factory=threading.Condition)
-
-    @property
-    def usable(self) -> bool:
-        """It must outlast the request's way to Vault. Its last use revokes it, and its dependants with it."""
-        return self.uses_left > (1 if self.has_dependants else 0) and time.monotonic() < self.expires - min(
-            self.lifetime / 4, 2
-        )
 
 
 class Identity:
@@ -46,10 +24,11 @@ class Identity:
         self.transport = transport
         self.auth = auth
         self._current = None if auth.traits.body else Token(auth.token)
-        self._obtained: list[Token] = []
+        self.tokens = [self._current] if self._current else []
+        self.keeps_tokens = False
         self._token_lock = threading.Lock()
         self._login_lock = threading.Lock()
-        self._failure: tuple[float, GatehouseError] | None = None
+        self._failure: tuple[float, VaultError] | None = None
         self._closed = threading.Event()
         self.memos: dict[Hashable, Any] = {}
 
@@ -86,15 +65,18 @@ class Identity:
         """Log in, one caller at a time. Those who waited share a failure, rather than queue up for one timeout each."""
         with self._login_lock:
             if self._failure and asked_at < self._failure[0]:
-                raise VaultError(str(self._failure[1]))
+                raise self._failure[1].saying(str(self._failure[1]))
             try:
                 return log_in()
             except GoneError:
                 raise
-            except GatehouseError as error:
+            except GatehouseError as failure:
+                error = failure if isinstance(failure, VaultError) else VaultError(str(failure))
+                if error.reason == "rejected" and not error.status:
+                    error = VaultError(str(error), reason="login_failed")
                 if isinstance(error, RejectedError) and self.auth.traits.locks_out:
                     reason = "These credentials are not tried again in this run, because Vault would lock the account."
-                    self._failure = (math.inf, VaultError(f"{error} {reason}"))
+                    self._failure = (math.inf, error.saying(f"{error} {reason}"))
                 else:
                     self._failure = (time.monotonic(), error)
                 raise self._failure[1] from None
@@ -109,8 +91,16 @@ class Identity:
     def _adopt(self, auth: Json) -> Token:
         lifetime = auth.get("lease_duration") or math.inf
         uses = auth.get("num_uses") or math.inf
-        token = Token(auth["client_token"], lifetime, time.monotonic() + lifetime, uses, is_single_use=uses == 1)
-        self._obtained.append(token)
+        token = Token(
+            auth["client_token"],
+            auth.get("accessor"),
+            lifetime,
+            time.monotonic() + lifetime,
+            uses,
+            is_single_use=uses == 1,
+            is_kept=auth.get("token_type") == "batch",
+        )
+        self.tokens.append(token)
         if auth.get("renewable") and lifetime < math.inf:
             threading.Thread(target=self._keep_alive, args=(token,), daemon=True).start()
         return token
@@ -132,11 +122,10 @@ class Identity:
                     if granted < token.lifetime:
                         return  # It has reached its maximum.
 
-    def close(self) -> None:
+    def close(self, deadline: float) -> None:
         self._closed.set()
         if self._token_lock.acquire(timeout=BRIEF):  # A login that is under way still yields a token to revoke.
             self._token_lock.release()
-        for token in reversed(self._obtained):
-            if token.uses_left > 0 and time.monotonic() < token.expires + 1 and not token.has_dependants:
-                with contextlib.suppress(VaultError):
-                    self.transport.send(Call("POST", "auth/token/revoke-self"), token.value, BRIEF)
+        for token in reversed(self.tokens):
+            token.is_kept |= self.keeps_tokens
+            revocation.give_back(self.transport, token, deadline)

@@ -3,14 +3,21 @@
 
 from __future__ import annotations
 
+import functools
 import threading
 import time
 from collections.abc import Callable, Iterable
 
+from . import revocation
+from .address import Origin
 from .auth import Auth
 from .cache import Cache
+from .consistency import Index
 from .crowd import Crowd
-from .identity import BRIEF, Identity
+from .errors import VaultError, redact
+from .held import BRIEF
+from .identity import Identity
+from .login import Wrapping
 from .mounts import Mounts
 from .settings import Server
 from .transport import Transport
@@ -24,15 +31,21 @@ class Memory:
         self._lock = threading.Lock()
         self._transports: dict[Server, Transport] = {}
         self._identities: dict[tuple[Server, Auth], tuple[Identity, Mounts]] = {}
+        self._indexes: dict[Origin, Index] = {}
+        self._wrappings: dict[tuple[Origin, Auth], Wrapping] = {}
         self._write_locks: dict[tuple[str, str], threading.Lock] = {}
 
     def recall(self, server: Server, auth: Auth) -> tuple[Identity, Mounts]:
         with self._lock:
             if server not in self._transports:
-                self._transports[server] = Transport(server)
+                self._transports[server] = Transport(server, self._indexes.setdefault(server.address.origin, Index()))
             if (server, auth) not in self._identities:
                 self._identities[server, auth] = (Identity(self._transports[server], auth), Mounts())
             return self._identities[server, auth]
+
+    def wrapping(self, server: Server, auth: Auth) -> Wrapping:
+        """Logins that differ only in their way to one server share a wrapping token, since it opens once."""
+        return self._wrappings.setdefault((server.address.origin, auth), Wrapping())
 
     def write_lock(self, server: Server, path: str) -> threading.Lock:
         """Return the lock by which this run's hosts take turns to change a secret."""
@@ -44,15 +57,27 @@ class Memory:
             identity.notice_write(path)
             mounts.notice_write(path)
 
-    def close(self) -> None:
-        _side_by_side(self.last_jobs)
-        _side_by_side(identity.close for identity, _mounts in list(self._identities.values()))
+    def close(self) -> list[str]:
+        """Return warnings of what is left behind."""
+        warnings: list[str] = []
+
+        def attempt(job: Callable[[], object]) -> None:
+            try:
+                job()
+            except VaultError as error:
+                warnings.append(f"As the run ended: {error}")
+
+        _side_by_side((functools.partial(attempt, job) for job in self.last_jobs), time.monotonic() + 2 * BRIEF)
+        identities = [identity for identity, _mounts in list(self._identities.values())]
+        deadline = time.monotonic() + revocation.PATIENCE
+        _side_by_side((functools.partial(identity.close, deadline) for identity in identities), deadline)
+        warnings += revocation.report([token for identity in identities for token in identity.tokens])
+        return [redact(warning) for warning in warnings]
 
 
-def _side_by_side(jobs: Iterable[Callable[[], object]]) -> None:
+def _side_by_side(jobs: Iterable[Callable[[], object]], deadline: float) -> None:
     """A stalled Vault then costs one wait."""
     threads = [threading.Thread(target=job, daemon=True) for job in jobs]
-    deadline = time.monotonic() + 2 * BRIEF
     for thread in threads:
         thread.start()
     for thread in threads:

@@ -25,8 +25,10 @@ class Mount:
 
     @classmethod
     def described_by(cls, path: str, data: Json) -> Mount:
-        engine = data.get("type", "")
-        version = int((data.get("options") or {}).get("version") or 1) if engine in ("kv", "generic") else None
+        # Within a namespace, the built-in engines are called ns_cubbyhole, ns_identity and so on.
+        engine = data.get("type", "").removeprefix("ns_")
+        is_versioned = str((data.get("options") or {}).get("version")) == "2"
+        version = 1 + is_versioned if engine in ("kv", "generic") else None
         return cls(path.rstrip("/"), engine, version)
 
 
@@ -49,10 +51,10 @@ class Mounts:
             if not (reply.ok and isinstance(data, dict) and data.get("path")):
                 return reply
             # Vault names the mount from the root namespace, and the path starts in the one that we are in.
-            name = data["path"]
-            while not f"{path}/".startswith(name):
-                name = name.partition("/")[2]
-            if not name:
+            names = [data["path"].split("/", depth)[-1] for depth in range(data["path"].count("/"))]
+            # It leaves out the auth/ before an auth method's mount.
+            names += [f"auth/{name}" for name in names]
+            if not (name := next((name for name in names if f"{path}/".startswith(name)), "")):
                 return reply
             self._known.append(mount := Mount.described_by(name, data))
             return mount

@@ -3,53 +3,67 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable
 from typing import Any
 
 from urllib3 import HTTPResponse, Retry, exceptions
 
 from .calls import Call, Reply
-from .errors import VaultError
-from .settings import Settings
+from .errors import UnansweredError, UnsentError, VaultError
 from .sources import as_mapping
-from .transport import Transport, UnansweredError, UnsentError
 
 BACKOFF = 0.3
-UNLESS_SET = Retry(total=5, connect=0, read=0, status_forcelist=(429,), backoff_factor=BACKOFF)
+LONGEST_PAUSE = 3600
+UNLESS_SET = Retry(total=5, connect=0, read=0, status_forcelist=(412, 429), backoff_factor=BACKOFF)
 TRANSIENT = (412, 429, 500, 502, 503)
+# `Retry` checks none of its arguments. Those that are not named here are numbers or booleans.
+LISTS = {"status_forcelist": int, "allowed_methods": str, "method_whitelist": str, "remove_headers_on_redirect": str}
 
 
-def policy(retries: Any) -> Retry:
+def policy(retries: Any, name: str) -> Retry:
     if retries is None or retries == "":
         return UNLESS_SET
-    if str(retries).strip().isdecimal():
+    if re.fullmatch(r"[0-9]{1,9}", str(retries).strip()):
         return Retry(total=int(retries), status_forcelist=TRANSIENT, backoff_factor=BACKOFF)
+    problem = "must be a count of 0 or more, or a mapping of arguments for urllib3's Retry"
     if (mapping := as_mapping(retries)) is not None:
-        # In `key=value` text, numbers arrive as strings.
-        numbers = {
-            key: float(value) for key, value in mapping.items() if isinstance(value, str) and value[:1].isdigit()
-        }
         try:
-            return Retry(**{**mapping, **numbers})
-        except TypeError:
-            pass
-    raise VaultError("The option retries must be a count of 0 or more, or a mapping of arguments for urllib3's Retry.")
+            return Retry(**{key: _argument(key, value, name) for key, value in mapping.items()})
+        except (TypeError, ValueError):
+            problem = (
+                "has a key that urllib3's Retry does not take. The usual are total, backoff_factor and status_forcelist"
+            )
+    raise VaultError(f"{name} {problem}.")
+
+
+def _argument(key: str, value: Any, name: str) -> Any:
+    if key in LISTS:
+        kind = LISTS[key]
+        if not value or (isinstance(value, (list, tuple, set)) and all(isinstance(item, kind) for item in value)):
+            return value
+        raise VaultError(f"{name} needs a list of {'numbers' if kind is int else 'words'} for {key}.")
+    if key == "history":
+        raise TypeError
+    # In `key=value` text, numbers arrive as strings.
+    if re.fullmatch(r"[0-9]{1,9}(\.[0-9]+)?", str(value)):
+        return float(value)
+    if str(value).lower() in ("true", "false"):
+        return str(value).lower() == "true"
+    if value is None and not key.startswith(("backoff", "retry_after")):
+        return None
+    raise VaultError(f"{name} needs a number of 0 or more for each count and time, and true or false for each switch.")
 
 
 def send(
-    transport: Transport,
-    call: Call,
-    token: str,
-    settings: Settings,
-    warn: Callable[[str], None],
-    wait: Callable[[float], None],
+    attempt: Callable[[], Reply], call: Call, retry: Retry, timeout: int, pause: Callable[[str, float], None]
 ) -> Reply:
-    retry = policy(settings.retries)
+    """`pause` is told the cause of each retry, and waits the seconds before it."""
     # `Retry` repeats a GET, and repeats a POST only if the user lists that method.
     method = "POST" if call.writes else "GET"
     while True:
         try:
-            reply = transport.send(call, token, settings.timeout)
+            reply = attempt()
         except (UnsentError, UnansweredError) as failure:
             unsent = isinstance(failure, UnsentError)
             try:
@@ -57,34 +71,24 @@ def send(
                     method, error=exceptions.ConnectTimeoutError() if unsent else exceptions.ProtocolError()
                 )
             except exceptions.HTTPError:
-                if unsent or not call.writes:
-                    raise failure from None
-                raise failure.saying(
-                    f"{failure} The write to '{call.path}' may have been applied, so it was not sent again."
-                ) from None
-            cause, pause = str(failure), retry.get_backoff_time()
+                doubt = f" The write to '{call.path}' may have been applied, so it was not sent again."
+                raise failure.saying(f"{failure}{doubt * (call.writes and not unsent)}") from None
+            cause, asked = str(failure), 0.0
         else:
-            if not retry.is_retry("GET" if turned_away(reply) else method, reply.status, bool(reply.retry_after)):
+            wanted = retry.is_retry("GET" if reply.turned_away else method, reply.status, bool(reply.retry_after))
+            asked = _asked_pause(retry, reply) if wanted else 0
+            if not wanted or asked > timeout or (call.is_login and reply.refuses_credentials):
                 return reply
             try:
                 retry = retry.increment(method, response=HTTPResponse(status=reply.status))
             except exceptions.HTTPError:
                 return reply
-            cause, pause = f"Vault answered {reply.status}.", max(_asked_pause(retry, reply), retry.get_backoff_time())
-            if _asked_pause(retry, reply) > settings.timeout:
-                return reply
-        if settings.warn_of_retries:
-            warn(f"Trying '{call.path}' again: {cause}")
-        wait(pause)
-
-
-def turned_away(reply: Reply) -> bool:
-    """Whether the call was surely not carried out. A 503 that is not Vault's can be a proxy that gave up waiting."""
-    return reply.status in (412, 429) or (reply.status == 503 and bool(reply.complaint))
+            cause = f"Vault answered {reply.status}."
+        pause(cause, min(max(asked, retry.get_backoff_time()), LONGEST_PAUSE))
 
 
 def _asked_pause(retry: Retry, reply: Reply) -> float:
     try:
         return retry.parse_retry_after(reply.retry_after or "0") if retry.respect_retry_after_header else 0
-    except exceptions.InvalidHeader:
+    except (exceptions.InvalidHeader, ValueError, OverflowError):
         return 0

@@ -16,6 +16,13 @@ SECRET_NAME = re.compile(
     r"(?:[\W_]?(?:b64|base|data|hex|json|pem|value))?[\W\d_]*$",
     re.IGNORECASE,
 )
+# Fields that say what a thing is or may do. What any other field holds is taken for a secret when Vault quotes it.
+PLAIN_NAME = re.compile(
+    r"(?:type|name|san|domain|policy|policies|role|path|format|method|algorithm|principal|cidr|version|usage|bit"
+    r"|extension|alias|visibility|ref|mount|scope|audience|^cas)e?s?$"
+)
+QUANTITY_NAME = re.compile(r"(?:ttl|period|duration|interval|increment|uses|length|after|timeout)$")
+URL_PASSWORD = re.compile(r"://[^\s/:@]*:([^\s/]+)@")
 
 
 def texts(value: Any) -> list[str]:
@@ -25,12 +32,29 @@ def texts(value: Any) -> list[str]:
 def in_data(data: Any, mask: str) -> Iterator[str]:
     if mask == "all":
         yield from texts(data)
+        yield from in_data(data, "auto")
     elif mask == "auto" and isinstance(data, dict):
         for name, value in data.items():
-            yield from texts(value) if SECRET_NAME.search(name) else in_data(value, mask)
+            yield from texts(value) if SECRET_NAME.search(name) else ()
+            yield from in_data(value, mask)
     elif mask == "auto" and isinstance(data, list):
         for value in data:
             yield from in_data(value, mask)
+    elif mask == "auto" and isinstance(data, str):
+        yield from URL_PASSWORD.findall(data)
+
+
+def in_request(body: Any, name: str = "") -> Iterator[str]:
+    """Return those values of a request's body that no message may show."""
+    if isinstance(body, dict) and not SECRET_NAME.search(name):
+        for key, value in body.items():
+            yield from in_request(value, key)
+        return
+    for text in texts(body):
+        yield from URL_PASSWORD.findall(text)
+        is_plain = PLAIN_NAME.search(name) or (QUANTITY_NAME.search(name) and re.match(r"-?\d", text))
+        if SECRET_NAME.search(name) or not is_plain:
+            yield text
 
 
 def credentials_in(body: Json) -> list[str]:

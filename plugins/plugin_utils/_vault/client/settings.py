@@ -4,40 +4,36 @@
 from __future__ import annotations
 
 import dataclasses
-import os
+import math
 import re
-import urllib.parse
-from typing import Any
 
+from urllib3 import Retry
+
+from . import address, retries
+from .address import Address
 from .auth import Auth, auth_from
+from .calls import fits_a_header
 from .errors import VaultError
-from .sources import Sources, as_mapping, read_text
+from .sources import Sources, as_mapping
+from .tls import Tls, tls_from
 
 Pairs = tuple[tuple[str, str], ...]
 
-HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
-TRUE = ("1", "true", "t", "yes", "y", "on")
-
-
-@dataclasses.dataclass(frozen=True)
-class Tls:
-    verify: bool
-    authorities: str
-    """The text of `ca_cert` or `ca_path`; empty for the default authorities."""
-    client_cert: str
-    client_key: str
-    client_stamp: tuple[int, ...]
-    """Tells the client's files from those that a play puts in their place."""
+HEADER_NAME = re.compile(r"(?!(?:content-length|transfer-encoding)$)[\w!#$%&'*+.^`|~-]+", re.ASCII | re.IGNORECASE)
+SECONDS = {"": 1, "ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
+LONGEST_TIMEOUT = 10_000_000
 
 
 @dataclasses.dataclass(frozen=True)
 class Server:
-    url: str
+    url: str = dataclasses.field(repr=False)
+    address: Address = dataclasses.field(repr=False)
     namespace: str
     tls: Tls
     proxies: Pairs = dataclasses.field(repr=False)
     use_proxy: bool
     headers: Pairs = dataclasses.field(repr=False)
+    follows_redirects: bool
 
 
 @dataclasses.dataclass(frozen=True)
@@ -45,122 +41,105 @@ class Settings:
     server: Server
     auth: Auth
     timeout: int
-    retries: Any
+    retries: Retry
     warn_of_retries: bool
     validate_token: bool
+    revoke_token: bool
     cache_ttl: int
     mask: str
 
     @property
     def credentials(self) -> list[str]:
-        urls = (self.server.url, *(url for _, url in self.server.proxies))
+        urls = (self.server.url, *dict(self.server.proxies).values())
         passwords = [found[1] for url in urls if (found := re.search(r"://[^/:]*:([^/]*)@", url))]
-        return [*self.auth.secrets, *passwords, *(value for _, value in self.server.headers)]
+        return [*self.auth.secrets, *passwords, *dict(self.server.headers).values()]
 
 
 def settings_from(sources: Sources) -> Settings:
-    url = _url(sources.text("url", "VAULT_ADDR"))
-    auth = auth_from(sources)
-    timeout = sources.get("timeout")
-    if timeout is not None and timeout <= 0:
-        raise VaultError("The option timeout must be a positive number of seconds.")
-    namespace = sources.text("namespace", "VAULT_NAMESPACE")
-    if not namespace.isprintable():
-        raise VaultError("The Vault namespace holds a line break or a control character.")
+    server = _server(sources)
     return Settings(
-        server=Server(
-            url=url,
-            namespace=namespace,
-            tls=_tls(sources, url, auth),
-            proxies=_proxies(sources.get("proxies", "VAULT_PROXY_ADDR", "VAULT_HTTP_PROXY")),
-            use_proxy=sources.get("use_proxy"),
-            headers=_headers(sources.get("headers")),
-        ),
-        auth=auth,
-        timeout=timeout or 30,
-        retries=sources.get("retries"),
+        server=server,
+        auth=auth_from(sources, server.url),
+        timeout=_timeout(sources),
+        retries=retries.policy(sources.get("retries", "MAX_RETRIES"), sources.name("retries", "MAX_RETRIES")),
         warn_of_retries=sources.get("retry_action") == "warn",
         validate_token=sources.get("token_validate"),
+        revoke_token=sources.get("revoke_token"),
         cache_ttl=sources.get("cache_ttl"),
         mask=sources.get("mask"),
     )
 
 
-def _url(url: str) -> str:
+def _server(sources: Sources) -> Server:
+    url = sources.text("url", "ADDR", "AGENT_ADDR").rstrip("/")
+    where = _address(url)
+    namespace = sources.text("namespace", "NAMESPACE")
+    if not fits_a_header(namespace):
+        raise VaultError("The Vault namespace holds a line break, a control character or one that is not ASCII.")
+    logs_in = sources.get("auth_method") == "cert"
+    tls = tls_from(sources, logs_in=logs_in)
+    if logs_in and not (tls.client_cert and where.origin.scheme == "https"):
+        raise VaultError("auth_method cert needs an https address, cert_auth_public_key and cert_auth_private_key.")
+    return Server(
+        url=url,
+        address=where,
+        namespace=namespace,
+        tls=tls,
+        proxies=_proxies(sources),
+        use_proxy=sources.get("use_proxy"),
+        headers=_headers(sources),
+        follows_redirects=not sources.flag("DISABLE_REDIRECTS"),
+    )
+
+
+def _address(url: str) -> Address:
     if not url:
         raise VaultError(
             "Vault's address is not set. Set the environment variable VAULT_ADDR, the variable "
             "ansible_hashi_vault_url or the option url, to an address such as https://vault.example.com:8200."
         )
-    try:
-        parts = urllib.parse.urlsplit(url)
-        usable = (
-            parts.path
-            if parts.scheme == "unix"
-            else parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
-        )
-    except ValueError:
-        usable = False
-    if not usable or parts.query or parts.fragment:
+    where = address.parse(url)
+    if not where or where.origin.scheme not in ("http", "https", "unix") or re.search("[?#]", url):
         # Anything else could hold a password, or be a token that was put into the wrong variable.
-        shown = f" '{url}'" if re.fullmatch(r"[\w.-]+:\d+/?|\S*://[^?#@]*", url) else ""
+        shown = f" '{url}'" if re.fullmatch(r"[\w.-]+:\d+|\S*://[^?#@]*", url) else ""
         raise VaultError(f"Vault's address{shown} must look like https://HOST:PORT, http://HOST:PORT or unix:///PATH.")
-    return url.rstrip("/")
+    return where
 
 
-def _tls(sources: Sources, url: str, auth: Auth) -> Tls:
-    verify = sources.get("validate_certs")
-    if verify is None:
-        verify = sources.text("", "VAULT_SKIP_VERIFY").lower() not in TRUE
-
-    cert, key = sources.path("client_cert", "VAULT_CLIENT_CERT"), sources.path("client_key", "VAULT_CLIENT_KEY")
-    if auth.method == "cert":
-        if sources.path("cert_auth_public_key"):
-            cert, key = sources.path("cert_auth_public_key"), sources.path("cert_auth_private_key")
-        if not cert or not url.startswith("https:"):
-            raise VaultError("auth_method cert needs an https address, cert_auth_public_key and cert_auth_private_key.")
-    if key and not cert:
-        raise VaultError("A client key is set without its certificate. Set client_cert or VAULT_CLIENT_CERT too.")
-    stamp = tuple(
-        hash(read_text(path, what)) for path, what in ((cert, "client certificate"), (key, "client key")) if path
-    )
-    return Tls(verify, _authorities(sources) if verify else "", cert, key, stamp)
-
-
-def _authorities(sources: Sources) -> str:
-    path = (
-        sources.path("ca_cert")
-        or sources.path("ca_path")
-        or sources.path("ca_cert", "VAULT_CACERT")
-        or sources.path("ca_path", "VAULT_CAPATH")
-    )
-    if not path:
-        return ""
-    # Like Vault's own client, this takes every file of a directory: their names need not be hashes.
-    files = sorted(os.path.join(folder, name) for folder, _, names in os.walk(path) for name in names)
-    texts = [read_text(file, "CA file") for file in (filter(os.path.isfile, files) if os.path.isdir(path) else [path])]
-    found = re.findall(r"-----BEGIN CERTIFICATE-----[^-]+-----END CERTIFICATE-----", "\n".join(texts))
-    if not found:
+def _timeout(sources: Sources) -> int:
+    timeout = sources.get("timeout", "CLIENT_TIMEOUT")
+    if isinstance(timeout, str):
+        part = r"(\d{1,9}(?:\.\d+)?)(ms|s|m|h|d|$)"
+        parts = re.findall(part, timeout) if re.fullmatch(f"(?:{part})+", timeout.strip()) else [("-1", "")]
+        timeout = math.ceil(sum(float(number) * SECONDS[unit] for number, unit in parts)) or None
+    if timeout is not None and not 0 < timeout <= LONGEST_TIMEOUT:
         raise VaultError(
-            f"{path} holds no PEM certificate. Point ca_cert or VAULT_CACERT at the CA that signed Vault's."
+            f"{sources.name('timeout', 'CLIENT_TIMEOUT')} must be a positive number of seconds, "
+            f"of at most {LONGEST_TIMEOUT:,}."
         )
-    return "\n".join(found)
+    return int(timeout or 30)
 
 
-def _proxies(value: Any) -> Pairs:
+def _proxies(sources: Sources) -> Pairs:
+    value = sources.get("proxies", "PROXY_ADDR", "HTTP_PROXY")
     proxies = as_mapping(value or {})
     if proxies is None and isinstance(value, str) and not value.lstrip().startswith("{"):
         proxies = dict.fromkeys(("http", "https"), value.strip())
     if proxies is None:
-        raise VaultError("The option proxies must be a URL, or a mapping of http and https to URLs.")
+        name = sources.name("proxies", "PROXY_ADDR", "HTTP_PROXY")
+        raise VaultError(f"{name} must be a URL, or a mapping of http and https to URLs.")
     return tuple(sorted((str(scheme), str(url or "")) for scheme, url in proxies.items()))
 
 
-def _headers(value: Any) -> Pairs:
-    headers = as_mapping(value or {})
+def _headers(sources: Sources) -> Pairs:
+    headers, name = as_mapping(sources.get("headers", "HEADERS") or {}), sources.name("headers", "HEADERS")
     if headers is None:
-        raise VaultError("The option headers must be a mapping of names to values.")
-    pairs = tuple(sorted((str(name), str(text).strip()) for name, text in headers.items()))
-    if not all(HEADER_NAME.fullmatch(name) and text.isascii() and text.isprintable() for name, text in pairs):
-        raise VaultError("The option headers holds a name or a value that HTTP does not allow, such as a line break.")
-    return pairs
+        raise VaultError(f"{name} must be a mapping of names to values.")
+    pairs = {str(header).title(): str(text).strip() for header, text in headers.items()}
+    if not all(HEADER_NAME.fullmatch(header) and fits_a_header(text) for header, text in pairs.items()):
+        raise VaultError(f"{name} holds a name or a value that HTTP does not allow, such as a line break.")
+    if mfa := sources.text("", "MFA"):
+        if not fits_a_header(mfa):
+            raise VaultError(f"{sources.name('', 'MFA')} holds a character that HTTP does not allow.")
+        pairs.setdefault("X-Vault-Mfa", mfa)
+    return tuple(sorted(pairs.items()))

@@ -4,38 +4,58 @@
 from __future__ import annotations
 
 import ast
-import codecs
 import json
 import os
 from collections.abc import Mapping
 from typing import Any
 
+from ..environment import VARIABLES
 from .errors import VaultError
 
 # What editors, `echo` and copy and paste leave around a value.
 PADDING = "\ufeff \t\r\n"
 LARGEST_FILE = 4 * 1024 * 1024
+TRUE = ("1", "true", "t", "yes", "y", "on")
 
 
 class Sources:
     def __init__(self, options: Mapping[str, Any], task_environment: Mapping[str, str]) -> None:
         self._options = options
-        self._task_environment = task_environment
+        self.warnings: list[str] = []
+        found = {name: os.environ[name] for name in VARIABLES if name in os.environ} | dict(task_environment)
+        # As for the `vault` command, an empty variable is not set.
+        self.environment = {name: value for name, value in found.items() if value.strip(PADDING)}
+
+        address, other = self.text("url", "ADDR", "AGENT_ADDR"), self.environment.get("BAO_ADDR")
+        if other and other.strip(PADDING).rstrip("/") != address.rstrip("/"):
+            # These variables, BAO_TOKEN among them, are meant for another server.
+            self.environment = {name: value for name, value in self.environment.items() if not name.startswith("BAO_")}
+            if "url" not in options:
+                self.warnings.append("VAULT_ADDR and BAO_ADDR differ. VAULT_ADDR is used, and no BAO_* variable is.")
+
+    def variable(self, *names: str) -> str:
+        """Return the full name of the first of these variables of the command that is set, or nothing."""
+        full_names = (f"{product}_{name}" for product in ("VAULT", "BAO") for name in names)
+        return next((name for name in full_names if name in self.environment), "")
 
     def get(self, option: str, *fallbacks: str) -> Any:
-        """Return the option, or else the first of these environment variables that is set. Empty counts as set."""
         value = self._options.get(option)
-        for environment in (self._task_environment, os.environ):
-            for name in fallbacks:
-                if value is None:
-                    value = environment.get(name)
-        return value
+        return self.environment.get(self.variable(*fallbacks)) if value is None and fallbacks else value
+
+    def name(self, option: str, *fallbacks: str) -> str:
+        """Return what a message calls the source of `get`'s value."""
+        return ("" if option in self._options else self.variable(*fallbacks)) or f"The option {option}"
 
     def text(self, option: str, *fallbacks: str) -> str:
         return str(self.get(option, *fallbacks) or "").strip(PADDING)
 
+    def flag(self, variable: str) -> bool:
+        return self.text("", variable).lower() in TRUE
+
     def path(self, option: str, *fallbacks: str) -> str:
         path = self.text(option, *fallbacks)
+        if "\0" in path:
+            raise VaultError(f"{self.name(option, *fallbacks)} holds a null character, which no file's name has.")
         return path and os.path.abspath(os.path.expanduser(path))
 
 
@@ -44,22 +64,18 @@ def as_mapping(value: Any) -> dict[str, Any] | None:
     if isinstance(value, str):
         if not value.lstrip().startswith("{"):
             pairs = [word.partition("=") for word in value.replace(",", " ").split()]
-            return (
-                {key: item for key, _, item in pairs}
-                if all(is_pair and ":" not in key for key, is_pair, _ in pairs)
-                else None
-            )
+            is_mapping = all(equals and ":" not in key for key, equals, _item in pairs)
+            return {key: item for key, _equals, item in pairs} if is_mapping else None
         for parse in (json.loads, ast.literal_eval):
             try:
                 value = parse(value.strip())
                 break
-            except (ValueError, SyntaxError, TypeError, RecursionError):
+            except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
                 continue
     return value if isinstance(value, dict) else None
 
 
 def read_text(path: str, what: str) -> str:
-    """Return a small file's text, however it was saved. Windows PowerShell writes UTF-16."""
     if os.path.exists(path) and not os.path.isfile(path):
         raise VaultError(f"The {what} {path} is not a regular file.")
     try:
@@ -71,5 +87,4 @@ def read_text(path: str, what: str) -> str:
         raise VaultError(
             f"The {what} {name} cannot be read: {error.strerror}. The option takes a path on the controller."
         ) from None
-    is_utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    return data.decode("utf-16" if is_utf16 else "utf-8", errors="replace").replace("\r\n", "\n").strip(PADDING)
+    return data.decode(json.detect_encoding(data), errors="replace").strip(PADDING)

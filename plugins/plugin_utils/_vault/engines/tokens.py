@@ -18,6 +18,8 @@ def login(client: Client, options: Json) -> Json:
     auth = client.settings.auth
     if auth.method == "none":
         raise VaultError("vault_login cannot log in with auth_method none. Choose another method.")
+    if auth.lack:
+        raise VaultError(auth.lack, reason="bad_token")
     if client.check_mode:
         return {"changed": not auth.token, "login": {"auth": {"client_token": None}}}
     if not auth.token:

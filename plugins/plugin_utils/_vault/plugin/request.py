@@ -27,6 +27,7 @@ CREDENTIALS = {
     "azure_client_secret": ("azure",),
     "aws_secret_key": ("aws_iam",),
     "aws_security_token": ("aws_iam",),
+    "login_data": ("generic",),
 }
 AWS_CREDENTIALS = {
     "aws_profile": "profile",
