@@ -15,7 +15,7 @@ description:
     each host.
   - Makes Ansible wait, as it exits, until the collection's helper process has revoked its Vault tokens. In a
     container, that process would otherwise be killed first.
-  - It prints nothing, and never fails a run.
+  - It warns of tokens that could not be revoked, prints nothing else, and never fails a run.
 requirements:
   - C(callbacks_enabled = gatehouse.core.controller) in the C([defaults]) section of C(ansible.cfg)
 notes:

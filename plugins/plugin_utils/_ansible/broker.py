@@ -10,18 +10,24 @@ from typing import Any
 
 from ansible import constants as C
 from ansible.module_utils.parsing.convert_bool import boolean
+from ansible.utils.display import Display
 
 from .._broker.client import Broker
 from .._errors import GatehouseError
 
 
+def run_directory() -> str:
+    """Return a private directory that lasts as long as this run."""
+    return str(C.DEFAULT_LOCAL_TMP)  # type: ignore[attr-defined]
+
+
 def this_run() -> Broker:
     # Lookups also run in the main process, which has no parent in this sense.
     main = multiprocessing.parent_process() or multiprocessing.current_process()
-    return Broker(C.DEFAULT_LOCAL_TMP, main.pid or os.getpid())  # type: ignore[attr-defined]
+    return Broker(run_directory(), main.pid or os.getpid())
 
 
-def _enabled() -> bool:
+def is_enabled() -> bool:
     try:
         return bool(boolean(os.environ.get("GATEHOUSE_BROKER", "").strip() or True))
     except TypeError:
@@ -31,20 +37,21 @@ def _enabled() -> bool:
 def prepare(service: str) -> None:
     """In a worker, have the broker load a service meanwhile. Whatever fails here is reported by `ask`."""
     with contextlib.suppress(GatehouseError, OSError):
-        if multiprocessing.parent_process() and _enabled():
+        if multiprocessing.parent_process() and is_enabled():
             this_run().prepare(service)
 
 
 def ask(service: str, request: dict[str, Any], *, repeatable: bool) -> Any:
     """Return a service's answer. Only a `repeatable` request is sent again if the broker dies over it."""
-    if _enabled():
+    if is_enabled():
         return this_run().ask(service, request, repeatable=repeatable)
 
     from .._broker.services import ask_in_process
 
-    return ask_in_process(service, request)
+    return ask_in_process(service, request, Display().warning)
 
 
 def stop() -> None:
     """End this run's broker, if it has one, and wait until it has cleaned up."""
-    this_run().stop()
+    for warning in this_run().stop():
+        Display().warning(warning)

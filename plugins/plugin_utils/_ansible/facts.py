@@ -89,6 +89,10 @@ class Facts:
             for _layer, fact in self._in_layers(written_layers(task, "environment"), name):
                 raise GatehouseError(f"{name} in the task's environment cannot be used: {fact}")
 
+    def check_delegate(self, task: Any) -> None:
+        for fact in self.named_in(written_layers(task, "delegate_to")[:1]):
+            raise GatehouseError(f"delegate_to cannot be used, because it sets via: {fact}")
+
     def check_keyword(self, lookup: str, spellings: Sequence[str], value: Any) -> None:
         """A lookup gets only the value, so its call is looked for in the task, the variables and template files."""
         lookup, variables = lookup.rpartition(".")[2], self._variables

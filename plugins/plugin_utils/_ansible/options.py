@@ -28,13 +28,11 @@ class Options:
     def __init__(self, plugin: str, templar: Any, variables: Mapping[str, Any], given: Mapping[str, Any]) -> None:
         self.definitions: dict[str, Any] = C.config.get_configuration_definitions("lookup", plugin)
         self.variables = variables
-        self._plugin, self._templar, self._given = plugin, templar, given
+        self._plugin, self.templar, self._given = plugin, templar, given
 
     @classmethod
     def of_lookup(cls, name: str, templar: Any, variables: Mapping[str, Any]) -> Options:
-        if not (plugin := lookup_loader.get(name, templar=templar)):
-            raise GatehouseError(f"There is no lookup named {name}. `ansible-doc -t lookup -l` lists them.")
-        return cls(plugin._load_name, templar, variables, {})
+        return cls(load_lookup(name, templar)._load_name, templar, variables, {})
 
     def spellings(self, name: str) -> tuple[str, ...]:
         return (name, *self.definitions[name].get("aliases", ()))
@@ -80,12 +78,18 @@ class Options:
             if name in self.variables and name not in _being_read:
                 _being_read.add(name)
                 try:
-                    value = read_variable(self._templar, self.variables, name)
+                    value = read_variable(self.templar, self.variables, name)
                 finally:
                     _being_read.discard(name)
                 if value is not None:
                     return value.strip() if isinstance(value, str) and "choices" in definition else value, name
         return None
+
+
+def load_lookup(name: str, templar: Any) -> Any:
+    if not (plugin := lookup_loader.get(name, templar=templar)):
+        raise GatehouseError(f"There is no lookup named {name}. `ansible-doc -t lookup -l` lists them.")
+    return plugin
 
 
 def configured(definition: Mapping[str, Any]) -> tuple[str, str] | None:

@@ -28,7 +28,7 @@ def in_check_mode(templar: Any) -> bool:
 
 
 def written_layers(task: Any, keyword: str) -> list[Any]:
-    """Return a keyword that a task adds to its parents', such as `environment`, from the strongest to the weakest."""
+    """Return a keyword as the task and its parents have it, from the strongest to the weakest."""
     # Once the task runs, its parent's attribute has lost what that inherits.
     places, ancestor = [task._parent._get_parent_attribute(keyword)], task
     while ancestor := ancestor._parent:  # What an include applies is templated along with its other arguments.

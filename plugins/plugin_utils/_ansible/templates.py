@@ -47,6 +47,8 @@ def referent(node: nodes.Node | None, variables: Mapping[str, Any]) -> Any:
         return node.value
     if isinstance(node, nodes.Name) and node.name != "hostvars":  # To read that one is to evaluate.
         return variables.get(node.name, UNKNOWN)
+    if isinstance(node, nodes.Filter) and node.name in ("d", "default") and not (node.args[1:] or node.kwargs):
+        return referent(node.node, variables)
     if isinstance(node, nodes.Concat):
         parts = [_key(part, variables) for part in node.nodes]
         return UNKNOWN if UNKNOWN in parts else "".join(map(str, parts))

@@ -50,11 +50,15 @@ def remove_socket(link: str) -> None:
         os.rmdir(os.path.dirname(path))
 
 
+def socket_folder() -> str:
+    """Return a new private directory whose path is short enough to hold a socket."""
+    parent = tempfile.gettempdir()
+    return tempfile.mkdtemp(prefix="gatehouse-", dir=parent if len(os.fsencode(parent)) <= LONGEST_PARENT else "/tmp")
+
+
 def _launch(link: str, owner: int, connect: Connect) -> socket.socket | None:
     remove_socket(link)
-    parent = tempfile.gettempdir()
-    folder = tempfile.mkdtemp(prefix="gatehouse-", dir=parent if len(os.fsencode(parent)) <= LONGEST_PARENT else "/tmp")
-    path = os.path.join(folder, "socket")
+    path = os.path.join(socket_folder(), "socket")
     with socket.socket(socket.AF_UNIX) as listener:
         listener.bind(path)
         listener.listen(1024)

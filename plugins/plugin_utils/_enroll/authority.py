@@ -10,8 +10,8 @@ from collections.abc import Callable
 from pathlib import Path
 
 from ...module_utils._proof import HOST_KEY
+from .._ansible.broker import run_directory
 from .._errors import GatehouseError
-from .controller import run_directory
 
 FILE_PREFIX = "host-ca-"
 WANTED = "Give the public key that `vault read -field=public_key ssh/config/ca` prints, or a file that holds it."

@@ -40,8 +40,3 @@ def login_user(templar: Any, variables: dict[str, Any]) -> str | None:
         user: str | None = spec.login_user(Hosts(templar, variables).caller()).value
         return user
     return None
-
-
-def run_directory() -> str:
-    """Return a private directory that lasts as long as this run."""
-    return str(C.DEFAULT_LOCAL_TMP)  # type: ignore[attr-defined]

@@ -10,9 +10,9 @@ from typing import Any
 
 from ansible.errors import AnsibleConnectionFailure
 
+from .._ansible.broker import run_directory
 from .._aws.refusal import Refusal, printable
 from .._errors import GatehouseError
-from .controller import run_directory
 from .known_hosts import KnownHosts
 from .node import Node
 from .pinning import Pin, check_mitogen, ssh_options

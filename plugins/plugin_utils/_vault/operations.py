@@ -29,6 +29,7 @@ OPERATIONS = {
     "pki_sign": Operation("pki.sign", writes=True),
     "secret_get": Operation("secret.get"),
     "secret_tree": Operation("tree.read"),
+    "user_certificate": Operation("ssh.user_certificate"),
     "vault_auth": Operation("sys.auth", writes=True),
     "vault_database_connection_configure": _database("keep_connection", "config/{connection_name}"),
     "vault_database_connection_delete": _database("delete", "config/{connection_name}"),

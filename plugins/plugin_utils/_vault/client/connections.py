@@ -20,6 +20,7 @@ from . import address
 from .address import Address, Origin
 from .errors import UnansweredError, UnsentError, VaultError
 from .settings import Server
+from .tunnel import Tunnel
 
 CONNECTIONS = 64
 # Load balancers forget an idle connection without a word, and the next request on it is then lost.
@@ -30,8 +31,8 @@ INSIST: contextvars.ContextVar[Callable[[], None]] = contextvars.ContextVar("ins
 
 
 class Connections:
-    def __init__(self, server: Server) -> None:
-        self._server = server
+    def __init__(self, server: Server, tunnel: Tunnel | None) -> None:
+        self._server, self._tunnel = server, tunnel
         self._pools: dict[Origin, urllib3.HTTPConnectionPool] = {}
         self._last_used = time.monotonic()
 
@@ -63,10 +64,13 @@ class Connections:
 
     def _connection_class(self, base: Any, origin: Origin, proxy: Address | None) -> Any:
         name = self._server.url if origin == self._server.address.origin else str(origin)
+        tunnel = self._tunnel
 
         class Connection(base):  # type: ignore[misc]
             def _new_conn(self) -> socket.socket:
                 """Every socket to Vault is opened here."""
+                if tunnel:
+                    return tunnel.connect(origin.host, origin.port, self.timeout)
                 return _open_unix(origin.host, self.timeout) if origin.scheme == "unix" else super()._new_conn()
 
             def connect(self) -> None:

@@ -6,10 +6,12 @@ from __future__ import annotations
 import functools
 import threading
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Hashable, Iterable
+from typing import Any
 
 from . import revocation
 from .address import Origin
+from .agent import Agent
 from .auth import Auth
 from .cache import Cache
 from .consistency import Index
@@ -21,16 +23,21 @@ from .login import Wrapping
 from .mounts import Mounts
 from .settings import Server
 from .transport import Transport
+from .tunnel import Tunnel, Via
 
 
 class Memory:
     def __init__(self) -> None:
         self.cache = Cache()
         self.crowd = Crowd()
+        self.agent = Agent()
+        self.held: dict[Hashable, Any] = {}
+        """What engines keep for the run, whichever identity asks."""
         self.last_jobs: list[Callable[[], object]] = []
         self._lock = threading.Lock()
         self._transports: dict[Server, Transport] = {}
         self._identities: dict[tuple[Server, Auth], tuple[Identity, Mounts]] = {}
+        self._tunnels: dict[Via, Tunnel] = {}
         self._indexes: dict[Origin, Index] = {}
         self._wrappings: dict[tuple[Origin, Auth], Wrapping] = {}
         self._write_locks: dict[tuple[str, str], threading.Lock] = {}
@@ -38,7 +45,9 @@ class Memory:
     def recall(self, server: Server, auth: Auth) -> tuple[Identity, Mounts]:
         with self._lock:
             if server not in self._transports:
-                self._transports[server] = Transport(server, self._indexes.setdefault(server.address.origin, Index()))
+                index = self._indexes.setdefault(server.address.origin, Index())
+                tunnel = self._tunnels.setdefault(server.via, Tunnel(server.via)) if server.via else None
+                self._transports[server] = Transport(server, index, tunnel)
             if (server, auth) not in self._identities:
                 self._identities[server, auth] = (Identity(self._transports[server], auth), Mounts())
             return self._identities[server, auth]
@@ -72,6 +81,9 @@ class Memory:
         deadline = time.monotonic() + revocation.PATIENCE
         _side_by_side((functools.partial(identity.close, deadline) for identity in identities), deadline)
         warnings += revocation.report([token for identity in identities for token in identity.tokens])
+        for tunnel in list(self._tunnels.values()):
+            tunnel.close()
+        self.agent.close()
         return [redact(warning) for warning in warnings]
 
 

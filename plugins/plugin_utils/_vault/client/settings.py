@@ -16,6 +16,7 @@ from .calls import fits_a_header
 from .errors import VaultError
 from .sources import Sources, as_mapping
 from .tls import Tls, tls_from
+from .tunnel import Via
 
 Pairs = tuple[tuple[str, str], ...]
 
@@ -34,6 +35,7 @@ class Server:
     use_proxy: bool
     headers: Pairs = dataclasses.field(repr=False)
     follows_redirects: bool
+    via: Via | None
 
 
 @dataclasses.dataclass(frozen=True)
@@ -57,11 +59,14 @@ class Settings:
 
 def settings_from(sources: Sources) -> Settings:
     server = _server(sources)
+    policy = retries.policy(sources.get("retries", "MAX_RETRIES"), sources.name("retries", "MAX_RETRIES"))
+    if server.via and policy is retries.UNLESS_SET:
+        policy = policy.new(read=1)  # A read that the tunnel drops is sent through a new one.
     return Settings(
         server=server,
         auth=auth_from(sources, server.url),
         timeout=_timeout(sources),
-        retries=retries.policy(sources.get("retries", "MAX_RETRIES"), sources.name("retries", "MAX_RETRIES")),
+        retries=policy,
         warn_of_retries=sources.get("retry_action") == "warn",
         validate_token=sources.get("token_validate"),
         revoke_token=sources.get("revoke_token"),
@@ -80,15 +85,17 @@ def _server(sources: Sources) -> Server:
     tls = tls_from(sources, logs_in=logs_in)
     if logs_in and not (tls.client_cert and where.origin.scheme == "https"):
         raise VaultError("auth_method cert needs an https address, cert_auth_public_key and cert_auth_private_key.")
+    via = _via(sources, where, tls)
     return Server(
         url=url,
         address=where,
         namespace=namespace,
         tls=tls,
         proxies=_proxies(sources),
-        use_proxy=sources.get("use_proxy"),
+        use_proxy=sources.get("use_proxy") and not via,
         headers=_headers(sources),
         follows_redirects=not sources.flag("DISABLE_REDIRECTS"),
+        via=via,
     )
 
 
@@ -104,6 +111,20 @@ def _address(url: str) -> Address:
         shown = f" '{url}'" if re.fullmatch(r"[\w.-]+:\d+|\S*://[^?#@]*", url) else ""
         raise VaultError(f"Vault's address{shown} must look like https://HOST:PORT, http://HOST:PORT or unix:///PATH.")
     return where
+
+
+def _via(sources: Sources, where: Address, tls: Tls) -> Via | None:
+    if not (given := sources.get("via")):
+        return None
+    via = Via(**{**given["ssh"], "options": tuple(given["ssh"]["options"])})
+    if where.origin.scheme == "unix":
+        raise VaultError(f"A unix:// address cannot be reached via {via.name}. Use http or https, or leave via empty.")
+    if given["by_play"] and sources.get("trusted_urls") and not (where.origin.scheme == "https" and tls.verify):
+        raise VaultError(
+            f"With trusted_urls set, the play may choose {via.name} as via only for an https address whose certificate "
+            "is checked: that host could read the credentials. Use https, or set via in the environment or ansible.cfg."
+        )
+    return via
 
 
 def _timeout(sources: Sources) -> int:

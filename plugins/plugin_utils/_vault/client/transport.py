@@ -15,6 +15,7 @@ from .calls import Call, Reply
 from .consistency import Index
 from .errors import GoneError, OversizeError, VaultError
 from .settings import Server
+from .tunnel import Tunnel
 
 LARGEST_REPLY = 16 * 1024 * 1024
 MOST_REDIRECTS = 5
@@ -22,9 +23,9 @@ HEADERS = {"User-Agent": "gatehouse.core", "X-Vault-Request": "true"}
 
 
 class Transport:
-    def __init__(self, server: Server, index: Index) -> None:
+    def __init__(self, server: Server, index: Index, tunnel: Tunnel | None) -> None:
         self._server, self._index = server, index
-        self._connections = connections.Connections(server)
+        self._connections = connections.Connections(server, tunnel)
 
     def send(self, call: Call, token: str, timeout: int, is_gone: Callable[[], bool] = bool) -> Reply:
         """Once this has returned, or `is_gone` is true, no part of the call leaves."""

@@ -9,6 +9,7 @@ from ansible import constants as C
 from ansible.utils.display import Display
 
 from ..._ansible.action import ControllerAction, documented_options
+from ..._ansible.facts import Facts
 from ..._ansible.options import Options
 from ..._ansible.spelling import spellings
 from ..._errors import GatehouseError
@@ -62,9 +63,8 @@ class VaultAction(ControllerAction):
             source["name"] for option in (*request.AWS_CREDENTIALS, "region") for source in self.options[option]["env"]
         ]
         environment = self.environment(task_vars, [*VARIABLES, *aws * (method["auth_method"] == "aws_iam")])
-        item = request.resolve(Options(plugin, self._templar, task_vars, args | method), environment)
-        if not self._requires_connection:
-            self._refuse_changed_identity(method["auth_method"], task_vars)
+        route = {} if self._requires_connection else self._delegation(args, method["auth_method"], task_vars)
+        item = request.resolve(Options(plugin, self._templar, task_vars, args | method | route), environment)
         self._notice_overruled(args, environment, item["settings"])
         return request.asking(item, check_mode=self._task.check_mode, environment=environment)
 
@@ -87,22 +87,26 @@ class VaultAction(ControllerAction):
                     "variable, the controller's environment or ansible.cfg outranks it. Pass it as an argument."
                 )
 
-    def _refuse_changed_identity(self, method: str, task_vars: dict[str, Any]) -> None:
-        """community.hashi_vault's modules run on the task's host, and speak to Vault as that machine."""
+    def _delegation(self, args: dict[str, Any], method: str, task_vars: dict[str, Any]) -> dict[str, str]:
+        """community.hashi_vault's modules run on the task's host. We can take a delegate's route, but no identity."""
         delegate = self._task.delegate_to
         host = delegate or task_vars["inventory_hostname"]
         variables = task_vars.get("ansible_delegated_vars", {}).get(delegate, {}) if delegate else task_vars
         connection = self._templar.template(variables.get("ansible_connection")) or self._task.connection
         if host in C.LOCALHOST or connection in ("local", "ansible.builtin.local", "ansible.legacy.local"):
-            return
-        if delegate:
-            raise GatehouseError(
-                f"{self._task.action} is delegated to {host}, but it always runs on the controller, with the "
-                "controller's network, files and identity. If that is what you want, remove delegate_to or say "
-                "delegate_to: localhost."
-            )
-        if self.operation in ("vault_login", "vault_token_create") and method in MACHINE_IDENTITIES:
+            return {}
+        if method in MACHINE_IDENTITIES and (delegate or self.operation in ("vault_login", "vault_token_create")):
+            remedy = f"replace delegate_to by via: {host}" if delegate else "say delegate_to: localhost"
             raise GatehouseError(
                 f"{self._task.action} runs on the controller, so auth_method {method} would give {host} a token of the "
-                "controller's identity, not of its own. If that is what you want, say delegate_to: localhost."
+                f"controller's identity, not of its own. If that is what you want, {remedy}."
             )
+        if not delegate:
+            return {}
+        if args["via"] not in (None, delegate):
+            raise GatehouseError(
+                f"{self._task.action} is delegated to {delegate}, and its via is {args['via'] or 'empty'}. Both say "
+                "through which host Vault is reached, so remove one."
+            )
+        Facts(task_vars).check_delegate(self._task)
+        return {"via": delegate}

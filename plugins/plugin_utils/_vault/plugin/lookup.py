@@ -16,7 +16,7 @@ from ..._errors import GatehouseError
 from .request import having, perform, resolve
 
 # These decide who receives the credentials.
-ROUTE = ("url", "proxies", "ca_cert", "ca_path", "validate_certs")
+ROUTE = ("url", "via", "proxies", "ca_cert", "ca_path", "validate_certs")
 
 
 class VaultLookup(Lookup):

@@ -6,11 +6,12 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
+from ansible.errors import AnsibleError
 from ansible.utils.display import Display
 
 from ..._ansible.broker import ask
-from ..._ansible.core import mask
-from ..._ansible.options import Options, configured
+from ..._ansible.core import mask, native
+from ..._ansible.options import Options, configured, load_lookup
 from ..._ansible.spelling import warn_of_misspelt_variables
 from ..._errors import GatehouseError
 from ..operations import OPERATIONS
@@ -52,6 +53,8 @@ def resolve(options: Options, task_environment: dict[str, str] | None = None) ->
     values |= options.values(name for name in options.definitions if name not in ("_terms", "auth_method", *unused))
     if values["auth_method"] == "aws_iam":
         values |= _aws(options, task_environment or {})
+    via = (values["via"] or "").strip()
+    values["via"] = _ssh_command(options, via) if via else None
     mask(values.get(name) for name in CREDENTIALS)
 
     item: dict[str, Any] = {"settings": {}, "options": {}}
@@ -63,6 +66,16 @@ def resolve(options: Options, task_environment: dict[str, str] | None = None) ->
         if urls := text.replace(",", " ").split():
             item["settings"].setdefault("trusted_urls", urls)
     return item
+
+
+def _ssh_command(options: Options, via: str) -> dict[str, Any]:
+    """Vault knows nothing of connections, so a lookup that does is asked."""
+    try:
+        [command] = native(load_lookup("gatehouse.core._ssh_command", options.templar).run([via], options.variables))
+    except AnsibleError as error:
+        raise GatehouseError(error.message, reason="unreachable") from None
+    of_controller = configured(options.definitions["via"])
+    return {"ssh": command, "by_play": not of_controller or of_controller[0].strip() != via}
 
 
 def _aws(options: Options, task_environment: dict[str, str]) -> dict[str, Any]:

@@ -1,0 +1,68 @@
+# GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+name: vault_ssh_args
+short_description: ssh arguments that log in with a certificate from Vault
+version_added: 0.2.0
+author: The gatehouse.core maintainers (!UNKNOWN)
+description:
+  - Makes a key for the run, has Vault's ssh engine sign it, and returns the ssh options that use it. Put it in
+    C(ansible_ssh_common_args), or in C(ansible_ssh_extra_args), which file transfers do not read.
+  - The key lives in an ssh-agent of the run's own, which is never forwarded.
+  - A run signs once for each role and set of principals, and again before that certificate expires. It does so in
+    check mode too.
+options:
+  _terms:
+    description: The role that signs.
+    type: list
+    elements: str
+    required: true
+  mount:
+    description: Where the ssh engine is mounted.
+    type: str
+    default: ssh
+  principals:
+    description: The users that the certificate is for. If unset, the user as whom ssh logs in to the host.
+    type: list
+    elements: str
+  ttl:
+    description: How long a certificate lasts, such as V(10m). If unset, the role decides.
+    type: str
+  public_key:
+    description:
+      - A public key of your own to sign instead, such as that of a hardware token, or its file on the controller.
+      - Its private half must be beside that file, or in your own agent.
+    type: str
+extends_documentation_fragment:
+  - gatehouse.core._vault
+  - gatehouse.core._vault.sources
+"""
+
+EXAMPLES = r"""
+# In group_vars/all.yml
+ansible_ssh_common_args: "{{ lookup('gatehouse.core.vault_ssh_args', 'ops', mount='ssh-client-signer') }}"
+"""
+
+RETURN = r"""
+_raw:
+  description: One string of ssh options. It is empty for a host that ssh does not reach and that has no user.
+  type: list
+  elements: str
+"""
+
+from typing import Any
+
+from ..plugin_utils._errors import GatehouseError
+from ..plugin_utils._reach.certificate import ssh_arguments
+from ..plugin_utils._vault.plugin.lookup import VaultLookup
+
+
+class LookupModule(VaultLookup):
+    operation = "user_certificate"
+    heeds_check_mode = False
+
+    def find(self, terms: list[Any], variables: dict[str, Any], options_given: dict[str, Any]) -> list[Any]:
+        if len(terms) != 1 or not isinstance(terms[0], str):
+            raise GatehouseError("vault_ssh_args takes one term, the name of a role of Vault's ssh engine.")
+        return [ssh_arguments(self, str(terms[0]), variables, options_given)]

@@ -1,0 +1,66 @@
+# GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
+"""How the broker logs in to the host through which Vault is reached: as Ansible itself would."""
+
+from __future__ import annotations
+
+import shlex
+from typing import Any
+
+from .._connection.jump import COMMANDING_VARIABLES, proxy_arguments, routing, ssh_hops
+from .._connection.resolve.hosts import Hosts
+from .._connection.ssh import SshTarget
+from .._errors import GatehouseError
+
+# The hosts whose connections are being resolved, each for the sake of the one before it.
+_trail: list[str] = []
+# Ansible wraps a template's error, and a password's is not shown at all.
+_circles: list[GatehouseError] = []
+
+
+def ssh_command(hosts: Hosts, name: str) -> dict[str, Any]:
+    if name in _trail:
+        circle = " -> Vault -> ".join([*_trail[_trail.index(name) :], name])
+        _circles.append(
+            GatehouseError(
+                f"The connection to {name} needs Vault, which is reached through that very host: {circle}. Give "
+                f"{name} an empty ansible_hashi_vault_via if Vault can be reached without it, or else a key of its own."
+            )
+        )
+        raise _circles[0]
+    _trail.append(name)
+    try:
+        return _resolve(hosts, name)
+    except GatehouseError as error:
+        raise _circles[0] if _circles else GatehouseError(f"Vault cannot be reached via {name}: {error}") from None
+    finally:
+        _trail.pop()
+        if not _trail:
+            _circles.clear()
+
+
+def hosts_for(templar: Any, variables: dict[str, Any]) -> Hosts:
+    hosts = Hosts(templar, variables, guarded=COMMANDING_VARIABLES)
+    hosts.keywords.pop("connection", None)  # It says where the task runs.
+    return hosts
+
+
+def _resolve(hosts: Hosts, name: str) -> dict[str, Any]:
+    host = hosts.target(name, as_hop=True)
+    if host.transport.value != "ssh":
+        raise GatehouseError(
+            f"that host is reached with {host.transport.value} ({host.transport.source[0]}), and only ssh can carry "
+            "a connection. Name an ssh host, or leave via empty."
+        )
+    if host.secret("private_key", reveal=False).value:
+        raise GatehouseError("its key is in ansible_private_key. Give it an ansible_ssh_private_key_file instead.")
+    with routing():
+        hops, target = ssh_hops(hosts, host), SshTarget.of(host)
+        password = host.secret("password", reveal=True).value
+    route = shlex.split(proxy_arguments(hops)) if hops else []
+    return {
+        "name": name,
+        "executable": target.executable,
+        "options": [*route, *target.as_ansible_passes(), *([] if password else ["-o", "BatchMode=yes"])],
+        "address": target.address,
+        "password": password or "",
+    }
