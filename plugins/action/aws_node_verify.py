@@ -8,6 +8,7 @@ from ..modules import aws_node_verify
 from ..plugin_utils._ansible.action import ControllerAction
 from ..plugin_utils._enroll.node import Node
 from ..plugin_utils._enroll.verify import verify_host, verify_token
+from ..plugin_utils._errors import GatehouseError
 
 
 class ActionModule(ControllerAction):
@@ -18,5 +19,9 @@ class ActionModule(ControllerAction):
         return argument not in ("token", "body")
 
     def perform(self, args: dict[str, Any], task_vars: dict[str, Any]) -> dict[str, Any]:
+        if not isinstance(args["body"], (str, type(None))):
+            raise GatehouseError(
+                "body is no longer text, so its exact bytes are lost. Quote it, or end its template in `| string`."
+            )
         verify = verify_host if args["token"] is None and args["body"] is None else verify_token
         return {"node": verify(Node(self, task_vars), args)}

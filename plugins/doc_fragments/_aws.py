@@ -10,7 +10,9 @@ options:
     description:
       - The controller's AWS access key ID. Goes with O(secret_key).
       - With neither this nor O(profile), the controller uses E(AWS_ACCESS_KEY_ID) and E(AWS_SECRET_ACCESS_KEY),
-        E(AWS_PROFILE), or whatever else boto3 finds there.
+        E(AWS_PROFILE), or whatever else boto3 finds there. The task's C(environment) comes first.
+      - A profile's role, or a web identity, is assumed at the STS of the host's region. A profile with C(mfa_serial)
+        cannot be used.
     type: str
     aliases: [aws_access_key_id, aws_access_key]
   secret_key:

@@ -5,6 +5,7 @@ from __future__ import annotations
 
 import http.client
 import json
+import time
 from typing import NamedTuple, Sequence
 from urllib.parse import urlsplit
 
@@ -12,7 +13,8 @@ from urllib.parse import urlsplit
 DEFAULT_ENDPOINTS = ("http://169.254.169.254", "http://[fd00:ec2::254]")
 CREDENTIALS_PATH = "/latest/meta-data/iam/security-credentials/"
 TIMEOUT = 2
-ATTEMPTS = 2
+# The waits between attempts. Beyond the first, they are only for a service that is there, and throttles.
+PAUSES = (0.1, 0.2, 0.4, 0.8, 1.6, 3.2)
 
 
 class Credentials(NamedTuple):
@@ -25,15 +27,27 @@ class NoCredentials(Exception):
     pass
 
 
+class Busy(OSError):
+    pass
+
+
 def instance_credentials(endpoints: Sequence[str]) -> Credentials:
-    faults = {}
-    for endpoint in list(endpoints) * ATTEMPTS:
-        try:
-            return _ask(endpoint)
-        except OSError as error:
-            faults[endpoint] = error.strerror or str(error)
-        except (http.client.HTTPException, ValueError, KeyError, TypeError):
-            faults[endpoint] = "its answer is not a metadata service's"
+    faults, busy = {}, False
+    for attempt, pause in enumerate((0, *PAUSES)):
+        if attempt > 1 and not busy:
+            break
+        time.sleep(pause)
+        for endpoint in endpoints:
+            try:
+                return _ask(endpoint)
+            except (Busy, ConnectionResetError) as error:
+                # The other address leads to the same service, and may only time out.
+                faults[endpoint], busy, endpoints = f"it is busy: {error}", True, [endpoint]
+                break
+            except OSError as error:
+                faults[endpoint] = error.strerror or str(error)
+            except (http.client.HTTPException, ValueError, KeyError, TypeError):
+                faults[endpoint] = "its answer is not a metadata service's"
     raise NoCredentials(
         "No metadata service answered at "
         + " or ".join(f"{endpoint} ({fault})" for endpoint, fault in faults.items())
@@ -64,6 +78,8 @@ def _fetch(endpoint: str, method: str, path: str, headers: dict[str, str]) -> st
     try:
         connection.request(method, base.path.rstrip("/") + path, headers=headers)
         response = connection.getresponse()
+        if response.status == 429 or response.status >= 500:
+            raise Busy(f"HTTP {response.status}")
         if response.status not in (200, 404):
             raise OSError(f"HTTP {response.status}")
         return response.read(65536).decode().strip() if response.status == 200 else ""

@@ -120,7 +120,7 @@ def _listener() -> tuple[int, str, list[tuple[str, str]]]:
             pid = int(rest.split()[1]) if rest else 0
     raise NodeError(
         "No listening sshd is among this connection's processes, as /proc shows them. If sshd was restarted since "
-        f"the connection opened, run `meta: reset_connection` first. {BY_HAND}"
+        f"the connection opened, try again once that has closed. {BY_HAND}"
     )
 
 

@@ -7,7 +7,7 @@ DOCUMENTATION = r"""
 module: aws_node_proof
 short_description: Sign a challenge with an EC2 instance's credentials
 version_added: 0.1.0
-author: The gatehouse.core maintainers
+author: The gatehouse.core maintainers (!UNKNOWN)
 description:
   - The half of M(gatehouse.core.aws_node_verify) that runs on the node. That task runs it for you.
   - Gets the instance's credentials over IMDSv2, and signs an STS C(GetCallerIdentity) request that covers a nonce

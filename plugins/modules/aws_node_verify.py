@@ -6,7 +6,7 @@ DOCUMENTATION = r"""
 module: aws_node_verify
 short_description: Prove that a host is the EC2 instance that it should be
 version_added: 0.1.0
-author: The gatehouse.core maintainers
+author: The gatehouse.core maintainers (!UNKNOWN)
 description:
   - Has the host sign a fresh challenge, and its SSH host keys, with its instance credentials. The controller asks STS
     who signed, and EC2 what that instance is. The task returns the node's identity, or fails with a RV(reason).
@@ -50,6 +50,7 @@ options:
       - The node's region.
       - Defaults to the host's variable C(placement.region) or C(region), then to E(AWS_REGION),
         E(AWS_DEFAULT_REGION) and the profile's region. It never comes from facts that a host returned.
+      - A variable whose value does not look like an AWS region is passed over.
     type: str
     aliases: [aws_region]
   instance_id:
@@ -72,14 +73,13 @@ options:
       - It holds no nonce of the controller's, so B(it can be replayed for 15 minutes).
     type: str
   body:
-    description: The exact text for which O(token) was made.
-    type: str
+    description:
+      - The exact text for which O(token) was made.
+      - Before ansible-core 2.19, a template that yields JSON becomes a mapping unless it ends in C(| string).
+    type: raw
 extends_documentation_fragment:
   - gatehouse.core._aws
   - gatehouse.core._aws.node
-seealso:
-  - plugin: gatehouse.core.node_enroll
-    plugin_type: role
 """
 
 EXAMPLES = r"""
@@ -147,23 +147,41 @@ node:
       description: The tag C(kops.k8s.io/instancegroup), or an empty string.
       type: str
 reason:
-  description: Why the node was refused. A mistake in the task or in the controller's set-up fails without one.
+  description:
+    - Why the node was refused. A mistake in the task or in the controller's set-up fails without one.
+    - V(no_instance_credentials) - The host has no metadata service, or no instance profile.
+    - V(malformed_proof) - The proof is unreadable, over 64 KiB, or anything but one signed C(GetCallerIdentity)
+      request.
+    - V(body_mismatch) - The proof was made for another body or nonce.
+    - V(sts_rejected) - STS refuses the signature.
+    - V(clock_skew) - STS refuses the signature for its date.
+    - V(wrong_partition) - The signer is not in the controller's partition.
+    - V(wrong_account) - The signer is not in O(accounts).
+    - V(not_a_role) - The signer is no assumed role.
+    - V(role_not_allowed) - The signer's role is not in O(node_roles).
+    - V(not_an_instance) - The last part of the signer's ARN is no instance ID.
+    - V(instance_not_found) - EC2 does not know the instance.
+    - V(instance_not_running) - The instance is not running.
+    - V(profile_mismatch) - The instance's own profile does not hold the signing role.
+    - V(host_mismatch) - The instance is genuine, but is not O(instance_id), is outside O(vpc_id), or has another
+      address.
+    - V(aws_unavailable) - AWS could not be asked, or the controller lacks a permission.
   returned: when the node is refused
   type: str
   choices:
-    no_instance_credentials: The host has no metadata service, or no instance profile.
-    malformed_proof: The proof is unreadable, over 64 KiB, or anything but one signed C(GetCallerIdentity) request.
-    body_mismatch: The proof was made for another body or nonce.
-    sts_rejected: STS refuses the signature.
-    clock_skew: STS refuses the signature for its date.
-    wrong_partition: The signer is not in the controller's partition.
-    wrong_account: The signer is not in O(accounts).
-    not_a_role: The signer is no assumed role.
-    role_not_allowed: The signer's role is not in O(node_roles).
-    not_an_instance: The last part of the signer's ARN is no instance ID.
-    instance_not_found: EC2 does not know the instance.
-    instance_not_running: The instance is not running.
-    profile_mismatch: The instance's own profile does not hold the signing role.
-    host_mismatch: The instance is genuine, but is not O(instance_id), is outside O(vpc_id), or has another address.
-    aws_unavailable: AWS could not be asked, or the controller lacks a permission.
+    - no_instance_credentials
+    - malformed_proof
+    - body_mismatch
+    - sts_rejected
+    - clock_skew
+    - wrong_partition
+    - wrong_account
+    - not_a_role
+    - role_not_allowed
+    - not_an_instance
+    - instance_not_found
+    - instance_not_running
+    - profile_mismatch
+    - host_mismatch
+    - aws_unavailable
 """

@@ -3,9 +3,12 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import functools
-from typing import TYPE_CHECKING
+import re
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
 
 from ._errors import GatehouseError
 from ._imports.require import require
@@ -14,32 +17,38 @@ if TYPE_CHECKING:
     from boto3.session import Session
     from botocore.loaders import Loader
 
+TIMEOUT = 10
+
+
+class CredentialsError(GatehouseError):
+    """The controller has no AWS credentials, or cannot get them."""
+
 
 @dataclasses.dataclass(frozen=True)
 class BotoSettings:
-    """Who to be in AWS. A key pair beats a profile; with neither, boto3 searches its usual chain."""
+    """Who to be in AWS. A key pair beats a profile; with neither, boto3 searches its usual chain.
+
+    The last three say where that chain asks STS, as it does for a profile's role or a web identity.
+    """
 
     access_key: str | None = None
     secret_key: str | None = dataclasses.field(default=None, repr=False)
     session_token: str | None = dataclasses.field(default=None, repr=False)
     profile: str | None = None
     region: str | None = None
+    endpoint_url: str | None = None
+    ca_bundle: str | None = None
 
 
 def make_session(settings: BotoSettings) -> Session:
     """Return a session whose `get_credentials()` is not None. Like any session, it is for one thread at a time."""
     require("boto3")
     import boto3.session
-    import botocore.session
-    from botocore.exceptions import BotoCoreError, ClientError
 
     if bool(settings.access_key) != bool(settings.secret_key):
-        raise GatehouseError("An AWS access key and its secret key go together, and only one of them is set.")
-    core = botocore.session.Session()
-    core.register_component("data_loader", _service_models())
-    # Older botocore sends many regions to STS's global host, for which no node signs.
-    core.set_config_variable("sts_regional_endpoints", "regional")
-    try:
+        raise CredentialsError("An AWS access key and its secret key go together, and only one of them is set.")
+    with _finding_credentials():
+        core = _core(settings)
         session = boto3.session.Session(
             aws_access_key_id=settings.access_key or None,
             aws_secret_access_key=settings.secret_key or None,
@@ -49,14 +58,77 @@ def make_session(settings: BotoSettings) -> Session:
             botocore_session=core,
         )
         found = session.get_credentials()
-    except (BotoCoreError, ClientError) as error:
-        raise GatehouseError(f"The controller's AWS credentials could not be loaded: {error}") from None
     if found is None:
-        raise GatehouseError(
+        raise CredentialsError(
             "The controller has no AWS credentials. Set AWS_PROFILE, or AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, "
             "or the options of the same meaning, or give the controller an instance profile."
         )
+    if found.method == "assume-role":
+        _refuse_mfa(dict(core.full_config["profiles"]), session.profile_name)
     return session
+
+
+def current_keys(session: Session) -> Any:
+    """Return the session's keys, and fetch them if due. Left to another call, a failure would seem to be its own."""
+    with _finding_credentials():
+        return session.get_credentials().get_frozen_credentials()
+
+
+def aws_error(error: Exception) -> tuple[str, str]:
+    """Return AWS's code and message, if `error` has them. The message can quote a session token: never show it."""
+    detail = (getattr(error, "response", None) or {}).get("Error") or {}
+    code = str(detail.get("Code") or "")
+    return code if re.fullmatch(r"[A-Za-z][\w.]{0,63}", code) else "", str(detail.get("Message") or "")
+
+
+def _core(settings: BotoSettings) -> Any:
+    import botocore.session
+    from botocore.config import Config
+
+    core: Any = botocore.session.Session()
+    core.register_component("data_loader", _service_models())
+    # Older botocore sends many regions to STS's global host, for which no node signs.
+    core.set_config_variable("sts_regional_endpoints", "regional")
+    core.set_default_client_config(Config(connect_timeout=TIMEOUT, read_timeout=TIMEOUT))
+    create = core.create_client
+
+    def create_client(service: str, **options: Any) -> Any:
+        # The chain makes clients of its own, and has no setting for them.
+        endpoint = settings.endpoint_url if service in ("ec2", "iam", "sts") else None
+        return create(service, **{**options, "endpoint_url": endpoint, "verify": settings.ca_bundle})
+
+    core.create_client = create_client
+    return core
+
+
+def _refuse_mfa(profiles: dict[str, Any], name: str) -> None:
+    """botocore would wait for a code at a terminal that the broker does not have."""
+    while "role_arn" in (profile := profiles.pop(name, {})):
+        if profile.get("mfa_serial"):
+            raise CredentialsError(
+                f"The AWS profile {name} has mfa_serial, and a play cannot ask for the code. Get temporary keys "
+                'first, and use those in place of the profile: eval "$(aws configure export-credentials --format env)".'
+            )
+        name = profile.get("source_profile")
+
+
+@contextlib.contextmanager
+def _finding_credentials() -> Iterator[None]:
+    from botocore.exceptions import ClientError
+
+    try:
+        yield
+    except ClientError as error:
+        code, call = aws_error(error)[0] or "an error", error.operation_name
+        cause = (
+            f"STS answered sts:{call} with {code}. Check the role in the profile or AWS_ROLE_ARN, its trust policy, "
+            "and the identity that assumes it."
+            if call.startswith("AssumeRole")
+            else f"AWS answered {call} with {code}. Log in again, and check the profile."
+        )
+        raise CredentialsError(f"The controller's AWS credentials could not be loaded: {cause}") from None
+    except Exception as error:  # The chain reads files and runs programs, and lets their errors through.
+        raise CredentialsError(f"The controller's AWS credentials could not be loaded: {error}") from None
 
 
 @functools.cache

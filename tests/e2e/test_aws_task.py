@@ -56,6 +56,7 @@ TASKS = """
         node_roles: "{{ item.node_roles | default(['web-node']) }}"
         region: "{{ item.region | default(omit) }}"
         token: "{{ item.token | default(omit) }}"
+        body: "{{ item.body | default(omit) }}"
         profile: "{{ item.profile | default(omit) }}"
         instance_id: "{{ item.instance_id | default(omit) }}"
       vars: {placement: null}
@@ -68,6 +69,7 @@ MISTAKES = {
     "not that of an instance profile": {"node_roles": ["arn:aws:iam::111111111111:instance-profile/web"]},
     "instance_id holds ''": {"instance_id": ""},
     "token and body go together": {"token": "x-aws-sts e30="},
+    "end its template in `| string`": {"token": "x-aws-sts e30=", "body": {"certs": {}}},
     "(missing) could not be found": {"profile": "missing"},
 }
 LIAR = """

@@ -1,10 +1,12 @@
 """One play in which each host is one case for `aws_node_verify`: honest, refused, or let down by AWS."""
 
 import dataclasses
+import functools
 import json
 import sys
 
 import pytest
+from botocore.auth import SigV4QueryAuth
 
 from tests.rig import aws_front as faults
 from tests.rig import tls
@@ -84,6 +86,7 @@ def add_honest_cases(cases):
     spaced = aws.launch(region="eu-west-1")
     cases.node("untidy", spaced, {"instance_id": f" {spaced.id}\r", "placement": None, "region": "eu-west-1 "})
     cases.node("local_zone", aws.launch(region="us-west-2"), {"placement": {"region": "us-west-2-lax-1"}})
+    cases.node("own_region", variables={"placement": None, "region": "emea"})
     verifier = aws.role("verifier", OTHER_ACCOUNT)
     cases.node("other_account", aws.launch(account=OTHER_ACCOUNT), assume_role_arn=verifier)
     authority = tls.issue(cases.folder, "ca")
@@ -93,8 +96,9 @@ def add_honest_cases(cases):
 
     cases.instance("v1")
     cases.instance("v2", fields=fields_v2)
-    new_style = fields_v1(aws.launch().credentials, aws.url, BODY)
-    cases.token("v1_without_length", token({key: value for key, value in new_style.items() if key != "Content-Length"}))
+    cases.instance("v2_with_expiry", fields=functools.partial(fields_v2, signer=SigV4QueryAuth))
+    old_style = {"Content-Length": ["43"], "User-Agent": ["aws-sdk-go/1.44.0 (go1.19; linux; amd64)"]}
+    cases.token("v1_with_length", token(fields_v1(aws.launch().credentials, aws.url, BODY) | old_style))
     cases.instance("slightly_fast_clock", minutes=10)
     cases.instance("ipv6_only", {"address": "2001:db8::7"})
     cases.instance("two_interfaces", {"address": "127.0.7.2", "more": ["127.0.7.1"]})
@@ -208,10 +212,12 @@ def test_the_node_asks_its_metadata_service_for_credentials_once(run, cases):
         ("other_region", {"region": "eu-west-1"}),
         ("untidy", {"region": "eu-west-1"}),
         ("local_zone", {"region": "us-west-2"}),
+        ("own_region", {"region": "us-east-1"}),
         ("other_account", {"account_id": OTHER_ACCOUNT}),
         ("over_tls", {}),
         ("v1", {"ssh_host_keys": []}),
-        ("v1_without_length", {"role": "web-node"}),
+        ("v1_with_length", {"role": "web-node"}),
+        ("v2_with_expiry", {}),
         ("v2", {}),
         ("slightly_fast_clock", {}),
         ("ipv6_only", {"challenge_endpoint": "[2001:db8::7]:3987"}),

@@ -1,4 +1,8 @@
-"""kOps tokens, signed by botocore and so not by the collection, and nodes that do not answer as they should."""
+"""kOps tokens, and nodes that do not answer as they should.
+
+botocore signs them, and so not the collection. Their shape is that of Go's SDK, as kOps' own
+pkg/bootstrap/awsbootstrap/authenticator_test.go lists it.
+"""
 
 import base64
 import datetime
@@ -14,6 +18,16 @@ from botocore.credentials import Credentials
 
 ACTION = "Action=GetCallerIdentity&Version=2011-06-15"
 FORM = "application/x-www-form-urlencoded; charset=utf-8"
+
+
+class GoPresigner(SigV4QueryAuth):
+    """Go's SDK signs no X-Amz-Expires, and sorts the parameters."""
+
+    def _modify_request_before_signing(self, request):
+        super()._modify_request_before_signing(request)
+        base, _, query = request.url.partition("?")
+        kept = [pair for pair in query.split("&") if not pair.startswith("X-Amz-Expires=")]
+        request.url = f"{base}?{'&'.join(sorted(kept))}"
 
 
 def body_hash(body):
@@ -40,19 +54,21 @@ def _sign(signer, request, credentials, minutes, region):
 def fields_v1(credentials, url, body, *, minutes=0, region="us-east-1"):
     """Return the JSON object of a version 1 token, from a signer whose clock is `minutes` ahead."""
     headers = {"Content-Length": "43", "Content-Type": FORM, "X-Kops-Request-Sha": body_hash(body)}
-    return _sign(SigV4Auth, AWSRequest("POST", f"{url}/", headers, ACTION), credentials, minutes, region)
+    fields = _sign(SigV4Auth, AWSRequest("POST", f"{url}/", headers, ACTION), credentials, minutes, region)
+    # Go signs the length, and keeps it outside the headers.
+    return {name: value for name, value in fields.items() if name != "Content-Length"}
 
 
-def fields_v2(credentials, url, body, *, minutes=0, region="us-east-1"):
+def fields_v2(credentials, url, body, *, minutes=0, region="us-east-1", signer=GoPresigner):
     request = AWSRequest("GET", f"{url}/?{ACTION}", {"X-Kops-Request-Sha": body_hash(body)})
-    headers = _sign(SigV4QueryAuth, request, credentials, minutes, region)
+    headers = _sign(signer, request, credentials, minutes, region)
     return {"url": request.url, "method": "GET", "headers": {"Host": [url.partition("//")[2]], **headers}}
 
 
 def token(fields, version=None):
     """`fields` is a token's JSON object, or, with `version`, any text."""
     version = version or (2 if "url" in fields else 1)
-    text = fields if isinstance(fields, str) else json.dumps(fields)
+    text = fields if isinstance(fields, str) else json.dumps(fields).replace("&", r"\u0026")
     return {1: "x-aws-sts ", 2: "x-aws-sts-v2 "}[version] + base64.b64encode(text.encode()).decode()
 
 

@@ -83,3 +83,20 @@ def test_an_instance_is_matched_by_each_of_its_addresses_and_by_no_near_one(addr
 def test_an_instance_without_an_address_is_refused():
     with pytest.raises(Refusal, match="without an address"):
         check_running(instance(), parse_arn(SIGNER), "us-east-1")
+
+
+def test_an_interface_that_is_not_attached_is_skipped():
+    loose = {name: value for name, value in interface(0, "10.0.7.7").items() if name != "Attachment"}
+    assert instance(loose, interface(0, "10.0.0.5")).known_as == ["10.0.0.5", "ip.example", ID]
+
+
+@pytest.mark.parametrize("kind", ["PublicIp", "CarrierIp", "CustomerOwnedIp"])
+def test_the_outer_address_of_a_secondary_one_reaches_the_instance_and_is_in_no_certificate(kind):
+    described = interface(0, "10.0.0.5", "10.0.0.6")
+    described["PrivateIpAddresses"][0]["Association"] = {kind: "203.0.113.6"}
+    check_host(instance(described), Policy(["web"], address="203.0.113.6"))
+    assert instance(described).kops_result(False)["certificate_names"] == ["ip.example", "10.0.0.5"]
+
+
+def test_no_name_comes_from_a_secondary_interface():
+    assert instance(interface(1, "10.0.9.9")).kops_result(False)["certificate_names"] == ["ip.example"]

@@ -1,6 +1,7 @@
 """Which endpoints and credentials the controller and the node choose, and how hosts share calls."""
 
 import concurrent.futures
+import types
 
 import pytest
 from ansible_collections.gatehouse.core.plugins.module_utils import _metadata
@@ -11,6 +12,7 @@ from ansible_collections.gatehouse.core.plugins.plugin_utils._aws.service import
 from ansible_collections.gatehouse.core.plugins.plugin_utils._errors import GatehouseError
 
 from tests.rig import aws_front as faults
+from tests.rig.aws_http import Reply
 from tests.rig.aws_proofs import body_hash, fields_v1, token
 from tests.rig.process import wait_until
 
@@ -26,6 +28,7 @@ def audience(**options):
     ("region", "host"),
     [
         ("us-east-1", "sts.us-east-1.amazonaws.com"),
+        ("nz-newer-1", "sts.nz-newer-1.amazonaws.com"),
         ("cn-north-1", "sts.cn-north-1.amazonaws.com.cn"),
         ("us-gov-west-1", "sts.us-gov-west-1.amazonaws.com"),
     ],
@@ -179,3 +182,13 @@ def test_a_node_tries_its_second_metadata_address_and_uses_no_proxy(aws, monkeyp
     monkeypatch.delenv("no_proxy", raising=False)
     found = _metadata.instance_credentials([closed, f"{instance.metadata_url}/"])
     assert found.access_key == instance.credentials.access_key
+
+
+@pytest.mark.parametrize("busy", [Reply(429), Reply(503), None], ids=["429", "503", "hangs up"])
+def test_a_node_backs_off_while_its_metadata_service_throttles(aws, monkeypatch, busy):
+    instance, pauses = aws.launch(), []
+    monkeypatch.setattr(_metadata, "time", types.SimpleNamespace(sleep=pauses.append))
+    briefly = aws.servers.add(lambda request: busy if sum(pauses) < 1 else instance.metadata(request))
+    assert _metadata.instance_credentials([briefly]).access_key == instance.credentials.access_key
+    with pytest.raises(_metadata.NoCredentials, match="it is busy"):
+        _metadata.instance_credentials([aws.servers.add(lambda _request: busy)])

@@ -61,6 +61,11 @@ def test_the_request_built_from_the_test_vector_passes_the_rigs_check_for_its_ow
         check("sts.example")
 
 
+def test_a_version_2_token_is_read_with_the_parameters_that_kops_signs():
+    signed = {f"X-Amz-{name}" for name in ("Algorithm", "Credential", "Date", "SignedHeaders", "Signature")}
+    assert parse_qs(urlsplit(read(token(V2)).url).query).keys() == {"Action", "Version", *signed}
+
+
 def v1(**changes):
     fields = {**V1, **{name.replace("_", "-"): value for name, value in changes.items()}}
     return token({name: value for name, value in fields.items() if value is not None})

@@ -8,20 +8,19 @@ import dataclasses
 import difflib
 import ipaddress
 import os
-import re
 import threading
 import time
 from collections.abc import Iterator
 from typing import Any
 from urllib.parse import urlsplit
 
-from .._boto import BotoSettings, make_session
+from .._boto import TIMEOUT, BotoSettings, aws_error, current_keys, make_session
 from .._errors import GatehouseError
+from .access import REGION
 from .refusal import Refusal, printable
 from .sharing import Once
 
 ATTEMPTS = 5
-TIMEOUT = 10
 # An assumed role's credentials last an hour.
 ASSUME_EVERY = 1800
 
@@ -43,35 +42,33 @@ class Access:
 class Clients:
     def __init__(self, access: Access) -> None:
         self._access = access
-        try:
-            self._session: Any = make_session(access.credentials)
-        except GatehouseError as error:
-            raise Refusal("aws_unavailable", str(error)) from None
         self._session_lock = threading.Lock()
         self._once = Once()
         self._started = time.time()
 
     def region(self, given: str | None) -> str:
         """Return the region to use. botocore would invent a host name for any text."""
-        from botocore.exceptions import UnknownRegionError
-
-        region: str | None = given or self._session.region_name
+        region: str | None = given or self._session(None).region_name
         if not region:
             raise GatehouseError(
-                "No AWS region is known for this host. Set the option region, the host's variable region, "
-                "or AWS_REGION. The aws_ec2 inventory sets one for each host."
+                "No AWS region is known for this host. Set the option region, AWS_REGION, or the host's variable "
+                "region, which is passed over unless it is like us-east-1. The aws_ec2 inventory sets one."
             )
-        with self._session_lock:
-            try:
-                self._session.get_partition_for_region(region)
-            except UnknownRegionError:
-                nearest = difflib.get_close_matches(region, self._session.get_available_regions("sts"), n=1, cutoff=0)
-                raise GatehouseError(f"{region!r} is not an AWS region. Give one such as {nearest[0]}.") from None
+        if not REGION.fullmatch(region):
+            with self._session_lock:
+                known = self._session(None).get_available_regions("sts")
+            nearest = difflib.get_close_matches(region, known, n=1, cutoff=0)[0]
+            raise GatehouseError(
+                f"{region!r} is not an AWS region. Give one such as {nearest}, in the option region, "
+                "AWS_REGION or the AWS profile."
+            )
         return region
 
     def signed(self, service: str, region: str) -> Any:
-        keys = self._assumed_keys(region) if self._access.assume_role_arn else {}
-        return self._once.get((service, region, *keys.values()), lambda: self._new(service, region, keys))
+        if self._access.assume_role_arn:
+            keys = self._assumed_keys(region)
+            return self._once.get((service, region, *keys.values()), lambda: self._new(service, region, keys))
+        return self._own(service, region)
 
     def unsigned(self, service: str, region: str) -> Any:
         """Return a new client that adds no credentials of the controller's."""
@@ -79,9 +76,25 @@ class Clients:
 
         return self._new(service, region, {}, signature_version=UNSIGNED)
 
+    def _session(self, region: str | None) -> Any:
+        """Each region has its own, because a session's credential chain asks the STS of one region."""
+        access = self._access
+        settings = dataclasses.replace(
+            access.credentials, region=region, endpoint_url=access.endpoint_url, ca_bundle=access.ca_bundle
+        )
+        with _as_refusal():
+            return self._once.get(settings, lambda: make_session(settings))
+
+    def _own(self, service: str, region: str) -> Any:
+        """Making the client checks the endpoint, so that comes before the chain may send a credential there."""
+        client = self._once.get((service, region), lambda: self._new(service, region, {}))
+        with _as_refusal():
+            current_keys(self._session(region))
+        return client
+
     def _assumed_keys(self, region: str) -> dict[str, str]:
         def assume() -> dict[str, str]:
-            sts, role = self._new("sts", region, {}), self._access.assume_role_arn
+            sts, role = self._own("sts", region), self._access.assume_role_arn
             with asking(sts, f"sts:AssumeRole on {role}"):
                 found = sts.assume_role(RoleArn=role, RoleSessionName="gatehouse")["Credentials"]
                 return {
@@ -97,13 +110,11 @@ class Clients:
 
         # The standard mode backs off, with jitter, on throttling, on 5xx and on a broken connection.
         retries = {"mode": "standard"} | ({} if "AWS_MAX_ATTEMPTS" in os.environ else {"total_max_attempts": ATTEMPTS})
-        config = Config(retries=retries, connect_timeout=TIMEOUT, read_timeout=TIMEOUT, **settings)
-        endpoint, bundle = self._access.endpoint_url, self._access.ca_bundle
+        config = Config(retries=retries, **settings)
+        session = self._session(region)
         try:
             with self._session_lock:
-                client = self._session.client(
-                    service, region, endpoint_url=endpoint, verify=bundle, config=config, **keys
-                )
+                client = session.client(service, region, config=config, **keys)
             _check_endpoint(client.meta.endpoint_url)
         except ValueError as error:
             raise GatehouseError(
@@ -129,11 +140,12 @@ def _is_loopback(host: str) -> bool:
     return host == "localhost"
 
 
-def aws_error(error: Exception) -> tuple[str, str]:
-    """Return AWS's code and message, if `error` has them. The message can quote a session token: never show it."""
-    detail = (getattr(error, "response", None) or {}).get("Error") or {}
-    code = str(detail.get("Code") or "")
-    return code if re.fullmatch(r"[A-Za-z][\w.]{0,63}", code) else "", str(detail.get("Message") or "")
+@contextlib.contextmanager
+def _as_refusal() -> Iterator[None]:
+    try:
+        yield
+    except GatehouseError as error:
+        raise Refusal("aws_unavailable", str(error)) from None
 
 
 @contextlib.contextmanager

@@ -8,8 +8,9 @@ import time
 from typing import Any
 from urllib.parse import urlsplit
 
+from .._boto import aws_error
 from .arn import Arn, parse_arn
-from .clients import Access, Clients, asking, aws_error
+from .clients import Access, Clients, asking
 from .instance import Instance, read_instance
 from .refusal import Refusal
 from .sharing import Batches, Once

@@ -11,16 +11,20 @@ from .arn import Arn, parse_arn
 
 CHALLENGE_PORT = 3987
 GROUP_TAG = "kops.k8s.io/instancegroup"
+# Wavelength Zones and Outposts have kinds of their own.
+OUTER_NAMES = ("PublicIp", "CarrierIp", "CustomerOwnedIp", "PublicDnsName")
 
 
 @dataclasses.dataclass(frozen=True)
 class Interface:
     """Each list of addresses starts with the primary one."""
 
+    device_index: int
     ipv4: list[str]
     ipv6: list[str]
-    public: list[str]
-    dns_names: list[str]
+    public: str | None
+    """That of the primary address."""
+    other_names: list[str]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -41,13 +45,13 @@ class Instance:
     @property
     def known_as(self) -> list[str]:
         """Everything by which a connection can address this instance."""
-        others = (name for each in self.interfaces for name in (*each.public, *each.dns_names))
+        others = (name for each in self.interfaces for name in each.other_names)
         return _present([*self.private_addresses, *others, self.private_dns_name, self.public_dns_name, self.id])
 
     def kops_result(self, use_instance_id: bool) -> dict[str, Any]:
         first, address = self.interfaces[0], self.private_addresses[0]
-        addresses = [*first.ipv4[:1], *first.ipv6[:1], *first.public[:1]]
-        names = _present([self.id if use_instance_id else None, self.private_dns_name, *addresses])
+        addresses = [*first.ipv4[:1], *first.ipv6[:1], first.public] if first.device_index == 0 else []
+        names = _present([self.id if use_instance_id else None, self.private_dns_name, *addresses]) or [self.id]
         return {
             "node_name": names[0],
             "certificate_names": names,
@@ -60,7 +64,7 @@ def read_instance(described: dict[str, Any]) -> Instance:
     """Read one instance of a DescribeInstances reply, which lists interfaces in no fixed order."""
     profile = described.get("IamInstanceProfile")
     interfaces = sorted(
-        described.get("NetworkInterfaces", []),
+        (each for each in described.get("NetworkInterfaces", []) if "DeviceIndex" in each.get("Attachment", {})),
         key=lambda each: (each["Attachment"]["DeviceIndex"], each["Attachment"].get("NetworkCardIndex", 0)),
     )
     return Instance(
@@ -80,13 +84,14 @@ def _read_interface(described: dict[str, Any]) -> Interface:
     entries = [described, *described.get("PrivateIpAddresses", [])]
     associations = [entry.get("Association", {}) for entry in entries]
     return Interface(
+        device_index=described["Attachment"]["DeviceIndex"],
         ipv4=_present(entry.get("PrivateIpAddress") for entry in entries),
         ipv6=_present(entry.get("Ipv6Address") for entry in described.get("Ipv6Addresses", [])),
-        public=_present(entry.get("PublicIp") for entry in associations),
-        dns_names=_present(
+        public=associations[0].get("PublicIp"),
+        other_names=_present(
             [
                 *(entry.get("PrivateDnsName") for entry in entries),
-                *(entry.get("PublicDnsName") for entry in associations),
+                *(entry.get(kind) for entry in associations for kind in OUTER_NAMES),
             ]
         ),
     )

@@ -22,7 +22,9 @@ LIMIT = 64 * 1024
 V2_PREFIX = "x-aws-sts-v2 "
 
 ACTION = dict(parse_qsl(STS_BODY))
-PRESIGNED = {f"X-Amz-{name}" for name in ("Algorithm", "Credential", "Date", "Expires", "SignedHeaders", "Signature")}
+PRESIGNED = {f"X-Amz-{name}" for name in ("Algorithm", "Credential", "Date", "SignedHeaders", "Signature")}
+# Go's SDK, with which kOps signs, gives a URL no lifetime. STS ignores one.
+PERHAPS_PRESIGNED = {"X-Amz-Expires", "X-Amz-Security-Token"}
 V1_HEADERS = {"authorization", "x-amz-date", HASH_HEADER}
 # What AWS's SDKs add to a request, and may sign.
 SDK_HEADERS = {"host", "user-agent", "amz-sdk-invocation-id", "amz-sdk-request"}
@@ -94,8 +96,8 @@ def _version_2(fields: Any, sts_url: str) -> SignedRequest:
         parameters = _unique(parse_qsl(query, keep_blank_values=True, strict_parsing=True, errors="strict"))
     except ValueError:
         raise malformed("its URL is unreadable") from None
-    _check_names("URL parameters", parameters, required={*ACTION, *PRESIGNED}, optional={"X-Amz-Security-Token"})
-    if not ACTION.items() <= parameters.items():
+    _check_names("URL parameters", parameters, required={*ACTION, *PRESIGNED}, optional=PERHAPS_PRESIGNED)
+    if ACTION.items() - parameters.items():
         raise malformed("it is for another action")
 
     headers = _headers(fields["headers"], {"host": urlsplit(sts_url).netloc}, required={HASH_HEADER})

@@ -19,22 +19,19 @@ def aws_iam(values: dict[str, str]) -> Json:
     """Sign a GetCallerIdentity request, which Vault sends to STS."""
     from hvac import aws_utils
 
-    from ..._boto import BotoSettings, make_session
+    from ..._boto import BotoSettings, CredentialsError, current_keys, make_session
 
-    session = make_session(
-        BotoSettings(
-            access_key=values["aws_access_key"],
-            secret_key=values["aws_secret_key"],
-            session_token=values["aws_security_token"],
-            profile=values["aws_profile"],
-        )
+    settings = BotoSettings(
+        access_key=values["aws_access_key"],
+        secret_key=values["aws_secret_key"],
+        session_token=values["aws_security_token"],
+        profile=values["aws_profile"],
+        region=values["region"],
     )
-    from botocore.exceptions import BotoCoreError, ClientError
-
     try:
-        keys = session.get_credentials().get_frozen_credentials()
-    except (BotoCoreError, ClientError) as error:
-        raise VaultError(f"The AWS credentials for the aws_iam login could not be obtained: {error}") from None
+        keys = current_keys(make_session(settings))
+    except CredentialsError as error:
+        raise VaultError(f"The aws_iam login cannot be signed. {error}", reason="login_failed") from None
     request = aws_utils.generate_sigv4_auth_request(header_value=values["aws_iam_server_id"])
     aws_utils.SigV4Auth(keys.access_key, keys.secret_key, keys.token, values["region"] or "us-east-1").add_auth(request)
     return {
@@ -53,7 +50,9 @@ def azure(values: dict[str, str]) -> Json:
 def _azure_token(values: dict[str, str]) -> str:
     tenant, client, secret = values["azure_tenant_id"], values["azure_client_id"], values["azure_client_secret"]
     if secret and not (tenant and client):
-        raise VaultError("azure_client_secret needs azure_client_id and azure_tenant_id beside it.")
+        raise VaultError(
+            "azure_client_secret needs azure_client_id and azure_tenant_id beside it.", reason="login_failed"
+        )
     identity = require("azure.identity")
     try:
         if secret:
@@ -63,4 +62,6 @@ def _azure_token(values: dict[str, str]) -> str:
         return str(credential.get_token(f"{values['azure_resource']}/.default").token)
     except Exception as error:  # The library's failures share no base class with those of msal, which it wraps.
         who = "service principal" if secret else "managed identity"
-        raise VaultError(f"Azure gave no token for the {who}: {without(str(error), [secret])}") from None
+        raise VaultError(
+            f"Azure gave no token for the {who}: {without(str(error), [secret])}", reason="login_failed"
+        ) from None
