@@ -6,9 +6,10 @@ DOCUMENTATION = r"""
 name: vault_list
 short_description: List a path of Vault's API
 version_added: 0.1.0
-author: The gatehouse.core maintainers
+author: The gatehouse.core maintainers (!UNKNOWN)
 description:
-  - Lists the names below a path of Vault's API. A path with nothing below it is an error.
+  - Lists the names below a path of Vault's API. A path with nothing below it is an error, unless there is
+    a O(default).
   - An API path is what follows C(/v1/) in a URL, so C(%20) and a query such as C(?version=2) have their meaning there.
 options:
   _terms:
@@ -16,6 +17,12 @@ options:
     type: list
     elements: str
     required: true
+  default:
+    description:
+      - What to return in place of the response where there is nothing to list.
+      - A denial or an outage is still an error. So is a missing mount, except in check mode.
+    type: raw
+    version_added: 0.2.0
 extends_documentation_fragment:
   - gatehouse.core._vault
   - gatehouse.core._vault.sources
@@ -34,9 +41,9 @@ _raw:
   elements: dict
 """
 
-from ..plugin_utils._vault.plugin.lookup import VaultLookup
+from ..plugin_utils._vault.plugin.defaulting import DefaultingLookup
 
 
-class LookupModule(VaultLookup):
+class LookupModule(DefaultingLookup):
     operation = "vault_list"
     entry = "data"

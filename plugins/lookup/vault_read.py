@@ -6,9 +6,10 @@ DOCUMENTATION = r"""
 name: vault_read
 short_description: Read any path of Vault's API
 version_added: 0.1.0
-author: The gatehouse.core maintainers
+author: The gatehouse.core maintainers (!UNKNOWN)
 description:
   - Sends a GET to any path of Vault's API, and returns the response.
+  - A path that serves a file, as C(pki/ca/pem) does, gives its text in place of the response.
   - An API path is what follows C(/v1/) in a URL, so C(%20) and a query such as C(?version=2) have their meaning there.
 options:
   _terms:
@@ -16,6 +17,12 @@ options:
     type: list
     elements: str
     required: true
+  default:
+    description:
+      - What to return in place of the response where the path does not exist.
+      - A denial or an outage is still an error. So is a missing mount, except in check mode.
+    type: raw
+    version_added: 0.2.0
 extends_documentation_fragment:
   - gatehouse.core._vault
   - gatehouse.core._vault.sources
@@ -31,12 +38,12 @@ RETURN = r"""
 _raw:
   description: Vault's response for each path.
   type: list
-  elements: dict
+  elements: raw
 """
 
-from ..plugin_utils._vault.plugin.lookup import VaultLookup
+from ..plugin_utils._vault.plugin.defaulting import DefaultingLookup
 
 
-class LookupModule(VaultLookup):
+class LookupModule(DefaultingLookup):
     operation = "vault_read"
     entry = "data"

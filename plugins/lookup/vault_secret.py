@@ -6,7 +6,7 @@ DOCUMENTATION = r"""
 name: vault_secret
 short_description: Read a Vault KV secret
 version_added: 0.1.0
-author: The gatehouse.core maintainers
+author: The gatehouse.core maintainers (!UNKNOWN)
 description:
   - Returns a secret's keys and values, or one field.
   - The path is the one that C(vault kv get) takes. The mount and its KV version are found as that command finds them,
@@ -18,7 +18,9 @@ options:
     elements: str
     required: true
   field:
-    description: Return only this key's value.
+    description:
+      - Return only this key's value, which O(mask=auto) then hides whatever its name.
+      - An empty or null field is an error, since it is usually an unset variable.
     type: str
   version:
     description: The version to read. If unset, the latest.
@@ -27,6 +29,7 @@ options:
     description:
       - What to return where the secret or the field does not exist, or the latest version is deleted.
       - A denial, an outage, a wrong mount or a missing O(version) of an existing secret is still an error.
+      - In check mode a missing mount counts as absence, since an earlier task may be the one that makes it.
     type: raw
 extends_documentation_fragment:
   - gatehouse.core._vault
@@ -50,15 +53,18 @@ _raw:
 
 from typing import Any
 
-from ..plugin_utils._vault.plugin.lookup import VaultLookup
-from ..plugin_utils._vault.plugin.request import having
+from ..plugin_utils._errors import GatehouseError
+from ..plugin_utils._vault.plugin.defaulting import DefaultingLookup
 
 
-class LookupModule(VaultLookup):
+class LookupModule(DefaultingLookup):
     operation = "secret_get"
+    entry = "value"
 
-    def find(self, terms: list[Any], variables: dict[str, Any], options_given: dict[str, Any]) -> list[Any]:
-        # The default stays here, since it can be anything, null included.
-        items = self.items(terms, variables, {**options_given, "default": None})
-        results = self.perform([having(item, has_default="default" in options_given) for item in items])
-        return [result["value"] if result else options_given["default"] for result in results]
+    def resolve(self, variables: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
+        if "field" in given and given["field"] in (None, ""):
+            raise GatehouseError(
+                "The field of vault_secret is empty. Check the variable that it comes from. For the whole secret, "
+                "leave it out or give omit."
+            )
+        return super().resolve(variables, given)

@@ -6,7 +6,7 @@ DOCUMENTATION = r"""
 name: vault_write
 short_description: Write to any path of Vault's API
 version_added: 0.1.0
-author: The gatehouse.core maintainers
+author: The gatehouse.core maintainers (!UNKNOWN)
 description:
   - Sends a POST to any path of Vault's API, and returns the response. In check mode it sends nothing, and returns an
     empty mapping.
@@ -46,9 +46,17 @@ _raw:
   elements: dict
 """
 
+from typing import Any
+
+from ..plugin_utils._vault.plugin.data import with_text_keys
 from ..plugin_utils._vault.plugin.lookup import VaultLookup
+from ..plugin_utils._vault.plugin.request import having
 
 
 class LookupModule(VaultLookup):
     operation = "vault_write"
     entry = "data"
+
+    def resolve(self, variables: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
+        item = super().resolve(variables, given)
+        return having(item, data=with_text_keys(item["options"]["data"]))

@@ -6,7 +6,7 @@ DOCUMENTATION = r"""
 module: vault_kv2_delete
 short_description: Delete versions of a secret in Vault's KV version 2 engine
 version_added: 0.1.0
-author: The gatehouse.core maintainers
+author: The gatehouse.core maintainers (!UNKNOWN)
 description:
   - Marks versions as deleted, which can be undone. It always reports a change.
 options:
@@ -15,7 +15,7 @@ options:
     type: str
     required: true
   versions:
-    description: The versions to delete. If unset or empty, the latest.
+    description: The versions to delete. If unset, the latest. An empty list deletes none.
     type: list
     elements: int
 extends_documentation_fragment:

@@ -6,15 +6,22 @@ DOCUMENTATION = r"""
 module: vault_list
 short_description: List a path of Vault's API
 version_added: 0.1.0
-author: The gatehouse.core maintainers
+author: The gatehouse.core maintainers (!UNKNOWN)
 description:
-  - Lists the names below a path of Vault's API. A path with nothing below it is an error.
+  - Lists the names below a path of Vault's API. A path with nothing below it is an error, unless there is
+    a O(default).
   - An API path is what follows C(/v1/) in a URL, so C(%20) and a query such as C(?version=2) have their meaning there.
 options:
   path:
     description: The API path. On KV version 2 it holds C(/metadata/).
     type: str
     required: true
+  default:
+    description:
+      - What to return as RV(data) where there is nothing to list.
+      - A denial or an outage is still an error. So is a missing mount, except in check mode.
+    type: raw
+    version_added: 0.2.0
 extends_documentation_fragment:
   - gatehouse.core._vault
   - gatehouse.core._vault.task
@@ -29,7 +36,7 @@ EXAMPLES = r"""
 
 RETURN = r"""
 data:
-  description: Vault's whole response, with the names in C(data['keys']).
-  type: dict
+  description: Vault's whole response, with the names in C(data['keys']), or O(default).
+  type: raw
   returned: success
 """

@@ -6,15 +6,22 @@ DOCUMENTATION = r"""
 module: vault_read
 short_description: Read any path of Vault's API
 version_added: 0.1.0
-author: The gatehouse.core maintainers
+author: The gatehouse.core maintainers (!UNKNOWN)
 description:
   - Sends a GET to any path of Vault's API, and returns the response.
+  - A path that serves a file, as C(pki/ca/pem) does, gives its text in place of the response.
   - An API path is what follows C(/v1/) in a URL, so C(%20) and a query such as C(?version=2) have their meaning there.
 options:
   path:
     description: The API path.
     type: str
     required: true
+  default:
+    description:
+      - What to return as RV(data) where the path does not exist.
+      - A denial or an outage is still an error. So is a missing mount, except in check mode.
+    type: raw
+    version_added: 0.2.0
 extends_documentation_fragment:
   - gatehouse.core._vault
   - gatehouse.core._vault.task
@@ -30,7 +37,7 @@ EXAMPLES = r"""
 
 RETURN = r"""
 data:
-  description: Vault's whole response.
-  type: dict
+  description: Vault's whole response, a file's text, or O(default).
+  type: raw
   returned: success
 """

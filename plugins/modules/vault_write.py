@@ -6,9 +6,10 @@ DOCUMENTATION = r"""
 module: vault_write
 short_description: Write to any path of Vault's API
 version_added: 0.1.0
-author: The gatehouse.core maintainers
+author: The gatehouse.core maintainers (!UNKNOWN)
 description:
-  - Sends a POST to any path of Vault's API. It always reports a change.
+  - Sends a POST to any path of Vault's API. It reports a change whenever it sends one.
+  - M(gatehouse.core.vault_resource) keeps configuration in a given state, and M(gatehouse.core.vault_secret) a secret.
   - An API path is what follows C(/v1/) in a URL, so C(%20) and a query such as C(?version=2) have their meaning there.
 options:
   path:
@@ -19,6 +20,16 @@ options:
     description: The request's body.
     type: dict
     default: {}
+  creates:
+    description:
+      - An API path to read first. If it exists, nothing is written, and the task reports no change.
+      - Of a run's hosts that find it missing together, only one writes.
+    type: str
+    version_added: 0.2.0
+attributes:
+  diff_mode:
+    support: full
+    details: The diff shows the keys that are sent, and no values.
 extends_documentation_fragment:
   - gatehouse.core._vault
   - gatehouse.core._vault.task
@@ -32,12 +43,20 @@ EXAMPLES = r"""
     wrap_ttl: 5m
   register: wrapped
   no_log: true
+
+- name: Generate a root CA, once
+  gatehouse.core.vault_write:
+    path: pki/root/generate/internal
+    data:
+      common_name: Example Root
+    creates: pki/cert/ca
 """
 
 RETURN = r"""
 data:
   description:
-    - Vault's whole response. It is empty in check mode and where Vault sends none, and text where that is not JSON.
+    - Vault's whole response. It is text where that is not JSON.
+    - It is empty where Vault sends none, where O(creates) exists, and in check mode.
   type: dict
   returned: success
 """

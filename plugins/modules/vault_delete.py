@@ -1,0 +1,39 @@
+# GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: vault_delete
+short_description: Delete any path of Vault's API
+version_added: 0.2.0
+author: The gatehouse.core maintainers (!UNKNOWN)
+description:
+  - Sends a DELETE to any path of Vault's API, unless a read shows that the path or its mount does not exist.
+  - Where the path cannot be read, or the token may not read it, the DELETE is always sent and reported as a change.
+  - An API path is what follows C(/v1/) in a URL, so C(%20) and a query have their meaning there.
+options:
+  path:
+    description: The API path. An empty segment or a trailing slash is an error, since it is usually an unset variable.
+    type: str
+    required: true
+attributes:
+  diff_mode:
+    support: full
+    details: The diff shows keys, and no values.
+extends_documentation_fragment:
+  - gatehouse.core._vault
+  - gatehouse.core._vault.task
+"""
+
+EXAMPLES = r"""
+- name: Remove a user who has left
+  gatehouse.core.vault_delete:
+    path: auth/userpass/users/{{ leaver }}
+"""
+
+RETURN = r"""
+data:
+  description: Vault's response, which is normally empty.
+  type: dict
+  returned: success
+"""
