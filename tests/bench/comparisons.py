@@ -1,10 +1,13 @@
 """What `make bench` compares. Each function sets up its servers on `stack`, and returns a comparison."""
 
 import functools
+import itertools
+import subprocess
 
-from tests.rig import tls
+from tests.rig import downloads, tls
 from tests.rig.aws import AWS
 from tests.rig.proxy import Proxy
+from tests.rig.sshd import sshd
 from tests.rig.steps import local_hosts
 from tests.rig.vault import Vault
 
@@ -86,6 +89,112 @@ def one_lookup(ansible, stack):
     return Comparison("One lookup on one host", local_hosts(1), variants, vault.approle(), count)
 
 
+def via(ansible, stack, hosts=50):
+    vault, count = _vault(ansible, stack)
+    bastion = stack.enter_context(sshd(ansible.folder / "bastion"))
+    ansible.trust(bastion)
+    reads = _reads(f"{OURS}.vault_kv2_get")
+    variants = [Variant("direct", reads), Variant("via", reads, {"ANSIBLE_HASHI_VAULT_VIA": "bastion"})]
+    inventory = {**local_hosts(hosts), "bastion": bastion.variables}
+    return Comparison(f"{hosts} hosts x 4 tasks x 2 KV lookups", inventory, variants, vault.approle(), count, "host*")
+
+
+def tree(ansible, stack, size=300):
+    vault, count = _vault(ansible, stack)
+    for number in range(size):
+        vault.put(f"tree/{number}", {"password": f"password {number}"})
+    proxy = stack.enter_context(Proxy(vault.url, delay=0.02))
+    names = f"lookup('{THEIRS}.vault_list', 'secret/metadata/tree').data['keys'] | map('regex_replace', '^', 'tree/')"
+    variants = [
+        Variant(THEIRS, [_set(f"query('{THEIRS}.vault_kv2_get', *({names})) | length")]),
+        Variant(OURS, [_set(f"lookup('{OURS}.vault_secret_tree', 'secret/tree') | length")]),
+    ]
+    variables = {**vault.approle(), "ansible_hashi_vault_url": proxy.url}
+    return Comparison(f"A tree of {size:,} secrets, 20 ms away", local_hosts(1), variants, variables, count)
+
+
+def merge(ansible, stack, hosts=50):
+    vault, _count = _vault(ansible, stack)
+    proxy = stack.enter_context(Proxy(vault.url, delay=0.4))
+    variants = [
+        Variant("each reads it", [{f"{OURS}.vault_kv2_get": {"path": "shared"}}], {"ANSIBLE_FORKS": 50}),
+        Variant(
+            "each merges into it",
+            [
+                {
+                    f"{OURS}.vault_secret": {
+                        "path": "secret/shared",
+                        "data": "{{ {inventory_hostname: 1} }}",
+                        "merge": True,
+                    }
+                }
+            ],
+            {"ANSIBLE_FORKS": 50},
+        ),
+    ]
+
+    def count():
+        before = len(proxy.requests)
+        writes = (each for each in itertools.islice(proxy.requests, before, None) if each.method == "POST")
+        return lambda: (
+            f"{sum(each.path.endswith('/shared') for each in writes)} writes, {len(vault.get('shared'))} keys"
+        )
+
+    variables = {**vault.variables(), "ansible_hashi_vault_url": proxy.url}
+    title = f"{hosts} hosts on one secret, 0.4 s a request"
+    return Comparison(title, local_hosts(hosts), variants, variables, count, reset=lambda: vault.put("shared", {}))
+
+
+def resource(ansible, stack, size=100):
+    vault, count = _vault(ansible, stack)
+    data = {"token_policies": ["web"], "token_ttl": "1h30m"}
+    for number in range(size):
+        vault.write(f"auth/approle/role/{number}", **data)
+    path, loop = {"path": "auth/approle/role/{{ item }}"}, {"loop": f"{{{{ range({size}) | list }}}}"}
+    variants = [
+        Variant("vault_read", [{f"{OURS}.vault_read": path, **loop}]),
+        Variant("vault_resource", [{f"{OURS}.vault_resource": {**path, "data": data}, **loop}]),
+    ]
+    return Comparison(f"{size:,} unchanged roles", local_hosts(1), variants, vault.approle(), count)
+
+
+def enroll(ansible, stack, count=10):
+    vault, _count = _vault(ansible, stack)
+    aws = stack.enter_context(AWS())
+    nodes = [stack.enter_context(aws.node(ansible.folder / f"node{number}")) for number in range(count)]
+    ansible.trust(*(node.sshd for node in nodes))
+    ansible.env |= aws.env
+    file = {"dest": "~/password", "mode": "0400"}
+    copy = {
+        "ansible.builtin.copy": {"content": f"{{{{ lookup('{THEIRS}.vault_kv2_get', 'a').secret.password }}}}", **file}
+    }
+    role = {
+        "ansible.builtin.import_role": {"name": f"{OURS}.node_enroll"},
+        "vars": {
+            "node_enroll_roles": ["web-node"],
+            "node_enroll_secrets": [{"path": "secret/a", "field": "password", **file}],
+        },
+    }
+    # The role always pipelines, so the fair baseline does too.
+    variants = [Variant("copy, pipelined", [copy], {"ANSIBLE_PIPELINING": "1"}), Variant("node_enroll", [role])]
+
+    def reset():
+        for path in (ansible.home / ".ansible/gatehouse_known_hosts", *(node.sshd.home / "password" for node in nodes)):
+            path.unlink(missing_ok=True)
+        for socket in ansible.tmp.glob("cp/*"):
+            subprocess.run(
+                [downloads.program("ssh"), "-F", "none", "-S", socket, "-O", "exit", "any"], capture_output=True
+            )
+
+    def logins():
+        before = sum(node.sshd.logins() for node in nodes)
+        return lambda: f"{sum(node.sshd.logins() for node in nodes) - before} ssh logins"
+
+    stack.callback(reset)
+    hosts = {f"node{number}": node.variables for number, node in enumerate(nodes)}
+    return Comparison(f"A first secret for {count} nodes", hosts, variants, vault.approle(), logins, reset=reset)
+
+
 def verify(ansible, stack, count):
     aws = stack.enter_context(AWS())
     nodes = [stack.enter_context(aws.node(ansible.folder / f"node{number}")) for number in range(count)]
@@ -133,6 +242,16 @@ COMPARISONS = {
     "lookups-distant": functools.partial(lookups, distant=True),
     "tasks": tasks,
     "one-lookup": one_lookup,
+    "via": via,
+    "via-500": functools.partial(via, hosts=500),
+    "tree": tree,
+    "tree-3000": functools.partial(tree, size=3000),
+    "merge": merge,
+    "merge-500": functools.partial(merge, hosts=500),
+    "resource": resource,
+    "resource-1000": functools.partial(resource, size=1000),
+    "enroll": enroll,
+    "enroll-100": functools.partial(enroll, count=100),
     "verify-20": functools.partial(verify, count=20),
     "verify-200": functools.partial(verify, count=200),
     "specs-1000": functools.partial(specs, count=1000),

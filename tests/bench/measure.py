@@ -31,6 +31,8 @@ class Comparison:
     variables: dict = dataclasses.field(default_factory=dict)
     count: Callable[[], Callable[[], str]] = lambda: lambda: "none"
     pattern: str = "all"
+    reset: Callable[[], object] = lambda: None
+    """Undoes what a run has left, before the next."""
 
 
 def _peak(process):
@@ -72,6 +74,7 @@ def compare(ansible: Ansible, comparison: Comparison, rounds: int):
             "tasks": variant.tasks,
         }
         playbook = ansible.write("playbook.yml", [play])
+        comparison.reset()
         started = time.perf_counter()
         ansible.play(playbook, inventory=inventory, env=variant.env, record=False, timeout=1800)
         elapsed = time.perf_counter() - started
@@ -86,12 +89,12 @@ def compare(ansible: Ansible, comparison: Comparison, rounds: int):
         with _watching_memory(ansible) as peaks:
             seconds(variant)
         costs.append(f"{requests()} | {peaks['other']} | {peaks['broker'] or '-'}")
-    times = list(zip(*([seconds(variant) for variant in comparison.variants] for _ in range(rounds)), strict=True))
+    times = list(zip(*([seconds(variant) for variant in comparison.variants] for _ in range(rounds))))
 
     print(f"\n### {comparison.title}\n")
     print("| Variant | Seconds | Ratio (range) | Difference | Requests | Ansible MB | Broker MB |\n" + "|---" * 7 + "|")
-    for variant, own, cost in zip(comparison.variants, times, costs, strict=True):
-        pairs = list(zip(own, times[0], strict=True))
+    for variant, own, cost in zip(comparison.variants, times, costs):
+        pairs = list(zip(own, times[0]))
         ratios = [mine / base for mine, base in pairs]
         ratio = f"{statistics.median(ratios):.2f} ({min(ratios):.2f}-{max(ratios):.2f})"
         difference = statistics.median(mine - base for mine, base in pairs)

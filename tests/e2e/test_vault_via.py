@@ -2,6 +2,7 @@
 
 import contextlib
 import signal
+import subprocess
 
 import psutil
 import pytest
@@ -13,6 +14,7 @@ from tests.rig.proxy import Proxy
 from tests.rig.sshd import sshd
 from tests.rig.steps import call, do, evaluate, local_hosts, look_up, value
 
+PASSWORD = " it's $(a) \\pass"
 PRIVATE = "vault.private.invalid"
 SECRET = {"user": "behind-the-bastion"}
 READ = call("vault_secret", "secret/via")
@@ -249,6 +251,24 @@ def test_a_via_that_the_play_chose_needs_https_under_trusted_urls(tmp_path, vaul
         assert "trusted_urls" in run.failed(way)["msg"]
     assert run.ok("https")["secret"] == value(run, "configured") == SECRET
     assert bastion.logins() == 2
+
+
+def test_a_bastion_may_take_a_password(ansible, vault):
+    config = "PasswordAuthentication yes\nPubkeyAuthentication no"
+    with sshd(ansible.folder / "bastion", config=config) as bastion:
+        hashed = subprocess.check_output(["openssl", "passwd", "-6", "-stdin"], input=PASSWORD, text=True).strip()
+        accounts = bastion.folder / "passwd"
+        accounts.write_text(accounts.read_text().replace(":x:", f":{hashed}:"))
+        ansible.trust(bastion)
+        passwords = {"right": PASSWORD, "wrong": "another", "none": ""}
+        hosts = {name: {**bastion.variables, "ansible_password": word} for name, word in passwords.items()}
+        tasks = [do(name, "vault_kv2_get", {**GET, "via": name}) for name in hosts]
+        run = ansible.tasks(
+            tasks, hosts={**LOCALHOST, **hosts}, play={"hosts": "localhost"}, variables=vault.variables()
+        )
+
+    assert run.ok("right")["secret"] == SECRET
+    assert all("Permission denied" in run.failed(name)["msg"] for name in ("wrong", "none"))
 
 
 def test_the_manuals_play_reads_through_the_bastion(ansible, vault, bastion):
