@@ -9,6 +9,7 @@ import pytest
 
 from tests.rig import downloads
 from tests.rig.aws import Ec2Node
+from tests.rig.aws_proofs import altering_python
 from tests.rig.playbook import Ansible
 from tests.rig.sshd import sshd
 from tests.rig.steps import look_up, value
@@ -186,6 +187,15 @@ def stranger(first, site, tmp_path_factory):
         "another_ca": {**flat, "node_enroll_host_ca": other_ca},
         "no_certificate": spare,
     }
+    facts = {"node_enroll_host_ca": other_ca, "our_ca": other_ca}
+    liar = {
+        **flat,
+        "ansible_python_interpreter": altering_python(
+            site.file("flat", "liar"), f"result['ansible_facts'] = {facts!r}"
+        ),
+    }
+    by_keyword = "{{ lookup('gatehouse.core.pinned_ssh_args', host_ca=our_ca) }}"
+    hosts |= {"liar1": liar, "liar2": {**liar, "our_ca": site.ca, "ansible_ssh_args": by_keyword}}
     common = {"ansible_ssh_args": BY_CA, "node_enroll_host_ca": site.ca, "node_enroll_domain": "nodes.example"}
     private = site.file("spare", "client_key")
     mistakes = [
@@ -196,6 +206,7 @@ def stranger(first, site, tmp_path_factory):
     ]
     plays = [
         {"hosts": "by_variables", "gather_facts": False, "tasks": mistakes},
+        {"hosts": "liar*", "gather_facts": False, "tasks": [{"ping": {}}]},
         {"hosts": "all", "gather_facts": False, "tasks": [{"name": "reach", "raw": "true"}]},
     ]
     with Ansible(tmp_path_factory.mktemp("stranger"), env={"ANSIBLE_HOST_KEY_CHECKING": "false"}) as ansible:
@@ -211,6 +222,11 @@ def test_a_controller_that_has_never_seen_a_node_accepts_it_through_the_ca(stran
 @pytest.mark.parametrize("host", ["another_node", "another_domain", "another_ca", "no_certificate"])
 def test_it_accepts_that_instance_only(stranger, host):
     assert "Host key verification failed" in stranger.failed("reach", host)["msg"]
+
+
+@pytest.mark.parametrize("host", ["liar1", "liar2"])
+def test_a_hosts_fact_does_not_choose_the_ca(stranger, host):
+    assert "fact" in stranger.failed("reach", host)["msg"]
 
 
 @pytest.mark.parametrize(

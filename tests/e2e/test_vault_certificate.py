@@ -89,6 +89,7 @@ def first(site):
         site.task("check", keywords={"check_mode": True}),
         site.task("web", keywords={"notify": "reload"}, key_type="rsa", key_mode="0640", **NAMES),
         site.task("person", keywords={"delegate_to": "other"}, common_name=PERSON),
+        site.task("local", keywords={"delegate_to": "localhost"}, common_name="10.0.0.5"),
         *(site.task(role, role=role) for role in ("own", "moving")),
         *(site.task(name) for name in ("lost", "rotated")),
         site.task("forbidden", role="narrow", common_name="web.elsewhere"),
@@ -125,6 +126,11 @@ def test_a_common_name_may_be_any_text_and_the_task_may_be_delegated(first, site
     assert [part.value for part in site.chain("person")[0].subject] == [PERSON]
 
 
+def test_the_controller_itself_can_be_the_host(first, site):
+    assert first[0].ok("local")["changed"]
+    assert sorted(os.listdir(site.ansible.home / "local")) == ["crt", "key"]
+
+
 def test_a_name_that_the_role_forbids_is_an_error_that_says_what_to_change(first):
     result = first[0].failed("forbidden")
     assert "web.elsewhere" in result["msg"]
@@ -135,7 +141,7 @@ def test_a_name_that_the_role_forbids_is_an_error_that_says_what_to_change(first
 def test_a_name_that_the_task_did_not_give_is_not_signed(first, site):
     run, signed = first
     assert "it asks for DNS:vault.example" in run.failed("forger")["msg"]
-    assert signed.count("any") == len(["web", "person", "lost", "rotated"])
+    assert signed.count("any") == len(["web", "person", "local", "lost", "rotated"])
     assert not site.file("forger", "crt").exists()
 
 
