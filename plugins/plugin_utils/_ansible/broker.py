@@ -6,6 +6,7 @@ from __future__ import annotations
 import contextlib
 import multiprocessing
 import os
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from ansible import constants as C
@@ -14,6 +15,7 @@ from ansible.utils.display import Display
 
 from .._broker.client import Broker
 from .._errors import GatehouseError
+from .core import current_task
 
 
 def run_directory() -> str:
@@ -49,6 +51,17 @@ def ask(service: str, request: dict[str, Any], *, repeatable: bool) -> Any:
     from .._broker.services import ask_in_process
 
     return ask_in_process(service, request, Display().warning)
+
+
+def once_for_the_task(name: str, variables: Mapping[str, Any], find: Callable[[], Any]) -> Any:
+    """Return what `find` has returned for any host of the running task. It must not depend on the host."""
+    task = current_task()
+    if not task or task.loop or task.loop_with or not is_enabled():
+        return find()
+    key = f"{task._uuid} {variables.get('ansible_play_batch', [])[:1]} {name}"
+    return ask("_broker", {"key": key}, repeatable=True) or ask(
+        "_broker", {"key": key, "value": find()}, repeatable=True
+    )
 
 
 def stop() -> None:

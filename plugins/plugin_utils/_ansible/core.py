@@ -19,8 +19,6 @@ from ansible.parsing import vault
 from ansible.utils.display import Display
 from jinja2 import Undefined
 
-from . import templates
-
 TAGS_VALUES = hasattr(template, "trust_as_template")
 MissingOptionError: type[errors.AnsibleError] = getattr(errors, "AnsibleRequiredOptionError", errors.AnsibleError)
 # A mask applies wherever its text occurs, so a short one would blot out parts of ordinary words.
@@ -80,7 +78,7 @@ else:
     from ansible.utils.unsafe_proxy import NativeJinjaUnsafeText
 
     LookupFailure = errors.AnsibleLookupError  # type: ignore[misc]
-    _OMIT = re.compile("__omit_place_holder__[0-9a-f]{40}")
+    _OMIT = "__omit_place_holder__"
 
     def current_task() -> Any:
         return getattr(multiprocessing.current_process(), "_task", None)
@@ -90,7 +88,7 @@ else:
         return Origin(is_command_line=True) if path == "<string>" else Origin(path, line)
 
     def is_omit(value: object) -> bool:
-        return isinstance(value, str) and bool(_OMIT.fullmatch(value))
+        return isinstance(value, str) and value.startswith(_OMIT) and len(value) == len(_OMIT) + 40
 
     def is_template(value: object) -> bool:
         return isinstance(value, str) and "{" in value and not hasattr(value, "__UNSAFE__")
@@ -104,6 +102,8 @@ else:
 
     def retyped(value: Any, written: Any, variables: Mapping[str, Any]) -> Any:
         if is_template(written):
+            from . import templates
+
             source = templates.referent(templates.sole_expression(written), variables)
             return value if source is templates.UNKNOWN else retyped(value, source, variables)
         if isinstance(written, Mapping):
@@ -119,8 +119,10 @@ else:
 
     def _scalar(value: Any) -> Any:
         # Asking for the text decrypts the one, and raises the error of the other.
-        is_text = isinstance(value, (str, Encrypted, Undefined))
-        return _OMIT.sub("", str.__str__(str(value))) if is_text else value
+        if not isinstance(value, (str, Encrypted, Undefined)):
+            return value
+        text = str.__str__(str(value))
+        return re.sub(_OMIT + "[0-9a-f]{40}", "", text) if _OMIT in text else text
 
 
 def native(value: Any) -> Any:
@@ -141,6 +143,12 @@ def evaluate(templar: Any, written: Any, variables: Mapping[str, Any]) -> Any:
         return native(_render(templar, written))
     finally:
         templar.available_variables = before
+
+
+def might_be_fact(variables: Mapping[str, Any], name: str) -> bool:
+    """Before 2.22, the facts of a running loop are nested, and only the last item's are listed."""
+    listed = variables.get("ansible_facts") or ()
+    return name in listed or name.removeprefix("ansible_") in listed or "ansible_facts" in listed
 
 
 def task_variables() -> Mapping[str, Any]:

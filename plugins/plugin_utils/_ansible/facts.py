@@ -18,7 +18,7 @@ from ansible.vars.hostvars import HostVars
 from jinja2 import nodes
 
 from .._errors import GatehouseError
-from .core import clone, current_task, evaluate, is_template, native
+from .core import clone, current_task, evaluate, is_template, might_be_fact, native
 from .task import variable_manager, written_layers
 from .templates import UNKNOWN, Keys, files_being_rendered, in_item, is_wanted, keyword_sources, parse, references
 
@@ -45,7 +45,7 @@ def read_variable(templar: Any, variables: Mapping[str, Any], name: str) -> Any:
     facts, value, host = Facts(variables), variables[name], variables.get("inventory_hostname")
     if facts.holds(name):
         raise GatehouseError(f"The variable {name} comes from a fact that the host {host} returned. {ADVICE}")
-    if not any(map(is_template, _leaves(value))) and isinstance(value, (str, int)):
+    if isinstance(value, (str, int)) and not is_template(value):
         return native(value)
     if cause := str(next(facts.named_in(value), "")):
         raise GatehouseError(f"The variable {name} cannot be evaluated for {host}: {cause}")
@@ -109,9 +109,9 @@ class Facts:
 
     def holds(self, name: str) -> bool:
         """Tell whether a variable is a fact, and no word of the play's author or of the controller itself."""
-        # Before ansible-core 2.22, the facts of a running loop are nested, and only the last item's are listed.
-        listed = {name, name.removeprefix("ansible_"), "ansible_facts"} & self._listed.keys()
-        if not listed or name in self._own or name not in self._variables or self._is_controller:
+        if name in self._own or name not in self._variables or not might_be_fact(self._variables, name):
+            return False
+        if self._is_controller:
             return False
         authored = self._authored.get(name, UNKNOWN)
         return not (authored is self._variables[name] or authored == self._variables[name])

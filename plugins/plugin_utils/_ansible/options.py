@@ -14,8 +14,7 @@ from ansible.parsing.quoting import unquote
 from ansible.plugins.loader import lookup_loader
 
 from .._errors import GatehouseError
-from .core import native
-from .facts import read_variable
+from .core import is_template, might_be_fact, native
 
 TYPES = {"int": "an integer", "bool": "true or false", "dict": "a mapping", "list": "a list"}
 # A variable's template may call the very lookup that is reading it, which must then take it for unset.
@@ -50,7 +49,7 @@ class Options:
     def explicit(self, name: str) -> Any:
         """Return the value that the user has set in any of the option's sources, or None."""
         definition = self.definitions[name]
-        given = self.given(name)
+        given = self.given(name) if self._given else None
         found = (given, "") if given is not None else self._variable(definition) or configured(definition)
         # Most options are set nowhere, and asking Ansible about each would double a lookup's cost.
         if not found:
@@ -61,6 +60,12 @@ class Options:
                 # Ansible takes any other word for false, so a slip in validate_certs would turn the check off.
                 return None if value == "" else boolean(value)
             direct = {name: value} if given is not None or source in self.variables else {}
+            if (
+                direct
+                and type(value).__name__ == definition.get("type")
+                and value in definition.get("choices", [value])
+            ):
+                return value
             return C.config.get_config_value(name, plugin_type="lookup", plugin_name=self._plugin, direct=direct)
         except (AnsibleError, AttributeError, OverflowError, TypeError, ValueError):
             choices = ", ".join(definition.get("choices", ()))
@@ -78,12 +83,20 @@ class Options:
             if name in self.variables and name not in _being_read:
                 _being_read.add(name)
                 try:
-                    value = read_variable(self.templar, self.variables, name)
+                    value = self._read(name)
                 finally:
                     _being_read.discard(name)
                 if value is not None:
                     return value.strip() if isinstance(value, str) and "choices" in definition else value, name
         return None
+
+    def _read(self, name: str) -> Any:
+        value = self.variables[name]
+        if isinstance(value, (str, int)) and not (is_template(value) or might_be_fact(self.variables, name)):
+            return native(value)
+        from .facts import read_variable  # A lookup pays for its imports in every worker.
+
+        return read_variable(self.templar, self.variables, name)
 
 
 def load_lookup(name: str, templar: Any) -> Any:

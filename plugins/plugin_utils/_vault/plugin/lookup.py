@@ -8,7 +8,6 @@ from typing import Any, ClassVar
 from ansible.utils.display import Display
 
 from ..._ansible.broker import prepare
-from ..._ansible.facts import Facts
 from ..._ansible.lookup import Lookup
 from ..._ansible.options import Options
 from ..._ansible.task import in_check_mode
@@ -46,6 +45,8 @@ class VaultLookup(Lookup):
         options = Options(self._load_name, self._templar, variables, given)
         for name in ROUTE:
             if (value := options.given(name)) is not None:
+                from ..._ansible.facts import Facts
+
                 Facts(variables).check_keyword(self._load_name, options.spellings(name), value)
         return resolve(options)
 

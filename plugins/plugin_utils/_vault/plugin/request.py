@@ -9,7 +9,7 @@ from typing import Any
 from ansible.errors import AnsibleError
 from ansible.utils.display import Display
 
-from ..._ansible.broker import ask
+from ..._ansible.broker import ask, once_for_the_task
 from ..._ansible.core import mask, native
 from ..._ansible.options import Options, configured, load_lookup
 from ..._ansible.spelling import warn_of_misspelt_variables
@@ -70,10 +70,14 @@ def resolve(options: Options, task_environment: dict[str, str] | None = None) ->
 
 def _ssh_command(options: Options, via: str) -> dict[str, Any]:
     """Vault knows nothing of connections, so a lookup that does is asked."""
-    try:
-        [command] = native(load_lookup("gatehouse.core._ssh_command", options.templar).run([via], options.variables))
-    except AnsibleError as error:
-        raise GatehouseError(error.message, reason="unreachable") from None
+
+    def find() -> Any:
+        try:
+            return native(load_lookup("gatehouse.core._ssh_command", options.templar).run([via], options.variables)[0])
+        except AnsibleError as error:
+            raise GatehouseError(error.message, reason="unreachable") from None
+
+    command = once_for_the_task(f"via {via}", options.variables, find)
     of_controller = configured(options.definitions["via"])
     return {"ssh": command, "by_play": not of_controller or of_controller[0].strip() != via}
 
