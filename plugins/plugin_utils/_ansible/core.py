@@ -64,6 +64,9 @@ if TAGS_VALUES:
         """Return what Ansible made of the template `written`, with the types of the variables that it only copies."""
         return value
 
+    def keep_types(lookup: str, terms: list[Any], keywords: Mapping[str, Any], entries: list[Any]) -> None:
+        """Let `retyped` know what a lookup has returned."""
+
     def _render(templar: Any, written: Any) -> Any:
         with contextlib.suppress(errors.AnsibleValueOmittedError):
             return templar.template(written)
@@ -76,6 +79,8 @@ if TAGS_VALUES:
 else:
     from ansible.parsing.yaml.objects import AnsibleVaultEncryptedUnicode as Encrypted  # type: ignore[no-redef]
     from ansible.utils.unsafe_proxy import NativeJinjaUnsafeText
+
+    from . import copies
 
     LookupFailure = errors.AnsibleLookupError  # type: ignore[misc]
     _OMIT = "__omit_place_holder__"
@@ -91,7 +96,7 @@ else:
         return isinstance(value, str) and value.startswith(_OMIT) and len(value) == len(_OMIT) + 40
 
     def is_template(value: object) -> bool:
-        return isinstance(value, str) and "{" in value and not hasattr(value, "__UNSAFE__")
+        return copies.is_template(value)
 
     def as_data(value: Any) -> Any:
         if isinstance(value, dict):
@@ -101,18 +106,11 @@ else:
         return NativeJinjaUnsafeText(value) if isinstance(value, str) else value
 
     def retyped(value: Any, written: Any, variables: Mapping[str, Any]) -> Any:
-        if is_template(written):
-            from . import templates
+        return copies.retyped(value, written, variables)
 
-            source = templates.referent(templates.sole_expression(written), variables)
-            return value if source is templates.UNKNOWN else retyped(value, source, variables)
-        if isinstance(written, Mapping):
-            pairs = value.items() if isinstance(value, Mapping) else None
-            return {key: retyped(item, written.get(key, item), variables) for key, item in pairs} if pairs else value
-        if isinstance(written, (list, tuple)):
-            alike = isinstance(value, list) and len(value) == len(written)
-            return [retyped(item, source, variables) for item, source in zip(value, written)] if alike else value
-        return written
+    def keep_types(lookup: str, terms: list[Any], keywords: Mapping[str, Any], entries: list[Any]) -> None:
+        if current_task():
+            copies.remember(lookup, terms, keywords, entries)
 
     def _render(templar: Any, written: Any) -> Any:
         return retyped(templar.template(written), written, templar.available_variables)

@@ -14,7 +14,7 @@ from ansible.plugins.lookup import LookupBase
 from ansible.utils.display import Display
 
 from .._errors import GatehouseError
-from .core import LookupFailure, as_data
+from .core import LookupFailure, as_data, keep_types
 from .spelling import spellings, suggestion
 
 
@@ -50,9 +50,11 @@ class Lookup(LookupBase):
                     f"The lookup {self.ansible_name} has no option '{name}', and ignores it.{self.hint(name)}"
                 )
         try:
-            return list(as_data(self.find(terms, variables or {}, kwargs)))
+            entries = list(as_data(self.find(terms, variables or {}, kwargs)))
         except GatehouseError as error:
             raise LookupFailure(str(error)) from None
+        keep_types(str(self.ansible_name), terms, kwargs, entries)
+        return entries
 
     def option_named(self, name: str) -> str | None:
         """Return the option that has this name or alias."""
