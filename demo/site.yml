@@ -4,6 +4,7 @@
   gather_facts: false
   vars:
     node_enroll_roles: [web-node]
+    node_enroll_wait: 120
     node_enroll_secrets:
       - path: secret/app
         field: password
@@ -30,4 +31,4 @@
       rescue:
         - name: Show why a node was refused
           ansible.builtin.debug:
-            msg: "{{ ansible_failed_result.reason | default('no reason') }}"
+            msg: "{{ node_enroll_refusal.reason }}"

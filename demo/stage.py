@@ -1,4 +1,4 @@
-"""The demo's world: Vault, an emulated AWS, four sshd nodes, and a controller that lacks hvac and boto3."""
+"""The demo's world: Vault, an emulated AWS, sshd nodes, and a controller that lacks hvac and boto3."""
 
 import contextlib
 import dataclasses
@@ -6,12 +6,13 @@ import secrets
 from pathlib import Path
 
 from tests.rig import controller
-from tests.rig.aws import AWS
+from tests.rig.aws import AWS, Ec2Node
 from tests.rig.playbook import Ansible
+from tests.rig.sshd import sshd
 from tests.rig.vault import Vault
 
 PLAYBOOK = Path(__file__).with_name("site.yml")
-HONEST, IMPOSTOR = ("web1", "web2", "web3"), "web4"
+HONEST, IMPOSTOR, LATE = ("web1", "web2", "web3"), "web4", "web5"
 LOGIN = ("auth_method", "role_id", "secret_id")
 
 
@@ -30,6 +31,14 @@ class Stage:
         """Return what the play has left on a node, or None."""
         path = self.nodes[host].sshd.home / "app/password"
         return path.read_text() if path.exists() else None
+
+    def add_late_node(self, folder):
+        """Add an instance whose sshd is not up yet. Return the context in which it is."""
+        instance = self.aws.launch()
+        with sshd(folder, instance.address) as stopped:
+            self.nodes[LATE] = Ec2Node(instance, stopped)
+        self.inventory["web"]["hosts"][LATE] = self.nodes[LATE].variables
+        return sshd(folder, instance.address, port=stopped.port, env=instance.env)
 
     def installed(self):
         """Return those of hvac and boto3 that the controller's Python can find."""
@@ -51,10 +60,8 @@ def stage(folder, aws, vault):
     with contextlib.ExitStack() as stack:
         nodes = {host: stack.enter_context(aws.node(folder / host)) for host in (*HONEST, IMPOSTOR)}
         hosts = {host: node.variables for host, node in nodes.items()}
-        # The inventory's instance has gone, and its address has passed to another, which even has the same role.
-        gone = aws.launch(nodes[IMPOSTOR].instance.address)
-        gone.set_state("terminated")
-        hosts[IMPOSTOR] |= gone.variables
+        # The inventory is stale: its instance's address has passed to another, which even has the same role.
+        hosts[IMPOSTOR] |= aws.launch().variables
 
         ansible = stack.enter_context(
             Ansible(folder / "controller", python=controller.with_user_site(folder / "python"))

@@ -4,13 +4,22 @@ from __future__ import annotations
 
 from typing import Any
 
+from ansible.errors import AnsibleError
+from ansible.playbook.task import Task
+
 from ..modules import _node_enroll
 from ..plugin_utils._ansible.action import ControllerAction
+from ..plugin_utils._ansible.task import variable_manager
+from ..plugin_utils._ansible.watch import watch
+from ..plugin_utils._aws.refusal import printable
 from ..plugin_utils._enroll import trust
 from ..plugin_utils._enroll.deliver import deliver
+from ..plugin_utils._enroll.gate import gate_of
 from ..plugin_utils._enroll.node import Node
 from ..plugin_utils._enroll.settings import read_settings
 from ..plugin_utils._errors import GatehouseError
+
+watch(gate_of)
 
 
 class ActionModule(ControllerAction):
@@ -20,17 +29,34 @@ class ActionModule(ControllerAction):
         node = Node(self, task_vars)
         if node.delegate:
             raise GatehouseError("node_enroll cannot be delegated. Run it in a play whose hosts are the nodes.")
-        settings = read_settings(node)
-        if args["step"] == "admit":
-            return trust.admit(node, settings)
+        if node.name not in gate_of(variable_manager(task_vars)._inventory).awaited:
+            raise GatehouseError(
+                "This play's strategy queues tasks in a way of its own, so node_enroll can neither pin a host nor shut "
+                "it out. Use linear or free, or a strategy that builds on one of them."
+            )
+        settings = read_settings(node, self._task._role.get_role_params())
+        admitted = trust.admit(node, settings)
+        delivery = {"changed": False, "files": []}
+        if self._tags_select_the_role(task_vars):
+            with trust.pinned(node, admitted):
+                delivery = _deliver(node, settings, admitted)
+        return {**admitted, "changed": admitted["changed"] or delivery["changed"], "delivery": delivery}
 
-        admitted = node.variable("_node_enroll_admitted")
-        if not admitted or "node" not in admitted:
-            raise GatehouseError("This host has not been verified in this run. Run node_enroll from its first task.")
-        if args["step"] == "confirm":
-            if settings["pin"]:
-                trust.confirm(node, admitted)
-            return {}
-        if settings["pin"]:
-            trust.check_pinned(node, admitted)
-        return deliver(node, settings, admitted["node"])
+    def _tags_select_the_role(self, task_vars: dict[str, Any]) -> bool:
+        """Tell whether this task would run without its own tag `always`."""
+        play, untagged = self._task.get_play(), Task(block=self._task._parent, role=self._task._role)
+        return bool(untagged.evaluate_tags(play.only_tags, play.skip_tags, task_vars))
+
+
+def _deliver(node: Node, settings: dict[str, Any], admitted: dict[str, Any]) -> dict[str, Any]:
+    """A failure keeps the identity in the result, and so the host open, unless it is the host that has cheated."""
+    try:
+        return {**deliver(node, settings, admitted["node"]), "failed": False}
+    except GatehouseError as error:
+        if error.fields.get("reason") == "forged_csr":
+            raise
+        message = str(error)
+    except AnsibleError as error:
+        message = f"Delivery failed: {printable(error, 600)}"
+    delivery = {"changed": False, "failed": True, "msg": message}
+    raise GatehouseError(message, **admitted, reason="delivery_failed", delivery=delivery)

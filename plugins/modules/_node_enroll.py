@@ -4,20 +4,11 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 module: _node_enroll
-short_description: One step of the role node_enroll (private)
+short_description: The task of the role node_enroll (private)
 version_added: 0.1.0
-author: The gatehouse.core maintainers
+author: The gatehouse.core maintainers (!UNKNOWN)
 description:
   - Private to the role P(gatehouse.core.node_enroll#role), whose variables it reads. It may change in any release.
-options:
-  step:
-    description:
-      - V(admit) verifies the node, and pins its host keys.
-      - V(confirm) checks that ssh heeds the pin, and that the server holds a pinned key.
-      - V(deliver) delivers the secrets and the certificate.
-    type: str
-    required: true
-    choices: [admit, confirm, deliver]
 """
 
 EXAMPLES = r"""
@@ -28,20 +19,24 @@ EXAMPLES = r"""
 
 RETURN = r"""
 node:
-  description: The identity, as M(gatehouse.core.aws_node_verify) returns it.
-  returned: from V(admit)
+  description: The identity, as M(gatehouse.core.aws_node_verify) returns it. A host without one stays shut out.
+  returned: once the host is trusted
   type: dict
 known_hosts:
   description: The file that holds the pin.
-  returned: from V(admit), when pinning
+  returned: with RV(node), when pinning
   type: str
 ssh_args:
   description: The value for C(ansible_ssh_args) that enforces the pin.
-  returned: from V(admit), when pinning
+  returned: with RV(node), when pinning
   type: str
-files:
-  description: The files that changed.
-  returned: from V(deliver)
-  type: list
-  elements: str
+delivery:
+  description: The value for C(node_enroll_delivery).
+  returned: with RV(node)
+  type: dict
+  version_added: 0.2.0
+reason:
+  description: Why the host is refused.
+  returned: on a refusal
+  type: str
 """

@@ -5,10 +5,12 @@ import sys
 from tests.rig.downloads import CHECKOUT
 
 
-def test_the_demo_serves_three_honest_nodes_and_refuses_the_impostor():
+def test_the_demo_serves_the_honest_nodes_waits_for_the_late_one_and_refuses_the_impostor():
     done = subprocess.run([sys.executable, "-m", "demo"], cwd=CHECKOUT, capture_output=True, text=True, timeout=300)
     assert done.returncode == 0, done.stdout + done.stderr
     summary = done.stdout.partition("What happened")[2]
-    assert re.findall(r"ok +(web\d) .* proved to be i-\w+, and got the secret", summary) == ["web1", "web2", "web3"]
+    served = re.findall(r"ok +(web\d) .* proved to be i-\w+, and got the secret", summary)
+    assert served == ["web1", "web2", "web3", "web5"]
+    assert re.findall(r"(web\d) .* booted late", summary) == ["web5"]
     assert re.search(r"ok +web4 .* was refused \(host_mismatch\), and got nothing", summary)
     assert "WARNING" not in done.stdout

@@ -13,8 +13,7 @@ from cryptography.hazmat.primitives import serialization
 from tests.rig import aws_front as faults
 from tests.rig.aws_proofs import altering_python
 
-ADMIT, DELIVER = "Verify the node and pin its host keys", "Deliver secrets and the certificate"
-SHUT_OUT = "Shut out a refused host"
+ENROLL = "Enroll the node"
 SECRET = {"password": "{{ 6 * 7 }} pässword\r\n", "port": 5432}
 
 # The node asks for one name more, under a sound signature.
@@ -117,14 +116,14 @@ def first(site, rehearsal):
 
 def test_check_mode_verifies_and_predicts_but_writes_and_signs_nothing(rehearsal):
     run, asked, pinned, written = rehearsal
-    assert run.ok(ADMIT)["changed"]
-    assert len(run.ok(DELIVER)["files"]) == 4
+    assert run.ok(ENROLL)["changed"]
+    assert len(run.ok(ENROLL)["delivery"]["files"]) == 4
     assert (pinned, written, [path for path in asked if "/sign/" in path]) == (False, False, [])
 
 
 @pytest.mark.parametrize("host", ["web", "greedy"])
 def test_a_field_arrives_byte_for_byte_and_a_whole_secret_as_json(first, site, host):
-    assert first.ok(DELIVER, host)["changed"]
+    assert first.ok(ENROLL, host)["delivery"]["changed"]
     assert site.file(host, "password").read_bytes() == SECRET["password"].encode()
     assert json.loads(site.file(host, "app.json").read_text()) == SECRET
 
@@ -144,20 +143,20 @@ def test_the_certificate_is_for_the_nodes_own_key_and_its_verified_names(first, 
 
 
 def test_a_request_with_a_further_name_is_refused_and_its_node_gets_nothing(first, site):
-    assert "it asks for DNS:vault.example" in first.failed(DELIVER, "forger")["msg"]
-    assert first.failed(DELIVER, "forger")["reason"] == "forged_csr"
-    assert [first.event(SHUT_OUT, host)["status"] for host in ("forger", "misspelt")] == ["ok", "skipped"]
+    assert "it asks for DNS:vault.example" in first.failed(ENROLL, "forger")["msg"]
+    assert first.failed(ENROLL, "forger")["reason"] == "forged_csr"
+    assert ["node" in first.failed(ENROLL, host) for host in ("forger", "misspelt")] == [False, True]
     assert os.listdir(site.file("forger", "")) == ["node.key"]
     assert site.first_paths.count(f"{site.pki}/sign/node") == len(["web", "expiring", "greedy"])
 
 
 def test_a_refused_host_gets_nothing(first, site):
-    assert first.failed(ADMIT, "refused")["reason"] == "role_not_allowed"
+    assert first.failed(ENROLL, "refused")["reason"] == "role_not_allowed"
     assert not site.file("refused", "").exists()
 
 
 def test_a_file_that_cannot_get_its_owner_is_not_written(first, site):
-    assert "no-such-user" in first.failed(DELIVER, "ownerless")["msg"]
+    assert "no-such-user" in first.failed(ENROLL, "ownerless")["msg"]
     assert os.listdir(site.file("ownerless", "")) == []
 
 
@@ -166,7 +165,7 @@ def test_a_file_that_cannot_get_its_owner_is_not_written(first, site):
     [("combined", "two files have the dest"), ("directory", "names no file"), ("decimal", "decimal number 400")],
 )
 def test_a_place_or_mode_that_would_do_harm_is_refused_before_anything_is_written(first, site, host, cause):
-    assert cause in first.failed(ADMIT, host)["msg"]
+    assert cause in first.failed(ENROLL, host)["msg"]
     assert not site.file(host, "").exists()
 
 
@@ -175,11 +174,11 @@ def test_a_number_arrives_without_a_newline(first, site):
 
 
 def test_a_misspelt_variable_gets_a_warning(first):
-    assert "Did you mean 'node_enroll_certificate'?" in first.ok(ADMIT, "numeric")["warnings"][0]
+    assert "Did you mean 'node_enroll_certificate'?" in first.ok(ENROLL, "numeric")["warnings"][0]
 
 
 def test_vaults_error_is_shown(first):
-    assert "no-such-app" in first.failed(DELIVER, "misspelt")["msg"]
+    assert "no-such-app" in first.failed(ENROLL, "misspelt")["msg"]
 
 
 def test_no_secret_key_or_credential_is_shown_at_the_highest_verbosity(first, site):
@@ -198,19 +197,19 @@ def second(first, site):
 
 
 def test_a_second_run_changes_nothing(second, site):
-    assert second.ok(DELIVER, "web")["files"] == []
+    assert second.ok(ENROLL, "web")["delivery"]["files"] == []
     assert [event["task"] for event in second.events if event["host"] == "web" and event["result"].get("changed")] == []
     assert site.certificate("web").serial_number == site.first_serials["web"]
 
 
 def test_a_certificate_near_expiry_is_renewed_for_the_same_key(second, site):
-    assert second.ok(DELIVER, "expiring")["files"] == ["~/expiring/node.crt"]
+    assert second.ok(ENROLL, "expiring")["delivery"]["files"] == ["~/expiring/node.crt"]
     assert site.certificate("expiring").serial_number != site.first_serials["expiring"]
     assert site.file("expiring", "node.key").read_text() == site.first_key
 
 
 def test_drifted_content_and_modes_are_put_right(second, site):
-    assert second.ok(DELIVER, "greedy")["files"] == ["~/greedy/password", "~/greedy/app.json"]
+    assert second.ok(ENROLL, "greedy")["delivery"]["files"] == ["~/greedy/password", "~/greedy/app.json"]
     assert stat.S_IMODE(site.file("greedy", "app.json").stat().st_mode) == 0o640
 
 
@@ -221,7 +220,7 @@ def test_the_certificate_of_an_instance_without_a_dns_name_names_its_address_alo
     site.enroll(hosts)
     names = site.certificate("unnamed").extensions.get_extension_for_class(x509.SubjectAlternativeName).value
     assert [name.value for name in names] == [ipaddress.ip_address(site.node.instance.address)]
-    assert site.enroll(hosts).ok(DELIVER)["files"] == []
+    assert site.enroll(hosts).ok(ENROLL)["delivery"]["files"] == []
 
 
 def enroll_after_facts(site, hosts):
@@ -251,15 +250,15 @@ def test_a_hosts_facts_neither_choose_its_secrets_nor_turn_a_check_off(site):
         "nulls": returning("nulls", {"node_enroll_vpc_id": None}, node_enroll_vpc_id=elsewhere),
     }
     run = enroll_after_facts(site, hosts)
-    assert "app_path is a fact" in run.failed(ADMIT, "redirects")["msg"]
-    assert "node_enroll_secrets comes from a fact" in run.failed(ADMIT, "demands")["msg"]
-    assert "vpc is a fact" in run.failed(ADMIT, "blanks")["msg"]
-    assert "node_enroll_vpc_id comes from a fact" in run.failed(ADMIT, "nulls")["msg"]
+    assert "app_path is a fact" in run.failed(ENROLL, "redirects")["msg"]
+    assert "node_enroll_secrets comes from a fact" in run.failed(ENROLL, "demands")["msg"]
+    assert "vpc is a fact" in run.failed(ENROLL, "blanks")["msg"]
+    assert "node_enroll_vpc_id comes from a fact" in run.failed(ENROLL, "nulls")["msg"]
     assert not any(site.file(host, "password").exists() for host in hosts)
 
 
 def test_no_secret_is_delivered_where_it_would_travel_as_a_file(site):
     host = site.host("unserved", node_enroll_certificate=None, ansible_ssh_transfer_method="piped")
     run = site.enroll({"web": host}, env={"ANSIBLE_KEEP_REMOTE_FILES": 1})
-    assert "only by pipelining" in run.failed(DELIVER)["msg"]
+    assert "only by pipelining" in run.failed(ENROLL)["msg"]
     assert not site.file("unserved", "").exists()

@@ -14,7 +14,7 @@ from tests.rig.connection import JUMP_ARGS
 from tests.rig.process import serve, wait_until
 from tests.rig.sshd import sshd
 
-ADMIT, CONFIRM = "Verify the node and pin its host keys", "Confirm the pin"
+ENROLL = "Enroll the node"
 PINNED = "{{ lookup('gatehouse.core.pinned_ssh_args') }}"
 OTHERS = "# Kept by hand\r\ni-0aaaaaaaaaaaaaaaa ssh-ed25519 AAAA elsewhere\n"
 REFUSED = ["wrong_role", "relay", "keyless", "unpinnable", "gathered", "poisoned", "password_only", "down"]
@@ -99,6 +99,7 @@ class Fleet:
             "relay": {**good, **self.relay.variables},
             "keyless": {**good, "node_enroll_host_key_files": []},
             "unpinnable": local,
+            "own_socket": {**good, "ansible_ssh_common_args": f"-S {self.ansible.tmp}/own"},
             "gathered": {**good, "ansible_ssh_common_args": "-S none"},
             "poisoned": {
                 **self.stranger.variables,
@@ -144,19 +145,19 @@ def test_proven_keys_replace_stale_ones_and_other_entries_stay(first, fleet):
     assert text.startswith(OTHERS)
     pinned = [
         fleet.line(fleet.nameless, "nameless"),
-        *(fleet.line(fleet.good, host) for host in ("good", "spy", "relay")),
+        *(fleet.line(fleet.good, host) for host in ("good", "spy", "relay", "own_socket")),
     ]
     assert sorted(text.removeprefix(OTHERS).splitlines()) == sorted(pinned)
-    assert first.ok(ADMIT, "good")["changed"]
+    assert first.ok(ENROLL, "good")["changed"]
 
 
 def test_the_first_contact_has_no_become_or_agent_and_its_facts_count_for_nothing(first, fleet):
-    assert first.ok(CONFIRM, "spy")
+    assert first.ok(ENROLL, "spy")
     assert (fleet.ansible.folder / "agent_seen").read_text() == "none"
 
 
 def test_the_first_contact_offers_no_password(first, fleet):
-    assert "never a password" in first.failed(ADMIT, "password_only")["msg"]
+    assert "never a password" in first.failed(ENROLL, "password_only")["msg"]
     assert "password" not in fleet.asker.log.read_text()
 
 
@@ -165,25 +166,26 @@ def test_the_first_contact_leaves_no_connection_open(first, fleet):
         return fleet.stranger.sshd.log.read_text().count(line)
 
     assert count("Accepted publickey") > 0
-    # sshd logs an end after ssh has gone. A master would last for 60 seconds.
+    # sshd logs an end after ssh has gone. A master would last for 30 seconds.
     wait_until(lambda: count("Disconnected from user") == count("Accepted publickey"), "each to end", timeout=15)
 
 
 @pytest.mark.parametrize(
-    ("host", "task", "reason", "cause"),
+    ("host", "reason", "cause"),
     [
-        ("wrong_role", ADMIT, "role_not_allowed", "db-node"),
-        ("relay", CONFIRM, "host_mismatch", "passed on that instance's proof"),
-        ("keyless", ADMIT, None, "no public host key to pin"),
-        ("unpinnable", ADMIT, None, "this host is reached by local"),
-        ("gathered", ADMIT, None, "facts were gathered before"),
-        ("poisoned", ADMIT, None, "node_enroll_roles comes from a fact"),
-        ("unknown_jump", ADMIT, None, "it is a jump host's key"),
-        ("down", ADMIT, None, "Connection refused"),
+        ("wrong_role", "role_not_allowed", "db-node"),
+        ("relay", "host_mismatch", "passed on that instance's proof"),
+        ("keyless", None, "no public host key to pin"),
+        ("unpinnable", None, "this host is reached by local"),
+        ("gathered", None, "facts were gathered before"),
+        ("poisoned", None, "node_enroll_roles comes from a fact"),
+        ("own_socket", None, "would not insist on them: ControlPath"),
+        ("unknown_jump", "unreachable", "it is a jump host's key"),
+        ("down", "unreachable", "Connection refused"),
     ],
 )
-def test_a_host_that_cannot_be_trusted_is_refused(first, host, task, reason, cause):
-    result = first.failed(task, host)
+def test_a_host_that_cannot_be_trusted_is_refused(first, host, reason, cause):
+    result = first.failed(ENROLL, host)
     assert result.get("reason") == reason
     assert cause in result["msg"]
 
@@ -256,24 +258,29 @@ def test_facts_may_be_gathered_over_a_pinned_connection_and_a_second_run_changes
     play = {"hosts": "all", "gather_subset": ["!all", "!min"], "roles": ["gatehouse.core.node_enroll"]}
     run = fleet.ansible.play([play], inventory=inventory, env=aws.env)
     assert [event["task"] for event in run.events if event["result"].get("changed")] == []
-    assert run.ok(CONFIRM, "nameless")
+    assert run.ok(ENROLL, "nameless")
     assert fleet.pins.read_bytes() == before
 
 
-def test_ssh_arguments_that_outrank_the_pin_refuse_the_host_and_cannot_reopen_it(aws, fleet):
+def test_extra_vars_neither_loosen_the_pin_nor_reopen_a_refused_host(aws, fleet):
     playbook = """
-        - hosts: good
+        - hosts: all
           gather_facts: false
           tasks:
             - block:
                 - import_role: {name: gatehouse.core.node_enroll}
+                - {name: redirected, raw: echo reached, vars: {ansible_host: 127.0.0.1, ansible_port: "{{ other }}"}}
               rescue:
                 - {name: rescued, raw: echo reached}
     """
-    inventory = fleet.inventory({"good": fleet.good.variables}, node_enroll_known_hosts="other_pins")
-    run = fleet.ansible.play(playbook, "-e", "ansible_ssh_args=-C", inventory=inventory, env=aws.env, check=False)
-    assert "would not insist on them: StrictHostKeyChecking ask" in run.failed(CONFIRM)["msg"]
-    assert "node_enroll refused this host" in run.failed("rescued")["msg"]
+    hosts = {name: fleet.hosts()[name] for name in ("good", "relay")}
+    inventory = fleet.inventory(hosts, node_enroll_known_hosts="other_pins", other=fleet.relay.port)
+    extra = "ansible_connection=ssh ansible_ssh_executable=ssh ansible_ssh_args=-C ansible_ssh_host_key_checking=false"
+    run = fleet.ansible.play(playbook, "-e", extra, inventory=inventory, env=aws.env, check=False)
+    assert run.ok(ENROLL, "good")["ssh_args"].endswith(" -C")
+    assert "Host key verification failed" in run.failed("redirected", "good")["msg"]
+    assert run.failed(ENROLL, "relay")["reason"] == "host_mismatch"
+    assert "node_enroll refused this host" in run.failed("rescued", "relay")["msg"]
 
 
 def test_mitogen_obeys_the_pins_too(aws, fleet):
@@ -284,6 +291,7 @@ def test_mitogen_obeys_the_pins_too(aws, fleet):
           roles: [gatehouse.core.node_enroll]
           tasks:
             - {name: afterwards, ping: }
+            - {name: delegated, ping: , delegate_to: relay, ignore_unreachable: true}
     """
     hosts = {name: fleet.hosts()[name] for name in ("good", "relay")}
     hosts["good"]["ansible_host_key_checking"] = True
@@ -293,7 +301,8 @@ def test_mitogen_obeys_the_pins_too(aws, fleet):
     env = {**aws.env, "ANSIBLE_STRATEGY_PLUGINS": strategies}
     run = fleet.ansible.play(playbook, inventory=inventory, env=env, check=False)
     assert run.ok("afterwards", "good")["ping"] == "pong"
-    assert run.failed(CONFIRM, "relay")["reason"] == "host_mismatch"
+    assert run.failed(ENROLL, "relay")["reason"] == "host_mismatch"
+    assert "node_enroll refused this host" in run.event("delegated", "good")["result"]["msg"]
     assert "Mitogen puts its own options before a pin" in run.output
 
 
@@ -312,8 +321,8 @@ def test_facts_in_a_lasting_cache_count_only_in_a_play_that_gathers(aws, fleet):
     earlier = {"gather_facts": True, "gather_subset": ["!all", "!min"]}
     fleet.ansible.tasks([], "--limit", "cached", play=earlier, inventory=inventory, env=env)
     run = fleet.ansible.play(playbook, inventory=inventory, env=env, check=False)
-    assert "facts were gathered before" in run.failed(ADMIT, "gathering")["msg"]
-    assert run.ok(CONFIRM, "cached")
+    assert "facts were gathered before" in run.failed(ENROLL, "gathering")["msg"]
+    assert run.ok(ENROLL, "cached")
 
 
 def test_a_user_with_a_long_name_is_enrolled_and_later_reached_behind_a_jump_host(aws, fleet):
@@ -338,11 +347,10 @@ def test_run_once_lends_no_host_the_verdict_of_another(aws, fleet):
     tasks = [role, {"name": "afterwards", "raw": "true"}]
     run = fleet.ansible.tasks(tasks, inventory=fleet.inventory(hosts), env=aws.env, check=False)
     assert [event["host"] for event in run.events if event["task"] == "afterwards"] == ["unpinned"]
-    assert run.failed(ADMIT, "wrong_role")["reason"] == "role_not_allowed"
+    assert run.failed(ENROLL, "wrong_role")["reason"] == "role_not_allowed"
 
 
-def test_a_host_that_leaves_the_role_unconfirmed_is_shut_out(aws, fleet):
-    """Under any_errors_fatal, one host's refusal sends every other from the middle of the role to the rescue."""
+def test_under_any_errors_fatal_each_refused_host_is_shut_out(aws, fleet):
     playbook = """
         - hosts: all
           gather_facts: false

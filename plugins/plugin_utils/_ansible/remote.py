@@ -99,7 +99,7 @@ class Remote:
                 yield
         except AnsibleConnectionFailure as error:
             # Ansible drops what ssh said under no_log, and also if ssh refused the module but had not yet ended.
-            if hiding or isinstance(error.__cause__, BrokenPipeError):
+            if hiding or isinstance(error.__context__, BrokenPipeError):
                 self.reach()
             raise
 

@@ -14,7 +14,7 @@ from ansible.plugins.loader import lookup_loader
 from .._ansible.core import native
 from .._ansible.facts import read_variable
 from .._ansible.remote import Remote
-from .._connection.resolve.task import OwnConnection, own_connection
+from .._connection.own import OwnConnection, own_connection
 from .._errors import GatehouseError
 
 

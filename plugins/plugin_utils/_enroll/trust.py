@@ -1,93 +1,95 @@
 # GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
-"""From an unknown host key to a pinned one: the first contact, the pin, and the proof that the pin holds."""
+"""From an unknown host key to a pinned one, in two logins: one for the proof, and one that shows that the pin holds."""
 
 from __future__ import annotations
 
 import contextlib
 import os
-from collections.abc import Iterator
 from typing import Any
 
-from ansible.errors import AnsibleConnectionFailure
-
 from .._ansible.broker import run_directory
-from .._aws.refusal import Refusal, printable
+from .._aws.refusal import Refusal
 from .._errors import GatehouseError
+from .contact import WrongKeyError, first_contact, reaching
 from .known_hosts import KnownHosts
 from .node import Node
-from .pinning import Pin, check_mitogen, ssh_options
-from .verify import verify_host
-
-# Whatever answers first is a stranger. It is told no password, is lent nothing, and leaves no connection to reuse.
-GUARDED = {
-    "PasswordAuthentication": "no",
-    "KbdInteractiveAuthentication": "no",
-    "ClearAllForwardings": "yes",
-    "ControlPath": "none",
-}
-# These flags turn off agent, X11 and GSSAPI forwarding, and sharing. Given last, they beat options and other flags.
-GUARDED_FLAGS = "-a -x -k -S none"
-ANY_HOST_KEY = {
-    "StrictHostKeyChecking": "no",
-    "UserKnownHostsFile": "/dev/null",
-    "GlobalKnownHostsFile": "/dev/null",
-    "UpdateHostKeys": "no",
-}
-# In the words of ssh, and of Mitogen.
-WRONG_KEY = ("Host key verification failed", "mismatching host key")
-NO_PASSWORD = "The first contact logs in with a key, never a password."
-JUMP_HOST_KEY = (
-    "The first contact accepts any key from the node, so it is a jump host's key that ssh does not accept. "
-    "Add that to your known_hosts, or enroll the jump host in an earlier play."
-)
-UNPINNED_KEY = "With node_enroll_pin off, your own known_hosts must hold the keys of the host and of its jump hosts."
+from .pinning import Pin, trusts_by_ca
+from .verify import refuse_if_gone, verify_host
+from .waiting import patiently
 
 
 def admit(node: Node, settings: dict[str, Any]) -> dict[str, Any]:
     """Verify the node and pin its keys. The result holds the ssh arguments for every later connection."""
-    known_hosts, transport = KnownHosts(settings["known_hosts"]), node.connection().spec["transport"]
-    if settings["pin"] and transport != "ssh":
+    if settings["pin"] and node.transport != "ssh":
         raise GatehouseError(
-            f"Only ssh can be pinned to a host key, and this host is reached by {transport}. Reach it by ssh, or set "
-            "node_enroll_pin to false if that transport itself ensures that it reaches the instance."
+            f"Only ssh can be pinned to a host key, and this host is reached by {node.transport}. Reach it by ssh, or "
+            "set node_enroll_pin to false if that transport itself ensures that it reaches the instance."
         )
-    if node.facts_were_gathered() and not _already_pinned(node, settings, known_hosts):
+    if node.facts_were_gathered() and not _already_pinned(node, settings):
         raise GatehouseError(
             "This host's facts were gathered before it was verified, over a connection that is not pinned. "
             "Set gather_facts to false, and gather them after the role."
         )
+    if settings["wait"]:
+        return patiently(lambda: _attempt(node, settings), node.name, settings["wait"])
+    return _attempt(node, settings)
 
+
+def pinned(node: Node, admitted: dict[str, Any]) -> contextlib.AbstractContextManager[None]:
+    """Connect as every later task will."""
+    if "ssh_args" not in admitted:
+        return contextlib.nullcontext()
+    return node.options(ssh_args=admitted["ssh_args"], host_key_checking=True)
+
+
+def _attempt(node: Node, settings: dict[str, Any]) -> dict[str, Any]:
     options = {**settings, **(settings["aws"] or {}), "node_roles": settings["roles"]}
-    with _first_contact(node, any_host_key=settings["pin"]) if transport == "ssh" else _reaching():
+    if settings["wait"]:
+        refuse_if_gone(node, options)
+    with first_contact(node, any_host_key=settings["pin"]):
+        if settings["wait"]:
+            # Older cores guess an interpreter for a silent host, and one that wakes up just then would fail its proof.
+            node.reach()
         identity = verify_host(node, options)
     if not settings["pin"]:
-        return {"node": identity}
+        return {"changed": False, "node": identity}
+    admitted = _pin(node, settings, identity)
+    with pinned(node, admitted):
+        _confirm(node, KnownHosts(admitted["known_hosts"]), identity["instance_id"])
+    return admitted
 
-    entry = (identity["instance_id"], identity["ssh_host_keys"], node.name)
+
+def _pin(node: Node, settings: dict[str, Any], identity: dict[str, Any]) -> dict[str, Any]:
     if not identity["ssh_host_keys"]:
         raise GatehouseError(
             f"{identity['instance_id']} is verified, but has no public host key to pin in "
             f"{', '.join(settings['host_key_files'])}. Set node_enroll_host_key_files to where its sshd keeps them."
         )
+    known_hosts = KnownHosts(settings["known_hosts"])
+    entry = (identity["instance_id"], identity["ssh_host_keys"], node.name)
     if changed := not known_hosts.holds(*entry):
         if node.check_mode:
             known_hosts = _rehearsal()
         known_hosts.pin(*entry)
     pin = Pin(known_hosts, identity["instance_id"]).ssh_args(node.option("remote_user"))
-    ssh_args = f"{pin} {node.option('ssh_args') or ''}"
+    ssh_args = f"{pin} {(node.option('ssh_args') or '').removeprefix(pin).lstrip()}"
     return {"changed": changed, "node": identity, "known_hosts": str(known_hosts.path), "ssh_args": ssh_args}
 
 
-def confirm(node: Node, admitted: dict[str, Any]) -> None:
-    """Fail unless ssh heeds the pin, and the server at the host's address holds a pinned key."""
-    instance_id = admitted["node"]["instance_id"]
-    check_pinned(node, admitted)
+def _confirm(node: Node, known_hosts: KnownHosts, instance_id: str) -> None:
+    """Fail unless ssh heeds the pin, and a new login finds a pinned key at the host's address."""
+    ssh = node.connection().ssh or {}
+    if faults := Pin(known_hosts, instance_id).faults(ssh):
+        raise GatehouseError(
+            f"The host's keys are pinned, but `ssh -G` shows that ssh would not insist on them: {', '.join(faults)}. "
+            "Remove what sets that, such as -S, from the host's ssh arguments or from a wrapper around ssh."
+        )
+    # This login becomes the master for the delivery and later tasks, unless one is there, which would show nothing.
+    alone = " -S none" if any(map(os.path.exists, ssh.get("controlpath", []))) else ""
     try:
-        with node.options(ssh_extra_args=f"{node.option('ssh_extra_args') or ''} -S none"):
+        with reaching(), node.options(ssh_extra_args=f"{node.option('ssh_extra_args') or ''}{alone}"):
             node.reach()
-    except AnsibleConnectionFailure as error:
-        if not _is_wrong_key(error):
-            raise _unreachable(error) from None
+    except WrongKeyError:
         raise Refusal(
             "host_mismatch",
             f"Expected the ssh server to hold a host key that {instance_id} vouched for, but it has another. Either it "
@@ -95,64 +97,16 @@ def confirm(node: Node, admitted: dict[str, Any]) -> None:
         ) from None
 
 
-def check_pinned(node: Node, admitted: dict[str, Any]) -> None:
-    check_mitogen(lambda: bool(node.option("host_key_checking")))
-    if faults := _faults(node, KnownHosts(admitted["known_hosts"]), admitted["node"]["instance_id"]):
-        raise GatehouseError(
-            f"The host's keys are pinned, but `ssh -G` shows that ssh would not insist on them: {', '.join(faults)}. "
-            "Something outranks the role's ansible_ssh_args, such as -e or a role parameter; "
-            "move those arguments to ansible_ssh_common_args."
-        )
-
-
-def _faults(node: Node, known_hosts: KnownHosts, instance_id: str) -> list[str]:
-    ssh = node.connection().ssh
-    return Pin(known_hosts, instance_id).faults(ssh) if ssh else ["the transport is not ssh"]
-
-
-def _already_pinned(node: Node, settings: dict[str, Any], known_hosts: KnownHosts) -> bool:
+def _already_pinned(node: Node, settings: dict[str, Any]) -> bool:
+    known_hosts = KnownHosts(settings["known_hosts"])
     instance_id = settings["instance_id"] or node.variable("instance_id") or known_hosts.instance_of(node.name)
+    if not (instance_id and (ssh := node.connection().ssh)):
+        return False
     files = [known_hosts, _rehearsal()] if node.check_mode else [known_hosts]
-    return bool(instance_id) and not all(_faults(node, file, str(instance_id).strip()) for file in files)
+    instance_id = str(instance_id).strip()
+    return trusts_by_ca(ssh, instance_id) or not all(Pin(file, instance_id).faults(ssh) for file in files)
 
 
 def _rehearsal() -> KnownHosts:
     """Return the pins of check mode, which last as long as the run."""
     return KnownHosts(os.path.join(run_directory(), "known_hosts"))
-
-
-@contextlib.contextmanager
-def _first_contact(node: Node, *, any_host_key: bool) -> Iterator[None]:
-    leading = ssh_options(GUARDED | (ANY_HOST_KEY if any_host_key else {}))
-    with (
-        _reaching(any_host_key=any_host_key),
-        node.without_password(),
-        node.options(
-            host_key_checking=node.option("host_key_checking") and not any_host_key,
-            ssh_args=f"{leading} {node.option('ssh_args') or ''}",
-            ssh_extra_args=f"{node.option('ssh_extra_args') or ''} {GUARDED_FLAGS}",
-        ),
-    ):
-        yield
-
-
-@contextlib.contextmanager
-def _reaching(*, any_host_key: bool = False) -> Iterator[None]:
-    """Ansible runs no `always` section for an unreachable host, and the role shuts a host out in one."""
-    try:
-        yield
-    except AnsibleConnectionFailure as error:
-        if not _is_wrong_key(error):
-            raise _unreachable(error) from None
-        raise _unreachable(error, JUMP_HOST_KEY if any_host_key else UNPINNED_KEY) from None
-
-
-def _is_wrong_key(error: AnsibleConnectionFailure) -> bool:
-    return any(complaint in str(error) for complaint in WRONG_KEY)
-
-
-def _unreachable(error: AnsibleConnectionFailure, advice: str = NO_PASSWORD) -> GatehouseError:
-    return GatehouseError(
-        f"The host cannot be reached, and so is not enrolled: {printable(str(error)[-600:], 600)} "
-        f"{advice} The playbook gatehouse.core.explain shows the route."
-    )

@@ -4,7 +4,6 @@
 from __future__ import annotations
 
 import dataclasses
-import re
 import secrets
 from collections.abc import Callable
 from typing import Any
@@ -14,7 +13,7 @@ from ansible.utils.display import Display
 from ...module_utils._proof import HOST_KEY, body_hash, challenge
 from .._ansible.broker import ask
 from .._ansible.core import mask
-from .._aws.access import ENVIRONMENT, read_access
+from .._aws.access import ENVIRONMENT, read_access, region_of
 from .._aws.policy import Policy, read_policy
 from .._aws.refusal import Refusal, printable
 from .._aws.token import check_size, malformed
@@ -45,6 +44,19 @@ def verify_host(node: Node, options: dict[str, Any]) -> dict[str, Any]:
     return {**identity, "ssh_host_keys": host_keys}
 
 
+def refuse_if_gone(node: Node, options: dict[str, Any]) -> None:
+    """Refuse a host whose instance will not answer. One that EC2 does not know may be too new for it."""
+    aws, policy = _settings(node, options, node.variable)
+    if policy.instance_id is None:
+        return
+    state = ask("_aws", {"operation": "state", "instance_id": policy.instance_id, **aws}, repeatable=True)["state"]
+    if state not in (None, "pending", "running"):
+        raise Refusal(
+            "instance_not_running",
+            f"Expected {policy.instance_id} to be starting or running, but it is {state}. Refresh the inventory.",
+        )
+
+
 def verify_token(node: Node, options: dict[str, Any]) -> dict[str, Any]:
     """Return the identity of whoever made a kOps token."""
     if options["token"] is None or options["body"] is None:
@@ -62,16 +74,10 @@ def _settings(node: Node, options: dict[str, Any], variable: Callable[[str], Any
     if options["instance_id"] is None:
         options["instance_id"] = variable("instance_id")
     if not options["region"]:
-        options["region"] = _region_of(variable("placement")) or variable("region")
+        options["region"] = region_of(variable)
     aws = read_access(options, node.task_environment(ENVIRONMENT))
     mask(aws["access"]["credentials"][name] for name in ("secret_key", "session_token"))
     return aws, read_policy(options)
-
-
-def _region_of(placement: Any) -> str:
-    """The inventory cuts the last letter off the zone, which for a Local Zone leaves a name like us-west-2-lax-1."""
-    region = placement.get("region") if isinstance(placement, dict) else None
-    return re.sub(r"(?<=\d)-.*", "", str(region or ""))
 
 
 def _address(node: Node) -> str:

@@ -12,9 +12,14 @@ argument_specs:
         for the rest of the run. P(gatehouse.core.pinned_ssh_args#lookup) does the same in later runs.
       - Delivers Vault secrets as files, and a certificate. Vault's settings come from where
         P(gatehouse.core.vault_secret#lookup) takes them. Delivery uses the play's become.
-      - A refused host receives nothing. Later connections to it in the run fail, delegated ones too.
-      - Sets C(node_enroll_node) to the verified identity. Registers C(node_enroll_delivery), whose C(files) are those
-        that changed. Supports check mode, and a second run changes nothing.
+      - A host is shut out from the moment that the role starts for it, and only its proof opens it. Until then every
+        connection to it fails, delegated ones too. Another use of the role in the same run gives it a second try.
+      - An enrolled host joins the group C(node_enrolled). It has its identity in C(node_enroll_node), and the files
+        that changed in C(node_enroll_delivery.files).
+      - Any other host fails, joins C(node_refused), and has C(node_enroll_refusal), with C(reason) and C(msg). The
+        reason is one of M(gatehouse.core.aws_node_verify), V(unreachable), V(forged_csr), V(error) for a mistake in the
+        play, or V(delivery_failed) for a host that is verified, and so not shut out.
+      - Supports check mode, and a second run changes nothing.
       - None of these variables may be, or refer to, a fact that the host returned.
     options:
       node_enroll_roles:
@@ -37,6 +42,14 @@ argument_specs:
       node_enroll_vpc_id:
         description: The VPC that the instance must be in.
         type: str
+      node_enroll_wait:
+        description:
+          - How many seconds to wait for a node whose sshd is not up, whose login key is not installed, or whose
+            metadata service has no credentials yet. No other refusal is tried again.
+          - Meanwhile EC2 is asked about the instance, so that one that is stopped or terminated is refused at once.
+        type: int
+        default: 0
+        version_added: 0.2.0
       node_enroll_use_instance_id_for_node_name:
         description: Make the instance ID the node's name, and the first name in its certificate.
         type: bool
