@@ -152,14 +152,22 @@ KINDS = {
             "max_open_connections": 3,
             "root_rotation_statements": "SELECT 1, 2",
         },
-        *("allowed_roles", "app,static", ["app", "static"]),
+        *("allowed_roles", "app,s*", ["app", "s*"]),
     ),
     "database/roles/app": one(
         {"db_name": "main", "creation_statements": f" {CREATE_USER}; SELECT 1, 2\n", "default_ttl": "1h"},
         *("max_ttl", "1d", 86400),
     ),
     "database/static-roles/static": one(
-        {"db_name": "main", "username": "static", "rotation_period": "1d"}, "rotation_period", "2d", 172800
+        {"db_name": "main", "username": "static", "rotation_period": "1d"},
+        "rotation_statements",
+        "SELECT 1",
+        ["SELECT 1"],
+    ),
+    "database/static-roles/scheduled": Kind(
+        {"db_name": "main", "username": "scheduled", "rotation_period": "1d"},
+        {"rotation_schedule": "0 0 * * SAT"},
+        {"rotation_schedule": "0 0 * * SAT", "rotation_period": None},
     ),
 }
 CHANGED = [path for path, kind in KINDS.items() if kind.change]
@@ -182,7 +190,8 @@ def life(module_ansible, tmp_path_factory):
         for method in ("userpass", "jwt", "kubernetes", "ldap", "cert", "github", "radius"):
             vault.write(f"sys/auth/{method}", type=method)
         root = vault.write("pki/root/generate/internal", common_name="Root", key_type="ec")["data"]["certificate"]
-        database.add_user("static", "first")
+        for user in ("static", "scheduled"):
+            database.add_user(user, "first")
         variables, results, output = vault.variables(), {}, []
 
         def run(**steps):

@@ -11,7 +11,7 @@ from ..client import sensitive
 from ..client.calls import Call, Json, api_call
 from ..client.client import Client
 from ..client.errors import VaultError
-from . import absence
+from . import absence, gaps
 from .declared import schema as schemas
 from .declared import secrecy
 from .declared.plan import OLD, Plan
@@ -21,12 +21,19 @@ from .declared.values import Verdict, to_send
 ATTEMPTS = 3
 
 
+class UnmountedError(VaultError):
+    reason = "not_found"
+    status = 404
+
+
 def ensure(client: Client, options: Json) -> Json:
     call = api_call("GET", options["path"])
     if call.query:
         raise VaultError(f"vault_resource takes a path without a query. Give the fields of '{call.path}' in data.")
     if options["state"] == "absent":
+        gaps.refuse(gaps.in_api_path(options["path"]))
         return remove(client, call.path)
+    gaps.warn(client, gaps.in_api_path(options["path"]))
     return keep(client, call.path, options.get("data") or {}, update_secrets=options["update_secrets"] == "always")
 
 
@@ -112,19 +119,22 @@ def delete(client: Client, path: str, read: Callable[[], Json | None]) -> tuple[
 
 def report(client: Client, path: str, plan: Plan, after: Json | None) -> Json:
     """Return `changed` and `diff` for a plan that has been settled, or raise what Vault did not take."""
-    if plan.is_done or client.check_mode:
-        if unsure := plan.held is not None and plan.judged(Verdict.UNSURE):
-            client.warn(
-                f"Only a write can tell whether {', '.join(unsure)} of '{path}' would change, so check mode takes it "
-                "for unchanged. Give a value as Vault reads it back, and leave out what it never does."
-            )
-        return {"changed": plan.changes, "diff": headed(path, plan.diff())}
-
-    if after is None:
-        raise VaultError(f"Vault took the write to '{path}', but nothing is there. For an action, use vault_write.")
-    outcome = dataclasses.replace(plan, held=after)
+    outcome = None if plan.is_done or client.check_mode else dataclasses.replace(plan, held=after)
     diff = plan.diff(outcome)
     changed = plan.held is None or bool(diff["after"])
+    if outcome:
+        _verify(client, path, outcome, changed=changed)
+    elif plan.rewritten:
+        client.warn(
+            f"Only a write can tell whether {', '.join(plan.rewritten)} of '{path}' would change, so check mode takes "
+            "it for unchanged. Give the value as Vault reads it back."
+        )
+    return {"changed": changed, "diff": headed(path, diff)}
+
+
+def _verify(client: Client, path: str, outcome: Plan, *, changed: bool) -> None:
+    if outcome.held is None:
+        raise VaultError(f"Vault took the write to '{path}', but nothing is there. For an action, use vault_write.")
     if ignored := outcome.judged(Verdict.DIFFERENT):
         reads = (f"{name} {_reading(outcome, name)}" for name in ignored)
         error = VaultError(
@@ -133,9 +143,11 @@ def report(client: Client, path: str, plan: Plan, after: Json | None) -> Json:
         )
         error.fields["changed"] = changed
         raise error
-    if unread := [name for name in outcome.judged(Verdict.UNSURE) if name not in outcome.readings]:
-        client.warn(f"Vault does not read back {', '.join(unread)} of '{path}', so it may have ignored that.")
-    return {"changed": changed, "diff": headed(path, diff)}
+    if outcome.unread:
+        client.warn(
+            f"Vault does not read back {', '.join(outcome.unread)} of '{path}', so it may have ignored that. "
+            "Each run sends it again, and check mode takes it for a change."
+        )
 
 
 def headed(path: str, diff: Json) -> Json:
@@ -146,19 +158,14 @@ def help_of(client: Client, path: str) -> Json:
     """Return Vault's description of a path, which needs no policy."""
     call = Call("GET", path, query=(("help", "1"),))
     reply = client.send(call)
-    if reply.ok and reply.body and isinstance(reply.body.get("help"), str):
-        return reply.body
     if absence.is_unmounted(reply):
         raise UnmountedError(
             f"No such mount: nothing is mounted at the start of '{path}'. Use vault_mount or vault_auth."
         )
-    client.accept(call, reply)
-    raise VaultError(f"Vault gave no description of '{path}'. Check that any proxy on the way passes ?help=1 on.")
-
-
-class UnmountedError(VaultError):
-    reason = "not_found"
-    status = 404
+    answer = client.accept(call, reply)
+    if not isinstance(answer.get("help"), str):
+        raise VaultError(f"Vault gave no description of '{path}'. Check that any proxy on the way passes ?help=1 on.")
+    return answer
 
 
 def schema_of(client: Client, path: str, *, may_be_unmounted: bool = False) -> Schema | None:

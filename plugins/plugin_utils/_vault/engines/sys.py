@@ -8,21 +8,14 @@ import dataclasses
 from ..client.calls import Call, Json, given, join
 from ..client.client import Client
 from ..client.errors import VaultError
-from . import absence, resource
+from . import absence, gaps, resource
 from .declared import hcl
 from .declared import schema as schemas
 from .declared.plan import Plan
 from .declared.schema import Field, Schema
 from .declared.values import Verdict
 
-# The other names of a type, with the options that they imply.
-TYPES: dict[str, tuple[str, Json]] = {
-    "aws-ec2": ("aws", {}),
-    "generic": ("kv", {}),
-    "kv-v1": ("kv", {"version": "1"}),
-    "kv-v2": ("kv", {"version": "2"}),
-    "openldap": ("ldap", {}),
-}
+ALIASES = {"aws-ec2": "aws", "generic": "kv", "openldap": "ldap"}
 # A tuning merges these maps. It is the only way to set the second, which then reads back with `user_` before each key.
 MERGED = ("options", "user_lockout_config")
 
@@ -48,6 +41,7 @@ def policy(client: Client, options: Json) -> Json:
         return f"{held['policy'].strip()}\n" if held else ""
 
     if options["state"] == "absent":
+        gaps.refuse(options["name"])
         wanted, before = None, resource.delete(client, path, read)[0]
     else:
         wanted = {"policy": hcl.policy(options.get("rules"))}
@@ -66,29 +60,31 @@ def _ensure_mount(client: Client, table: str, name: str, options: Json) -> Json:
     path = f"{table}/{name}"
     if name.endswith("/tune"):
         raise VaultError(f"Vault takes '{path}' for the tuning of a mount. Leave out /tune.")
-    engine, implied = TYPES.get(options.get("type", ""), (options.get("type"), {}))
+    type_ = options.get("type")
 
     def read() -> Json | None:
-        return _read_mount(client, table, name, engine)
+        return _read_mount(client, table, name, type_)
 
     if options["state"] == "absent":
+        # Vault itself writes a mount's path with a slash at the end.
+        gaps.refuse(options["path"].removesuffix("/"))
         before = resource.delete(client, path, read)[0]
         diff = {"before": given(before or {}, ("type",)), "after": {}}
         return {"changed": before is not None, "diff": resource.headed(path, diff)}
 
     schema = _schema(client, table)
-    wanted = _wanted(schema, path, options, implied)
+    wanted = _wanted(schema, path, options)
 
     def plan(entry: Json | None) -> Plan:
-        if entry is None and not engine:
+        if entry is None and not type_:
             raise VaultError(f"Nothing is mounted at '{name}'. To enable it, give its type.")
         return Plan(schema, wanted, entry and _settings(entry, wanted))
 
     def write(entry: Json | None) -> None:
         if entry is None:
             config = {key: value for key, value in wanted.items() if key not in ("description", *MERGED)}
-            body = {"type": engine if implied else options["type"], "config": config}
-            client.fetch(Call("POST", path, {**body, **given(wanted, ("description", "options"))}))
+            body = {"type": type_, "config": config, **given(wanted, ("description", "options"))}
+            client.fetch(Call("POST", path, body))
             entry = read()
         if due := {key: wanted[key] for key, verdict in plan(entry).verdicts.items() if verdict is not Verdict.SAME}:
             client.fetch(Call("POST", f"{path}/tune", due))
@@ -96,11 +92,11 @@ def _ensure_mount(client: Client, table: str, name: str, options: Json) -> Json:
     before, after = resource.settle(client, path, read=read, is_done=lambda entry: plan(entry).is_done, write=write)
     result = resource.report(client, path, plan(before), plan(after).held)
     if before is None:
-        result["diff"]["after"]["type"] = engine
+        result["diff"]["after"]["type"] = type_
     return {**result, "accessor": (after or {}).get("accessor")}
 
 
-def _read_mount(client: Client, table: str, name: str, engine: str | None) -> Json | None:
+def _read_mount(client: Client, table: str, name: str, type_: str | None) -> Json | None:
     entry: Json | None = (absence.read(client, Call("GET", f"{table}/{name}")) or {}).get("data")
     if entry is None:
         return None
@@ -109,10 +105,13 @@ def _read_mount(client: Client, table: str, name: str, engine: str | None) -> Js
         raise VaultError(
             f"'{name}' lies within another mount, and mounts do not nest. Check the path.", reason="conflict"
         )
-    if engine and engine != TYPES.get(entry["type"], (entry["type"],))[0]:
+    engine = ALIASES.get(entry["type"], entry["type"])
+    its_type = f"kv-v{(entry.get('options') or {}).get('version') or 1}" if engine == "kv" else engine
+    if type_ and ALIASES.get(type_, type_) not in (engine, its_type):
+        upgrade = " To upgrade it, give type kv and the option version 2." * ((its_type, type_) == ("kv-v1", "kv-v2"))
         raise VaultError(
-            f"'{name}' is a mount of type {entry['type']}, not {engine}, and replacing it would destroy its data. "
-            "Choose another path, or first remove it with its own type and state absent.",
+            f"'{name}' is a mount of type {its_type}, not {type_}, and replacing it would destroy its data. "
+            f"Choose another path, or first remove it with its own type and state absent.{upgrade}",
             reason="conflict",
         )
     return entry
@@ -131,24 +130,18 @@ def _schema(client: Client, table: str) -> Schema:
     """Return the fields of a tuning, which are the same for each mount. Vault reads each back unless it is empty."""
     tuning = resource.schema_of(client, f"{table}/any/tune") or Schema()
     fields = {**tuning.fields, "force_no_cache": Field("force_no_cache", "boolean")}
-    return Schema({name: dataclasses.replace(field, promised=True, format="") for name, field in fields.items()})
+    return Schema({name: dataclasses.replace(field, promised=True) for name, field in fields.items()})
 
 
-def _wanted(schema: Schema, path: str, options: Json, implied: Json) -> Json:
+def _wanted(schema: Schema, path: str, options: Json) -> Json:
     config = options.get("config") or {}
     schema.refuse_unknown(config, f"The config of '{path}'")
     wanted = {**given(config, tuple(config)), **given(options, ("description", "options"))}
-    if implied:
-        wanted["options"] = {**wanted.get("options", {}), **implied}
     for name in ("default_lease_ttl", "max_lease_ttl"):
         if wanted.get(name) == "system":
             wanted[name] = "0"
-    for name in wanted.keys() & MERGED:
-        if not isinstance(wanted[name], dict):
-            raise VaultError(f"{name} of '{path}' must be a mapping.")
-        wanted[name] = {
-            key: str(value).lower() if isinstance(value, bool) else value for key, value in wanted[name].items()
-        }
+    if not all(isinstance(wanted.get(name, {}), dict) for name in MERGED):
+        raise VaultError(f"In the config of '{path}', {' and '.join(MERGED)} must be mappings.")
     return wanted
 
 

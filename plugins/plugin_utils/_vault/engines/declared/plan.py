@@ -58,12 +58,18 @@ class Plan:
         return [name for name in self._write_only if name not in (*self.secrets_due, *self.schema.quirks.forgets)]
 
     @property
-    def changes(self) -> bool:
-        return bool(self.held is None or self.secrets_due or self.judged(Verdict.DIFFERENT))
+    def rewritten(self) -> list[str]:
+        """The fields that read as Vault may have rewritten them."""
+        return [name for name in self.judged(Verdict.UNSURE) if name in self.readings]
+
+    @property
+    def unread(self) -> list[str]:
+        """The fields that Vault does not show, most likely because they are empty, but perhaps ever."""
+        return [name for name in self.judged(Verdict.UNSURE) if name not in self.readings]
 
     @property
     def is_done(self) -> bool:
-        return not (self.changes or self.judged(Verdict.UNSURE))
+        return self.held is not None and not self._pending
 
     def post(self) -> Json:
         """Return the body of a POST. Many paths reset what it lacks, so it has the fields that are not given too."""
@@ -97,7 +103,7 @@ class Plan:
             moved = [name for name in self._pending if not _equal(self.readings, outcome.readings, name)]
             names = [*moved, *self.secrets_due]
         else:
-            names = [*self.judged(Verdict.DIFFERENT), *self.secrets_due]
+            names = [name for name in self._pending if name not in self.rewritten]
         before, after = {}, {}
         for field in map(self.schema.field, names):
             if field.name in self.readings:
@@ -122,9 +128,12 @@ class Plan:
         return [*self.judged(Verdict.DIFFERENT), *self.judged(Verdict.UNSURE), *self.secrets_due]
 
     def _is_write_only(self, field: Field) -> bool:
-        """Where Vault generates a key, whatever it does not read back is an order for that key."""
         if field.name in self.readings or field.promised:
             return False
+        # Vault takes a client's certificate only together with its key.
+        if field.name.endswith("_cert") and f"{field.name.removesuffix('_cert')}_key" in self.schema.fields:
+            return True
+        # Where Vault generates a key, whatever it does not read back is an order for that key.
         orders = (name for name in self.schema.fields if name.startswith("generate") and name not in (self.held or {}))
         return secrecy.is_secret(field) or any(orders)
 

@@ -28,7 +28,7 @@ QUIRKS = {
     "auditing-enable-device": Quirks(read_at="listing"),
     "auth-enable-method": Quirks(use="vault_auth"),
     "auth-tune-configuration-parameters": TUNING,
-    "consul-configure-access": Quirks(forgets=("token",)),
+    "consul-configure-access": Quirks(forgets=("token", "client_cert", "client_key")),
     "cubbyhole-write": Quirks(use="vault_write"),
     "database-configure-connection": Quirks(
         reads_as={"root_rotation_statements": "root_credentials_rotate_statements"}

@@ -15,7 +15,7 @@ NAME = re.compile(
     re.IGNORECASE,
 )
 IN_TEXT = re.compile(r"""(password|pwd|secret|token|identified by)\s*[='"]|PRIVATE KEY|:[^\s:]+@""", re.IGNORECASE)
-PLACEHOLDER = re.compile(r"(:|(password|pwd|identified by)\W{1,3})\{\{password\}\}", re.IGNORECASE)
+PLACEHOLDER = re.compile(r"(:|(password|pwd|identified by)\W{1,3})\{\{password\}\}@?", re.IGNORECASE)
 
 
 def is_secret(field: Field) -> bool:
