@@ -1,8 +1,12 @@
 """The same expressions and tasks, through community.hashi_vault and through this collection, on one real Vault."""
 
+import json
+
 import pytest
 from cryptography import x509
 
+from tests.rig.playbook import Run
+from tests.rig.postgres import CREATE_USER, postgres
 from tests.rig.steps import evaluate, value
 
 THEIRS, OURS = "community.hashi_vault", "gatehouse.core"
@@ -46,7 +50,34 @@ EXPRESSIONS = [
     "lookup('@.vault_ansible_settings', 'a*', '!*_*', 'aws_profile', include_default=true, include_none=true)",
     "lookup('@.vault_ansible_settings', 'engine*', plugin='vault_kv1_get', include_default=true)",
 ]
+MAIN, ROLE, STATIC = {"connection_name": "main"}, {"role_name": "app"}, {"role_name": "static"}
+CONNECTION = {**MAIN, "plugin_name": "postgresql-database-plugin", "allowed_roles": ["app", "static"]}
+CONNECTION |= {"connection_url": "{{ db.url }}", "connection_username": "root", "connection_password": "first-one"}
+NEW_ROLE = {**MAIN, **ROLE, "creation_statements": ["{{ db.create }}"], "revocation_statements": ["SELECT 1"]}
+NEW_STATIC = {**MAIN, **STATIC, "db_username": "static", "rotation_statements": ["{{ db.rotate }}"]}
+DATABASE_TASKS = [
+    ("connection_configure", CONNECTION, True),
+    ("connection_configure", CONNECTION, False),
+    ("connection_read", MAIN, True),
+    ("connections_list", {}, False),
+    ("connection_reset", MAIN, False),
+    ("role_create", NEW_ROLE, False),
+    ("role_read", ROLE, False),
+    ("roles_list", {}, False),
+    ("static_role_create", NEW_STATIC, False),
+    ("static_role_read", STATIC, False),
+    ("static_roles_list", {}, False),
+    ("static_role_rotate_credentials", STATIC, False),
+    ("static_role_get_credentials", STATIC, False),
+    ("rotate_root_credentials", MAIN, False),
+    ("role_delete", ROLE, False),
+    ("connection_delete", MAIN, False),
+]
 TASKS = [
+    *(
+        (f"vault_database_{module}", {**given, "engine_mount_point": "db-SIDE"}, check_mode)
+        for module, given, check_mode in DATABASE_TASKS
+    ),
     ("vault_kv1_get", {"path": "same"}, False),
     ("vault_kv2_get", {"path": "same", "version": 1}, False),
     ("vault_kv2_get", {"path": "same"}, True),
@@ -76,7 +107,7 @@ TASKS = [
 ]
 # These differ between any two requests.
 FRESH = {"request_id", "client_token", "accessor", "wrapped_accessor", "token", "creation_time", "created_time", "ttl"}
-FRESH |= {"certificate", "private_key", "serial_number", "expiration", "not_before"}
+FRESH |= {"certificate", "private_key", "serial_number", "expiration", "not_before", "password", "last_vault_rotation"}
 
 
 def steady(result):
@@ -86,7 +117,15 @@ def steady(result):
 
 
 @pytest.fixture(scope="module")
-def run(module_ansible, vault):
+def database(tmp_path_factory):
+    with postgres(tmp_path_factory.mktemp("postgres")) as server:
+        server.add_user("static", "unknown")
+        server.add_user("root", "unknown", "SUPERUSER")
+        yield server
+
+
+@pytest.fixture(scope="module")
+def run(module_ansible, vault, database):
     vault.put("same", {"user": "old"})
     for path in ("same", "with space", "with:colon", "tree/a", "tree/b/c"):
         vault.put(path, {"user": "app", "nested": {"n": [1, None, True]}})
@@ -96,24 +135,29 @@ def run(module_ansible, vault):
     variables["token_with_meta"] = vault.variables(meta={"team": "a"})["ansible_hashi_vault_token"]
     arguments = {name: variables[f"ansible_hashi_vault_{name}"] for name in ("url", "token", "role_id", "secret_id")}
 
-    plays = []
+    rotate = """ALTER ROLE "{{name}}" PASSWORD '{{password}}'"""
+    texts = {"url": database.connection_url, "create": CREATE_USER, "rotate": rotate}
+    lines = "".join(f"  {name}: !unsafe {json.dumps(text)}\n" for name, text in texts.items())
+    files = [str(module_ansible.write("db.yml", f"db:\n{lines}"))]
+    module_ansible.use_other_collections()
+    cfg = "[hashi_vault_collection]\ntimeout = 7\nretries = 1\nrole_id = loses\n"
+    env = {"ANSIBLE_HASHI_VAULT_TIMEOUT": "9", "ANSIBLE_PIPELINING": "1", "VAULT_ADDR": "http://127.0.0.1:1"}
+
+    events = []
     for collection in (THEIRS, OURS):
+        vault.write(f"sys/mounts/db-{collection}", type="database")
+        database.sql("ALTER ROLE root PASSWORD 'first-one'")
         tasks = [
             evaluate(f"{collection} {expression}", expression.replace("@", collection).replace("SIDE", collection))
             for expression in EXPRESSIONS
         ]
         for number, (module, given, check_mode) in enumerate(TASKS):
-            given = {**given, "path": given["path"].replace("SIDE", collection)} if "path" in given else given
+            given = json.loads(json.dumps(given).replace("SIDE", collection))
             tasks.append({f"{collection}.{module}": given, "check_mode": check_mode, "register": "result"})
             tasks.append(evaluate(f"{collection} {number}", "result"))
-        defaults = {f"group/{collection}.vault": arguments}
-        plays.append(
-            {"hosts": "all", "gather_facts": False, "vars": variables, "module_defaults": defaults, "tasks": tasks}
-        )
-    module_ansible.use_other_collections()
-    cfg = "[hashi_vault_collection]\ntimeout = 7\nretries = 1\nrole_id = loses\n"
-    env = {"ANSIBLE_HASHI_VAULT_TIMEOUT": "9", "ANSIBLE_PIPELINING": "1", "VAULT_ADDR": "http://127.0.0.1:1"}
-    return module_ansible.play(plays, cfg=cfg, env=env)
+        play = {"module_defaults": {f"group/{collection}.vault": arguments}, "vars_files": files}
+        events += module_ansible.tasks(tasks, variables=variables, play=play, cfg=cfg, env=env).events
+    return Run(0, "", events)
 
 
 @pytest.mark.parametrize("expression", EXPRESSIONS)
@@ -139,6 +183,11 @@ def test_the_tasks_leave_the_same_behind(run, vault):
         )
         return issued.subject, set(issued.extensions.get_extension_for_class(x509.SubjectAlternativeName).value)
 
+    def listed(side, path):
+        return vault.request("LIST", f"db-{side}/{path}").json().get("data")
+
+    for path, left in {"config": None, "roles": None, "static-roles": {"keys": ["static"]}}.items():
+        assert listed(OURS, path) == listed(THEIRS, path) == left
     assert history(OURS) == history(THEIRS) == {"1": True, "2": True}
     assert vault.read(f"kv/task-{OURS}")["data"] == vault.read(f"kv/task-{THEIRS}")["data"] == {"a": [1]}
     assert certificate(OURS) == certificate(THEIRS)

@@ -15,14 +15,13 @@ from . import downloads
 from .process import free_port, serve
 from .sshd import NAMESPACE_ID
 
-PACKAGE = "postgresql=17"
 ADMIN, ADMIN_PASSWORD = "postgres", "rig-admin-password"
 CREATE_USER = """CREATE ROLE "{{name}}" LOGIN PASSWORD '{{password}}' VALID UNTIL '{{expiration}}'"""
 
 
 @functools.cache
 def programs():
-    return downloads.conda("postgres", PACKAGE) / "bin"
+    return downloads.conda("postgres") / "bin"
 
 
 @dataclasses.dataclass(frozen=True)

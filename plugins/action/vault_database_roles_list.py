@@ -1,0 +1,10 @@
+# GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
+
+from __future__ import annotations
+
+from ..modules import vault_database_roles_list
+from ..plugin_utils._vault.plugin.action import VaultAction
+
+
+class ActionModule(VaultAction):
+    module = vault_database_roles_list

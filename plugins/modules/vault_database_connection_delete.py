@@ -1,0 +1,34 @@
+# GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: vault_database_connection_delete
+short_description: Delete a database connection from Vault
+version_added: 0.2.0
+author: The gatehouse.core maintainers (!UNKNOWN)
+description:
+  - Deletes the connection, if it exists. Its roles stay.
+  - The token also needs C(read) on the path, by which the task tells whether anything changes.
+attributes:
+  diff_mode:
+    support: full
+extends_documentation_fragment:
+  - gatehouse.core._vault
+  - gatehouse.core._vault.task
+  - gatehouse.core._vault_database
+  - gatehouse.core._vault_database.connection
+"""
+
+EXAMPLES = r"""
+- name: Delete a connection
+  gatehouse.core.vault_database_connection_delete:
+    connection_name: app
+"""
+
+RETURN = r"""
+reason:
+  description: Why Vault's part failed, such as V(denied), V(not_found) or V(rejected).
+  type: str
+  returned: failure
+"""

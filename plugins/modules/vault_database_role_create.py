@@ -1,0 +1,63 @@
+# GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: vault_database_role_create
+short_description: Create or update a role for dynamic database users
+version_added: 0.2.0
+author: The gatehouse.core maintainers (!UNKNOWN)
+description:
+  - Keeps the role as given. Statements that are left out keep their value.
+  - The token also needs C(read) on the path, by which the task tells whether anything changes.
+options:
+  creation_statements:
+    description:
+      - How Vault makes a user.
+      - A statement, or a list of them. Mark them C(!unsafe), since C({{name}}) and the like are for Vault to fill in.
+    type: raw
+    required: true
+  revocation_statements:
+    description: How Vault removes a user, in the form of O(creation_statements).
+    type: raw
+  rollback_statements:
+    description: How Vault undoes a failed creation, in the form of O(creation_statements).
+    type: raw
+  renew_statements:
+    description: How Vault extends a user's life, in the form of O(creation_statements).
+    type: raw
+  default_ttl:
+    description: How long a lease lasts, in seconds or as a duration such as V(1h).
+    type: raw
+    default: 3600
+  max_ttl:
+    description: How long a lease can last with renewals, in seconds or as a duration.
+    type: raw
+    default: 86400
+attributes:
+  diff_mode:
+    support: full
+extends_documentation_fragment:
+  - gatehouse.core._vault
+  - gatehouse.core._vault.task
+  - gatehouse.core._vault_database
+  - gatehouse.core._vault_database.connection
+  - gatehouse.core._vault_database.role
+"""
+
+EXAMPLES = r"""
+- name: Let Vault make users for an application
+  gatehouse.core.vault_database_role_create:
+    role_name: app
+    connection_name: app
+    creation_statements: !unsafe CREATE ROLE "{{name}}" LOGIN PASSWORD '{{password}}' IN ROLE app
+    default_ttl: 3d
+    max_ttl: 30d
+"""
+
+RETURN = r"""
+reason:
+  description: Why Vault's part failed, such as V(denied), V(not_found) or V(rejected).
+  type: str
+  returned: failure
+"""

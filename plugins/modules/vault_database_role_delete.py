@@ -1,0 +1,34 @@
+# GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: vault_database_role_delete
+short_description: Delete a role for dynamic database users
+version_added: 0.2.0
+author: The gatehouse.core maintainers (!UNKNOWN)
+description:
+  - Deletes the role, if it exists. A static role of that name stays, with a warning.
+  - The token also needs C(read) on the path, by which the task tells whether anything changes.
+attributes:
+  diff_mode:
+    support: full
+extends_documentation_fragment:
+  - gatehouse.core._vault
+  - gatehouse.core._vault.task
+  - gatehouse.core._vault_database
+  - gatehouse.core._vault_database.role
+"""
+
+EXAMPLES = r"""
+- name: Delete a role
+  gatehouse.core.vault_database_role_delete:
+    role_name: app
+"""
+
+RETURN = r"""
+reason:
+  description: Why Vault's part failed, such as V(denied), V(not_found) or V(rejected).
+  type: str
+  returned: failure
+"""

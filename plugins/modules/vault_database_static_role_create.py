@@ -1,0 +1,54 @@
+# GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: vault_database_static_role_create
+short_description: Create or update a role that rotates a database user's password
+version_added: 0.2.0
+author: The gatehouse.core maintainers (!UNKNOWN)
+description:
+  - Keeps the static role as given. Vault changes the user's password as soon as the role is made.
+  - The token also needs C(read) on the path, by which the task tells whether anything changes.
+options:
+  db_username:
+    description: The database user, who must exist. It cannot be changed later.
+    type: str
+    required: true
+  rotation_statements:
+    description:
+      - How Vault sets the password.
+      - A statement, or a list of them. Mark them C(!unsafe), since C({{name}}) and the like are for Vault to fill in.
+    type: raw
+    required: true
+  rotation_period:
+    description: The time between rotations, in seconds or as a duration such as V(12h).
+    type: raw
+    default: 86400
+attributes:
+  diff_mode:
+    support: full
+extends_documentation_fragment:
+  - gatehouse.core._vault
+  - gatehouse.core._vault.task
+  - gatehouse.core._vault_database
+  - gatehouse.core._vault_database.connection
+  - gatehouse.core._vault_database.role
+"""
+
+EXAMPLES = r"""
+- name: Rotate a user's password each week
+  gatehouse.core.vault_database_static_role_create:
+    role_name: reports
+    connection_name: app
+    db_username: reports
+    rotation_statements: !unsafe ALTER ROLE "{{name}}" PASSWORD '{{password}}'
+    rotation_period: 7d
+"""
+
+RETURN = r"""
+reason:
+  description: Why Vault's part failed, such as V(denied), V(not_found) or V(rejected).
+  type: str
+  returned: failure
+"""
