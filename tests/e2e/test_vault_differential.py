@@ -155,7 +155,9 @@ def run(module_ansible, vault, database):
             given = json.loads(json.dumps(given).replace("SIDE", collection))
             tasks.append({f"{collection}.{module}": given, "check_mode": check_mode, "register": "result"})
             tasks.append(evaluate(f"{collection} {number}", "result"))
-        play = {"module_defaults": {f"group/{collection}.vault": arguments}, "vars_files": files}
+        # Their action group lacks this one module.
+        defaults = {f"group/{collection}.vault": arguments, f"{THEIRS}.vault_database_role_read": arguments}
+        play = {"module_defaults": defaults, "vars_files": files}
         events += module_ansible.tasks(tasks, variables=variables, play=play, cfg=cfg, env=env).events
     return Run(0, "", events)
 
