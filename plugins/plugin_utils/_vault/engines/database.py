@@ -16,6 +16,7 @@ from . import absence, resource
 # Vault answers these with status 400 or 500.
 UNKNOWN_NAME = re.compile(r"unknown role: |no static role found|failed to find entry for connection")
 STATEMENTS = tuple(f"{use}_statements" for use in ("creation", "revocation", "rollback", "renew", "rotation"))
+RESULT = ("changed", "diff")
 
 
 def read(client: Client, options: Json, path: str) -> Json:
@@ -38,7 +39,7 @@ def act(client: Client, options: Json, path: str, effect: str) -> Json:
 
 
 def delete(client: Client, options: Json, path: str) -> Json:
-    return resource.remove(client, _fill(path, options))
+    return given(resource.remove(client, _fill(path, options)), RESULT)
 
 
 def delete_role(client: Client, options: Json, path: str) -> Json:
@@ -56,9 +57,9 @@ def keep_connection(client: Client, options: Json, path: str) -> Json:
     path, user, password = _fill(path, options), options["connection_username"], options["connection_password"]
     client.hide(sensitive.texts(password))
     fields = given(options, ("plugin_name", "allowed_roles", "connection_url"))
-    stored = (absence.read(client, Call("GET", path)) or {}).get("data", {})
+    stored = absence.read(client, Call("GET", path))
     # The password that Vault has is the old user's.
-    is_new_user = (stored.get("connection_details") or {}).get("username") != user
+    is_new_user = stored is not None and (stored["data"].get("connection_details") or {}).get("username") != user
     send_password = is_new_user or options["update_secrets"] == "always"
     with _refusal_begins("Error creating database connection"):
         return _keep(client, path, {**fields, "username": user, "password": password}, update_secrets=send_password)
@@ -74,7 +75,7 @@ def keep_static_role(client: Client, options: Json, path: str) -> Json:
 
 
 def _keep(client: Client, path: str, fields: Json, *, update_secrets: bool = False) -> Json:
-    return given(resource.keep(client, path, fields, update_secrets=update_secrets), ("changed", "diff"))
+    return given(resource.keep(client, path, fields, update_secrets=update_secrets), RESULT)
 
 
 def _role_fields(options: Json) -> Json:
