@@ -25,6 +25,14 @@ from .tunnel import Tunnel
 CONNECTIONS = 64
 # Load balancers forget an idle connection without a word, and the next request on it is then lost.
 LONGEST_IDLE = 30
+# What these say in the controller's environment is not the play's choice.
+OWN_PROXIES = (
+    "ANSIBLE_HASHI_VAULT_PROXIES",
+    "VAULT_PROXY_ADDR",
+    "VAULT_HTTP_PROXY",
+    "BAO_PROXY_ADDR",
+    "BAO_HTTP_PROXY",
+)
 FAILURES = (OSError, ValueError, http.client.HTTPException, urllib3.exceptions.HTTPError)
 # Raises if the request of this thread is no longer wanted. A connection can take longer to open than its task lasts.
 INSIST: contextvars.ContextVar[Callable[[], None]] = contextvars.ContextVar("insist")
@@ -53,6 +61,7 @@ class Connections:
         return {"ssl_context": context, "cert_reqs": context.verify_mode, "server_hostname": name or None}
 
     def _pool(self, origin: Origin) -> urllib3.HTTPConnectionPool:
+        self._insist_on_trust(origin)
         proxy = self._proxy(origin)
         if origin.scheme == "unix":
             pool = urllib3.HTTPConnectionPool("localhost", maxsize=CONNECTIONS)
@@ -95,7 +104,16 @@ class Connections:
                 f"The proxy for {origin} must look like http://HOST:PORT, https://HOST:PORT or socks5h://HOST:PORT. "
                 "Check proxies, VAULT_PROXY_ADDR and HTTPS_PROXY."
             )
+        if url in dict(self._server.proxies).values() and url not in map(os.environ.get, OWN_PROXIES):
+            self._insist_on_trust(proxy.origin)
         return proxy
+
+    def _insist_on_trust(self, origin: Origin) -> None:
+        if self._server.trusted is not None and origin not in self._server.trusted:
+            raise VaultError(
+                f"{origin} is not in trusted_urls, so nothing was sent there. If it is yours, add it to "
+                "ANSIBLE_HASHI_VAULT_TRUSTED_URLS or ansible.cfg. If not, find out what chose it."
+            )
 
 
 def _usual_proxies(origin: Origin) -> dict[str, str]:

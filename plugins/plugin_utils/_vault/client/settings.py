@@ -10,7 +10,7 @@ import re
 from urllib3 import Retry
 
 from . import address, retries
-from .address import Address
+from .address import Address, Origin
 from .auth import Auth, auth_from
 from .calls import fits_a_header
 from .errors import VaultError
@@ -36,6 +36,7 @@ class Server:
     headers: Pairs = dataclasses.field(repr=False)
     follows_redirects: bool
     via: Via | None
+    trusted: frozenset[Origin] | None
 
 
 @dataclasses.dataclass(frozen=True)
@@ -96,7 +97,16 @@ def _server(sources: Sources) -> Server:
         headers=_headers(sources),
         follows_redirects=not sources.flag("DISABLE_REDIRECTS"),
         via=via,
+        trusted=_trusted(sources.get("trusted_urls")),
     )
+
+
+def _trusted(urls: list[str] | None) -> frozenset[Origin] | None:
+    if urls is None:
+        return None
+    if not all(map(address.parse, urls)):
+        raise VaultError("Each entry of trusted_urls must look like https://HOST:PORT or unix:///PATH.")
+    return frozenset(where.origin for where in map(address.parse, urls) if where)
 
 
 def _address(url: str) -> Address:
