@@ -33,7 +33,7 @@ _UNUSUAL = {
     "aws_profile": {"env": _named("AWS_DEFAULT_PROFILE", "AWS_PROFILE")},
     "aws_access_key": {"env": _named("EC2_ACCESS_KEY", "AWS_ACCESS_KEY", "AWS_ACCESS_KEY_ID")},
     "aws_secret_key": {"env": _named("EC2_SECRET_KEY", "AWS_SECRET_KEY", "AWS_SECRET_ACCESS_KEY")},
-    "aws_security_token": {"env": _named("EC2_SECURITY_TOKEN", "AWS_SESSION_TOKEN", "AWS_SECURITY_TOKEN")},
+    "aws_security_token": {"env": _named("EC2_SECURITY_TOKEN", "AWS_SECURITY_TOKEN", "AWS_SESSION_TOKEN")},
     "region": {"env": _named("EC2_REGION", "AWS_REGION")},
 }
 

@@ -16,8 +16,10 @@ class Pair:
     key: Path
 
 
-def issue(folder, name, authority=None):
+def issue(folder, name, authority=None, *, is_authority=False, host=None):
     """Write a key, and a certificate for loopback signed by `authority`; with none, an authority's own."""
+    is_authority = is_authority or not authority
+    subject_name = x509.DNSName(host) if host else x509.IPAddress(ipaddress.ip_address("127.0.0.1"))
     key = ec.generate_private_key(ec.SECP256R1())
     signer = serialization.load_pem_private_key(authority.key.read_bytes(), None) if authority else key
     subject = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, name)])
@@ -33,13 +35,13 @@ def issue(folder, name, authority=None):
         .serial_number(x509.random_serial_number())
         .not_valid_before(now - datetime.timedelta(hours=1))
         .not_valid_after(now + datetime.timedelta(days=1))
-        .add_extension(x509.BasicConstraints(ca=not authority, path_length=None), critical=True)
+        .add_extension(x509.BasicConstraints(ca=is_authority, path_length=None), critical=True)
         .add_extension(
-            x509.KeyUsage(True, key_cert_sign=not authority, encipher_only=False, decipher_only=False, **usage), True
+            x509.KeyUsage(True, key_cert_sign=is_authority, encipher_only=False, decipher_only=False, **usage), True
         )
         .add_extension(x509.SubjectKeyIdentifier.from_public_key(key.public_key()), critical=False)
         .add_extension(x509.AuthorityKeyIdentifier.from_issuer_public_key(signer.public_key()), critical=False)
-        .add_extension(x509.SubjectAlternativeName([x509.IPAddress(ipaddress.ip_address("127.0.0.1"))]), False)
+        .add_extension(x509.SubjectAlternativeName([subject_name]), False)
         .sign(signer, hashes.SHA256())
     )
     pair = Pair(folder / f"{name}.crt", folder / f"{name}.key")

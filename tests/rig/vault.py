@@ -106,8 +106,8 @@ class Vault:
         self._start()
         self.unseal()
 
-    def request(self, method, path, body=None, token=None):
-        headers = {"X-Vault-Token": token or self.token, "User-Agent": "rig"}
+    def request(self, method, path, body=None, token=None, headers=None):
+        headers = {"X-Vault-Token": token or self.token, "User-Agent": "rig", **(headers or {})}
         return self._http.request(method, f"{self.url}/v1/{path}", json=body, headers=headers, timeout=60)
 
     def _json(self, method, path, body=None):
@@ -160,6 +160,30 @@ class Vault:
         self.write(f"sys/mounts/{mount}", type="pki", config={"max_lease_ttl": "8760h"})
         self.write(f"{mount}/root/generate/internal", common_name="Rig CA", key_type="ec", ttl="8760h")
         self.write(f"{mount}/roles/any", **{"allow_any_name": True, "key_type": "ec", "ttl": "1h", **role})
+
+    @contextlib.contextmanager
+    def middleman(self, command, *, own_token=None, cache=False):
+        """Run `vault proxy` or `vault agent`, and yield its address and token. `own_token` is `use_auto_auth_token`."""
+        role, folder, port = self.approle(), Path(tempfile.mkdtemp(dir=self.folder)), free_port()
+        for name in ("role_id", "secret_id"):
+            (folder / name).write_text(role[f"ansible_hashi_vault_{name}"])
+        files = {f"{name}_file_path": str(folder / name) for name in ("role_id", "secret_id")}
+        sink = {"type": "file", "config": {"path": str(folder / "token")}}
+        configuration = {
+            "vault": {"address": self.url},
+            "listener": [{"tcp": {"address": f"127.0.0.1:{port}", "tls_disable": True}}],
+            "auto_auth": {"method": [{"type": "approle", "config": files}], "sinks": [{"sink": sink}]},
+            "api_proxy": {"use_auto_auth_token": own_token or False},
+            **({"cache": {}} if cache else {}),
+        }
+        (folder / "config.json").write_text(json.dumps(configuration))
+        with serve(
+            [downloads.program("vault"), command, "-config", folder / "config.json"],
+            log=folder / "log",
+            ready=lambda: (folder / "token").exists() and listening("127.0.0.1", port),
+            env={"PATH": os.defpath, "HOME": str(folder), "AWS_EC2_METADATA_DISABLED": "true"},
+        ):
+            yield f"http://127.0.0.1:{port}", (folder / "token").read_text()
 
     def is_valid(self, token):
         return self.request("POST", "auth/token/lookup", {"token": token}).ok

@@ -1,12 +1,12 @@
 # GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
-"""The broker's Vault service. It loads the operations once hvac can be imported, which may be later in the play."""
+"""The broker's Vault service. It loads the operations once hvac is installed, which may be later in the play."""
 
 from __future__ import annotations
 
 import threading
 from typing import TYPE_CHECKING, Any
 
-from .._imports.require import require
+from .._imports.require import require, require_installed
 
 if TYPE_CHECKING:
     from .client.memory import Memory
@@ -18,7 +18,8 @@ class Service:
         self._lock = threading.Lock()
 
     def handle(self, request: dict[str, Any]) -> Any:
-        require("hvac")
+        require_installed("hvac")
+        require("urllib3")
         with self._lock:
             from . import dispatch
             from .client import memory

@@ -15,6 +15,7 @@ Json = dict[str, Any]
 
 DEEPEST = 64
 QUERY = re.compile(r"\?(\w+=[^?]*)$")
+UPGRADING = ("Upgrading from non-versioned to versioned data", "Waiting for the primary to upgrade")
 WRONG_CREDENTIALS = re.compile(r"invalid (credentials|username|role|secret)|failed to bind as user", re.IGNORECASE)
 
 
@@ -77,9 +78,14 @@ class Reply:
         return self.ok and is_text and self.content_type not in ("text/html", "application/json")
 
     @property
+    def is_too_early(self) -> bool:
+        """A standby is behind, or a KV version 2 mount is not ready yet."""
+        return self.status == 412 or (self.status == 400 and self.complaint.startswith(UPGRADING))
+
+    @property
     def turned_away(self) -> bool:
         """Whether the call was surely not carried out. A 503 that is not Vault's can be a proxy that gave up."""
-        return self.status in (412, 429) or (self.status == 503 and bool(self.complaint))
+        return self.is_too_early or self.status == 429 or (self.status == 503 and bool(self.complaint))
 
     @property
     def refuses_credentials(self) -> bool:

@@ -6,7 +6,7 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import time
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from typing import Any, TypeVar
 
 from ..._broker.caller import NOBODY, Caller
@@ -64,6 +64,17 @@ class Client:
         """Pause, but end the operation as soon as nobody waits for it."""
         if self._caller.goes_within(seconds):
             raise GoneError
+
+    @contextlib.contextmanager
+    def turn(self, path: str) -> Iterator[None]:
+        """Wait until no other host of this run is changing the path."""
+        lock = self.memory.write_lock(self.settings.server, path)
+        while not lock.acquire(timeout=1):
+            self.wait(0)
+        try:
+            yield
+        finally:
+            lock.release()
 
     def at_end(self, job: Callable[[Client], object]) -> None:
         """Have a job done when the run ends, while the login still holds."""
@@ -167,7 +178,7 @@ class Client:
             if call.path == "auth/token/lookup-self":
                 self.hide([token.value])
             reply = self._send(dataclasses.replace(call, is_private=True) if self.check_mode else call, token.value)
-            if reply.ok and reply.body and dependants.exist_in(reply.body):
+            if reply.ok and reply.body and dependants.exist_in(call, reply.body):
                 self._note_dependants(token, call, reply.body)
         return token, reply
 

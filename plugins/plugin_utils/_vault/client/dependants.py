@@ -11,12 +11,17 @@ from collections.abc import Callable
 from .calls import Call, Json
 from .held import Token
 
+RENEWAL = re.compile(r"(sys|sys/leases|auth/token)/renew")
 # What these issue outlives the login.
 INDEPENDENT = re.compile(r"sys/|auth/(?!token/create(/|$))")
 
 
-def exist_in(body: Json) -> bool:
-    return bool(body.get("auth") or body.get("wrap_info") or body.get("lease_id"))
+def exist_in(call: Call, body: Json) -> bool:
+    """An orphan hangs from nobody, and a renewal issues nothing."""
+    child = body.get("auth") or {}
+    if child.get("orphan") or RENEWAL.match(call.path):
+        return False
+    return bool(child or body.get("wrap_info") or body.get("lease_id"))
 
 
 def warning(token: Token, call: Call, body: Json, look_up: Callable[[str], Json]) -> str | None:
@@ -35,8 +40,6 @@ def _longer_life(token: Token, call: Call, body: Json, look_up: Callable[[str], 
         is_independent = INDEPENDENT.match(call.path) or asked.get("no_parent")
         return None if is_independent else "is wrapped, and may be a lease or a token that is meant to last"
     child = body.get("auth") or {}
-    if child.get("orphan"):
-        return None
     seconds = (child or body).get("lease_duration")
     # The margin keeps two equal lifetimes that began moments apart from counting.
     if seconds and time.monotonic() + seconds > token.expires + token.lifetime / 20:

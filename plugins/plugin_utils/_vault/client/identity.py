@@ -10,7 +10,6 @@ import time
 from collections.abc import Callable, Hashable, Iterator
 from typing import Any
 
-from ..._errors import GatehouseError
 from . import revocation
 from .auth import Auth
 from .calls import Call, Json
@@ -70,10 +69,7 @@ class Identity:
                 return log_in()
             except GoneError:
                 raise
-            except GatehouseError as failure:
-                error = failure if isinstance(failure, VaultError) else VaultError(str(failure))
-                if error.reason == "rejected" and not error.status:
-                    error = VaultError(str(error), reason="login_failed")
+            except VaultError as error:
                 if isinstance(error, RejectedError) and self.auth.traits.locks_out:
                     reason = "These credentials are not tried again in this run, because Vault would lock the account."
                     self._failure = (math.inf, error.saying(f"{error} {reason}"))

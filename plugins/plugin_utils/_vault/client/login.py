@@ -7,6 +7,7 @@ import re
 import threading
 from collections.abc import Callable
 
+from ..._errors import GatehouseError
 from . import diagnosis
 from .calls import Call, Json, Reply
 from .errors import RejectedError, VaultError
@@ -24,7 +25,10 @@ class Wrapping:
 
 
 def log_in(settings: Settings, send: Send, secret_id: str | None) -> Json:
-    call = settings.auth.login_call(secret_id)
+    try:
+        call = settings.auth.login_call(secret_id)
+    except GatehouseError as error:
+        raise VaultError(str(error), reason="login_failed") from None
     reply = send(call, "")
     if not reply.ok or reply.body is None:
         raise diagnosis.failed_login(settings, call, reply)

@@ -75,7 +75,8 @@ def send(
                 raise failure.saying(f"{failure}{doubt * (call.writes and not unsent)}") from None
             cause, asked = str(failure), 0.0
         else:
-            wanted = retry.is_retry("GET" if reply.turned_away else method, reply.status, bool(reply.retry_after))
+            status = 412 if reply.is_too_early else reply.status
+            wanted = retry.is_retry("GET" if reply.turned_away else method, status, bool(reply.retry_after))
             asked = _asked_pause(retry, reply) if wanted else 0
             if not wanted or asked > timeout or (call.is_login and reply.refuses_credentials):
                 return reply
