@@ -60,8 +60,8 @@ class Fleet:
         self.closed_port = aws.closed_port(real.address)
         hop = [downloads.program("ssh"), "-F", os.devnull, "-i", real.client_key, "-p", real.port]
         hop += ["-o", f"UserKnownHostsFile={ansible.write('hop', real.known_hosts_line)}", f"node@{real.address}"]
-        passing_on = f'ForceCommand exec {shlex.join(map(str, hop))} "$SSH_ORIGINAL_COMMAND"'
-        self.relay = stack.enter_context(sshd(folder / "relay", config=passing_on))
+        self.passing_on = f'ForceCommand exec {shlex.join(map(str, hop))} "$SSH_ORIGINAL_COMMAND"'
+        self.relay = stack.enter_context(sshd(folder / "relay", config=self.passing_on))
         self.asker = stack.enter_context(
             sshd(folder / "asker", config="PasswordAuthentication yes\nPubkeyAuthentication no")
         )
@@ -281,6 +281,15 @@ def test_extra_vars_neither_loosen_the_pin_nor_reopen_a_refused_host(aws, fleet)
     assert "Host key verification failed" in run.failed("redirected", "good")["msg"]
     assert run.failed(ENROLL, "relay")["reason"] == "host_mismatch"
     assert "node_enroll refused this host" in run.failed("rescued", "relay")["msg"]
+
+
+def test_the_honest_nodes_open_connection_does_not_confirm_a_relay_on_the_same_port(aws, fleet):
+    with sshd(fleet.ansible.folder / "twin", "127.0.0.2", port=fleet.good.sshd.port, config=fleet.passing_on) as relay:
+        hosts = {"good": fleet.good.variables, "relay": {**fleet.good.variables, **relay.variables}}
+        inventory = fleet.inventory(hosts, node_enroll_known_hosts="port_pins")
+        play = {"roles": ["gatehouse.core.node_enroll"], "serial": 1}
+        run = fleet.ansible.tasks([], play=play, inventory=inventory, env=aws.env, check=False)
+    assert run.failed(ENROLL, "relay")["reason"] == "host_mismatch"
 
 
 def test_mitogen_obeys_the_pins_too(aws, fleet):

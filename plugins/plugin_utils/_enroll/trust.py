@@ -78,16 +78,14 @@ def _pin(node: Node, settings: dict[str, Any], identity: dict[str, Any]) -> dict
 
 def _confirm(node: Node, known_hosts: KnownHosts, instance_id: str) -> None:
     """Fail unless ssh heeds the pin, and a new login finds a pinned key at the host's address."""
-    ssh = node.connection().ssh or {}
-    if faults := Pin(known_hosts, instance_id).faults(ssh):
+    if faults := Pin(known_hosts, instance_id).faults(node.connection().ssh or {}):
         raise GatehouseError(
             f"The host's keys are pinned, but `ssh -G` shows that ssh would not insist on them: {', '.join(faults)}. "
             "Remove what sets that, such as -S, from the host's ssh arguments or from a wrapper around ssh."
         )
-    # This login becomes the master for the delivery and later tasks, unless one is there, which would show nothing.
-    alone = " -S none" if any(map(os.path.exists, ssh.get("controlpath", []))) else ""
     try:
-        with reaching(), node.options(ssh_extra_args=f"{node.option('ssh_extra_args') or ''}{alone}"):
+        # With this option ssh uses no master that is there, and otherwise becomes the one for the delivery.
+        with reaching(), node.options(ssh_args=f"-o ControlMaster=yes {node.option('ssh_args')}"):
             node.reach()
     except WrongKeyError:
         raise Refusal(
