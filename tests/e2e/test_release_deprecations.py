@@ -6,6 +6,7 @@ import pytest
 import yaml
 
 from tests.rig import downloads, release
+from tests.rig.postgres import CREATE_USER, postgres
 
 # Ansible's workers and the broker have no stderr, and Python hides these warnings outside `__main__`.
 SITECUSTOMIZE = """
@@ -19,6 +20,7 @@ SITECUSTOMIZE = """
     warnings.simplefilter("default")
 """
 LOOKUPS = {
+    "_ssh_command": "'web1'",
     "connection_spec": "'web1'",
     "hashi_vault": "'secret/data/everything:word'",
     "pinned_ssh_args": "",
@@ -32,35 +34,66 @@ LOOKUPS = {
     "vault_login": "",
     "vault_read": "'kv/everything'",
     "vault_secret": "'secret/everything'",
+    "vault_secret_tree": "'secret/everything-below'",
+    "vault_ssh_args": "'any', mount='everything-ssh'",
     "vault_token_create": "",
     "vault_write": "'kv/everything', data={'word': 'a'}",
+}
+CERTIFICATE = {"mount": "everything", "role": "any", "key_type": "ec"}
+CONNECTION, ROLE, STATIC = {"connection_name": "spare"}, {"role_name": "any"}, {"role_name": "static"}
+# In an order in which each finds what it needs.
+DATABASE = {
+    "connection_configure": {
+        **CONNECTION,
+        "plugin_name": "postgresql-database-plugin",
+        "allowed_roles": ["*"],
+        "connection_url": "{{ database_url }}",
+        "connection_username": "spare",
+        "connection_password": "spare-password",
+    },
+    "connection_read": CONNECTION,
+    "connection_reset": CONNECTION,
+    "connections_list": {},
+    "rotate_root_credentials": CONNECTION,
+    "connection_delete": CONNECTION,
+    "role_create": {**ROLE, "connection_name": "main", "creation_statements": ["SELECT 1"]},
+    "role_read": ROLE,
+    "roles_list": {},
+    "role_delete": ROLE,
+    "static_role_create": {**STATIC, "connection_name": "main", "db_username": "static", "rotation_statements": []},
+    "static_role_get_credentials": STATIC,
+    "static_role_read": STATIC,
+    "static_role_rotate_credentials": STATIC,
+    "static_roles_list": {},
 }
 ACTIONS = {
     "aws_node_verify": {"node_roles": ["web-node"]},
     "connection_spec": {"effective": True},
     "_controller_deps_install": {"packages": ["hvac"]},
+    "vault_auth": {"path": "everything", "type": "approle"},
+    "vault_certificate": {**CERTIFICATE, "common_name": "web1", "dest": "~/c2", "key_dest": "~/k2"},
+    "vault_delete": {"path": "kv/everything-gone"},
     "vault_kv1_get": {"path": "everything"},
     "vault_kv2_delete": {"path": "everything-else"},
     "vault_kv2_get": {"path": "everything"},
     "vault_kv2_write": {"path": "everything-else", "data": {"word": "b"}},
+    "vault_lease": {"path": "everything-db/creds/leased", "store": "secret/everything-lease"},
     "vault_list": {"path": "secret/metadata"},
     "vault_login": {},
+    "vault_mount": {"path": "everything-kv", "type": "kv"},
     "vault_pki_generate_certificate": {"engine_mount_point": "everything", "role_name": "any", "common_name": "web1"},
+    "vault_policy": {"name": "everything-else", "rules": {"kv/everything": ["read"]}},
     "vault_read": {"path": "kv/everything"},
+    "vault_resource": {"path": "auth/everything/role/any", "data": {"token_ttl": "1h"}},
     "vault_secret": {"path": "secret/everything-else", "data": {"word": "c"}},
     "vault_token_create": {},
     "vault_write": {"path": "kv/everything", "data": {"word": "a"}},
+    **{f"vault_database_{name}": {**args, "engine_mount_point": "everything-db"} for name, args in DATABASE.items()},
 }
 VARIABLES = {
     "node_enroll_roles": ["web-node"],
     "node_enroll_secrets": [{"path": "secret/everything", "dest": "~/secret"}],
-    "node_enroll_certificate": {
-        "mount": "everything",
-        "role": "any",
-        "key_type": "ec",
-        "dest": "~/c",
-        "key_dest": "~/k",
-    },
+    "node_enroll_certificate": {**CERTIFICATE, "dest": "~/c", "key_dest": "~/k"},
 }
 
 
@@ -89,11 +122,26 @@ PLAYBOOK = [
 
 
 @pytest.fixture(scope="module")
-def run(module_ansible, aws, vault):
+def database(tmp_path_factory, vault):
+    with postgres(tmp_path_factory.mktemp("postgres")) as server:
+        server.mount(vault, "everything-db")
+        for user in ("spare", "static"):
+            server.add_user(user, f"{user}-password")
+        vault.write("everything-db/roles/leased", db_name="main", creation_statements=CREATE_USER)
+        yield server
+
+
+@pytest.fixture(scope="module")
+def run(module_ansible, aws, vault, database):
     ansible = module_ansible
     vault.put("everything", {"word": "a"})
     vault.write("kv/everything", word="a")
+    vault.put("everything-below/leaf", {"word": "a"})
     vault.mount_pki("everything")
+    vault.write("sys/mounts/everything-ssh", type="ssh")
+    vault.write("everything-ssh/config/ca", generate_signing_key=True, key_type="ed25519")
+    vault.write("everything-ssh/roles/any", key_type="ca", allow_user_certificates=True, allowed_users="*", ttl="1h")
+    ansible.write("group_vars/all.yml", f"database_url: !unsafe '{database.connection_url}'")
     env = {
         **aws.env,
         "ANSIBLE_CALLBACKS_ENABLED": "gatehouse.core.controller",
