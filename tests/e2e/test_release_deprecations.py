@@ -140,7 +140,8 @@ def run(module_ansible, aws, vault, database):
     vault.mount_pki("everything")
     vault.write("sys/mounts/everything-ssh", type="ssh")
     vault.write("everything-ssh/config/ca", generate_signing_key=True, key_type="ed25519")
-    vault.write("everything-ssh/roles/any", key_type="ca", allow_user_certificates=True, allowed_users="*", ttl="1h")
+    for_users = {"allow_user_certificates": True, "allowed_users": "*", "default_extensions": {"permit-pty": ""}}
+    vault.write("everything-ssh/roles/any", key_type="ca", ttl="1h", **for_users)
     ansible.write("group_vars/all.yml", f"database_url: !unsafe '{database.connection_url}'")
     env = {
         **aws.env,

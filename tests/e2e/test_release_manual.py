@@ -11,8 +11,11 @@ PAGES = sorted(
     for path in CHECKOUT.glob(pattern)
 )
 WITHOUT_A_JOB = ("docs/architecture.md", "docs/performance.md", "roles/")
-# Their plays need more than the servers here.
-WITH_OWN_TESTS = ("docs/awx.md", "docs/bastions.md", "docs/certificates.md", "docs/deploy.md", "docs/vault-setup.md")
+# Their plays need more than the servers here, or run under the policy that the page gives.
+WITH_OWN_TESTS = [
+    f"docs/{name}.md"
+    for name in ("awx", "bastions", "certificates", "deploy", "node-identity", "secrets", "vault-setup")
+]
 
 
 @pytest.fixture(scope="module")

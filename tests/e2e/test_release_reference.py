@@ -35,7 +35,7 @@ def incomplete(entries):
 
 def faults(doc, examples):
     missing = [key for key in ("short_description", "description", "author", "version_added") if not doc.get(key)]
-    return missing + incomplete(doc.get("options") or {}) + ([] if yaml.safe_load(examples or "") else ["examples"])
+    return missing + incomplete(doc.get("options") or {}) + ([] if yaml.compose(examples or "") else ["examples"])
 
 
 def test_every_plugin_has_a_description_typed_options_and_examples(pages):
