@@ -81,8 +81,8 @@ def test_modules_files_and_a_reset_work_through_the_chain_with_a_master_connecti
     with logins(nodes) as added:
         ansible.tasks(tasks, inventory=inventory, play={"hosts": "web"})
     assert (nodes["web"].home / "note").read_text() == "arrived"
-    if TEMPLATED_RESET:
-        assert not list((ansible.tmp / "cp").iterdir())
+    if TEMPLATED_RESET:  # The hops' logins, which other hosts may be using, end by themselves.
+        assert all(socket.name.endswith("-hop") for socket in (ansible.tmp / "cp").iterdir())
     assert added == dict.fromkeys(nodes, 1)
 
 

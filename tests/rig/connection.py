@@ -4,8 +4,10 @@ import base64
 import os
 import re
 import shlex
+import shutil
+import subprocess
 
-from . import cores
+from . import cores, downloads
 
 SPEC = "gatehouse.core.connection_spec"
 JUMP_ARGS = "{{ lookup('gatehouse.core.ssh_jump_args') }}"
@@ -44,6 +46,14 @@ def handed_to_ssh(raw_result):
         flags = flags[:-1] if method == "sudo" else flags
         handed |= {"become_method": method, "become_exe": exe, "become_user": user, "sudo_args": flags}
     return handed, words
+
+
+def certify(authority, key, stem, principals, validity="+1h"):
+    """Sign a key's public half, and return the certificate's file."""
+    public = shutil.copy(f"{key}.pub", f"{stem}.pub")
+    signing = ["-s", authority, "-I", "test", "-n", principals, "-V", validity]
+    subprocess.run([downloads.program("ssh-keygen"), "-q", *signing, public], check=True)
+    return f"{stem}-cert.pub"
 
 
 def spec_task(name, keywords=None, **arguments):

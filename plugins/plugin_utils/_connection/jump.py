@@ -17,7 +17,7 @@ from . import spec
 from .resolve.chain import chain
 from .resolve.hosts import Hosts
 from .resolve.settings import HostSettings
-from .sharing import names_a_socket, socket_arguments
+from .sharing import names_a_socket, shared_login, socket_arguments
 from .ssh import SshTarget, plain_address
 
 # Addresses, users and paths stay text whoever supplies them. These choose the route, or what the controller runs.
@@ -58,16 +58,17 @@ def jump_arguments(hosts: Hosts, host: HostSettings) -> str:
         if not hops:
             return ""
         plain_address(host.name, spec.address(host).value)
-        route = proxy_arguments(hops)
         # The host's own arguments are only searched here, so they may read facts as they may without this lookup.
-        return route + socket_arguments(hosts.unguarded().caller(), route)
+        caller = hosts.unguarded().caller()
+        command = _proxy_command(hops, caller.option("control_path_dir").value)
+        return _as_arguments(command) + socket_arguments(caller, proxy_arguments(hops))
 
 
 def proxy_commands(hosts: Hosts, host: HostSettings) -> list[str]:
     """Return the ProxyCommand for each ssh hop and then for the host: nothing, if ssh cannot express the chain."""
     with routing(), contextlib.suppress(GatehouseError):
         hops = ssh_hops(hosts, host)
-        return [_proxy_command(hops[:count]) for count in range(len(hops) + 1)]
+        return [_proxy_command(hops[:count], host.option("control_path_dir").value) for count in range(len(hops) + 1)]
     return []
 
 
@@ -94,10 +95,16 @@ def ssh_hops(hosts: Hosts, host: HostSettings) -> list[SshTarget]:
 
 
 def proxy_arguments(hops: list[SshTarget]) -> str:
-    return "-o " + shlex.quote(f"ProxyCommand={_proxy_command(hops)}")
+    """Return the arguments that cross the hops and leave no master connection behind."""
+    return _as_arguments(_proxy_command([hop._replace(leading=("-oControlMaster=no", *hop.leading)) for hop in hops]))
 
 
-def _proxy_command(hops: list[SshTarget]) -> str:
+def _as_arguments(command: str) -> str:
+    return "-o " + shlex.quote(f"ProxyCommand={command}")
+
+
+def _proxy_command(hops: list[SshTarget], sockets: str | None = None) -> str:
+    """Given a folder for `sockets`, each hop's login is shared."""
     command = ""
     for hop in hops:
         inner = ["-o", _double_quoted(f"ProxyCommand={command}")] if command else []
@@ -107,6 +114,8 @@ def _proxy_command(hops: list[SshTarget]) -> str:
         words = " ".join([shlex.quote(hop.executable), *inner, *options]).replace("%", "%%")
         address = plain_address(hop.name, hop.address).replace("%", "%%")
         command = f"{words} -W '[%h]:%p' {address}"
+        if sharer := shared_login(hop, command, sockets):
+            command = f"{shlex.join(sharer).replace('%', '%%')} {command}"
         if len(command) > MAX_LENGTH:
             raise GatehouseError(
                 f"The ProxyCommand through {hop.name!r} is longer than an argument may be. "
