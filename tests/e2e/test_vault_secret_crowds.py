@@ -7,7 +7,7 @@ import pytest
 
 from tests.rig import cores
 from tests.rig.process import wait_until
-from tests.rig.proxy import Proxy
+from tests.rig.proxy import Proxy, Server
 from tests.rig.steps import call, do, local_hosts
 
 
@@ -105,6 +105,19 @@ def test_a_host_that_has_timed_out_is_taken_out_of_a_shared_write(ansible, vault
     assert run.failed("merge", "host1")
     assert vault.get("left") == {"host0": 1, "host2": 1}
     assert sum("host1" in json.loads(write.body)["data"] for write in gate.writes()) <= 1
+
+
+def test_a_task_that_always_loses_to_another_writer_ends_in_a_conflict(ansible, vault):
+    def intrude(exchange):
+        if exchange.command == "POST":
+            vault.put("contested", {"theirs": 1})
+        exchange.reply(*exchange.ask(vault.url))
+
+    with Server(intrude) as proxy:
+        arguments = {"path": "secret/contested", "data": {"ours": 1}, "merge": True, "url": proxy.url, "timeout": 3}
+        run = ansible.tasks([do("merge", "vault_secret", arguments)], variables=vault.variables())
+    assert run.failed("merge")["reason"] == "conflict"
+    assert vault.get("contested") == {"theirs": 1}
 
 
 MISTAKES = {

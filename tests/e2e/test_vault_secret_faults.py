@@ -28,49 +28,49 @@ def secret(path, **arguments):
 
 GAP = "empty segment"
 REFUSED = {
-    "destroy a parent": (*secret("secret/team/", state="destroyed"), GAP),
-    "delete a parent": (*secret("kv/team/", state="absent"), GAP),
-    "delete across a gap": (*secret("secret//team", state="absent"), GAP),
-    "kv2_delete of a parent": ("vault_kv2_delete", {"path": "team/"}, GAP),
-    "vault_delete of a parent": ("vault_delete", {"path": "secret/metadata/team/"}, GAP),
-    "encoded gap": ("vault_delete", {"path": "secret/metadata/team%2F?a=b"}, GAP),
-    "raw destroy of a parent": ("vault_write", {"path": "secret/destroy/team/", "data": {"versions": [1]}}, GAP),
+    "destroy a parent": (*secret("secret/parent/", state="destroyed"), GAP),
+    "delete a parent": (*secret("kv/parent/", state="absent"), GAP),
+    "delete across a gap": (*secret("secret//parent", state="absent"), GAP),
+    "kv2_delete of a parent": ("vault_kv2_delete", {"path": "parent/"}, GAP),
+    "vault_delete of a parent": ("vault_delete", {"path": "secret/metadata/parent/"}, GAP),
+    "encoded gap": ("vault_delete", {"path": "secret/metadata/parent%2F?a=b"}, GAP),
+    "raw destroy of a parent": ("vault_write", {"path": "secret/destroy/parent/", "data": {"versions": [1]}}, GAP),
     "revoke every role's leases": ("vault_write", {"path": "sys/leases/revoke-prefix/database/creds/"}, GAP),
-    "18 MB": (*secret("secret/team", data=bulk("x", 18)), "16 MiB"),
-    "3 MB that Vault spells as 18": (*secret("kv/team", data=bulk("<", 3)), "16 MiB"),
-    "raw and too large": ("vault_write", {"path": "kv/team", "data": bulk("&", 3)}, "16 MiB"),
-    "63 levels": (*secret("secret/team", data=nested(63)), "62 levels"),
-    "63 levels by kv2_write": ("vault_kv2_write", {"path": "team", "data": nested(63)}, "62 levels"),
-    "63 raw levels": ("vault_write", {"path": "secret/data/team", "data": {"data": nested(63)}}, "62 levels"),
-    "raw large integer": ("vault_write", {"path": "secret/data/team", "data": {"data": {"n": [2**53 + 1]}}}, "round"),
-    "boolean key": (*secret("secret/team", data={"a": [{True: 1}]}), "Quote the key"),
-    "null key": ("vault_kv2_write", {"path": "team", "data": {None: 1}}, "Quote the key"),
-    "float key": ("vault_write", {"path": "kv/team", "data": {1.10: 1}}, "Quote the key"),
-    "keys that collide": (*secret("secret/team", data={1: "a", "1": "b"}), "same as text"),
-    "base64 for data": (*secret("secret/team", data=f"{HUSH}=="), "is text"),
-    "text with a backslash": ("vault_kv2_write", {"path": "team", "data": f"password={HUSH}\\x"}, "is text"),
-    "negative version": ("vault_kv2_get", {"path": "team", "version": -1}, "count from 1"),
+    "18 MB": (*secret("secret/parent", data=bulk("x", 18)), "16 MiB"),
+    "3 MB that Vault spells as 18": (*secret("kv/parent", data=bulk("<", 3)), "16 MiB"),
+    "raw and too large": ("vault_write", {"path": "kv/parent", "data": bulk("&", 3)}, "16 MiB"),
+    "63 levels": (*secret("secret/parent", data=nested(63)), "62 levels"),
+    "63 levels by kv2_write": ("vault_kv2_write", {"path": "parent", "data": nested(63)}, "62 levels"),
+    "63 raw levels": ("vault_write", {"path": "secret/data/parent", "data": {"data": nested(63)}}, "62 levels"),
+    "raw large integer": ("vault_write", {"path": "secret/data/parent", "data": {"data": {"n": [2**53 + 1]}}}, "round"),
+    "boolean key": (*secret("secret/parent", data={"a": [{True: 1}]}), "Quote the key"),
+    "null key": ("vault_kv2_write", {"path": "parent", "data": {None: 1}}, "Quote the key"),
+    "float key": ("vault_write", {"path": "kv/parent", "data": {1.10: 1}}, "Quote the key"),
+    "keys that collide": (*secret("secret/parent", data={1: "a", "1": "b"}), "same as text"),
+    "base64 for data": (*secret("secret/parent", data=f"{HUSH}=="), "is text"),
+    "text with a backslash": ("vault_kv2_write", {"path": "parent", "data": f"password={HUSH}\\x"}, "is text"),
+    "negative version": ("vault_kv2_get", {"path": "parent", "version": -1}, "count from 1"),
 }
 ENVELOPE = {"request_id": "1", "lease_id": "", "warnings": None}
 MERGE = {"data": {"new": 1}, "merge": True}
-V1, V2 = "kv/team", "secret/data/team"
+V1, V2 = "kv/parent", "secret/data/parent"
 # The task, an API path, and a gateway's answers to the requests for it. None passes one on.
 GATEWAYS = {
-    "v2 write": (*secret("secret/team", **MERGE), V2, [None, {"status": "maintenance"}]),
-    "v2 write, empty": (*secret("secret/team", **MERGE), V2, [None, {**ENVELOPE, "data": {}}]),
-    "v1 write": (*secret("kv/team", **MERGE), V1, [None, {"status": "maintenance"}]),
-    "v1 read": (*secret("kv/team", **MERGE), V1, [{"data": None}]),
-    "v1 read, empty": (*secret("kv/team", **MERGE), V1, [{**ENVELOPE, "data": None}]),
+    "v2 write": (*secret("secret/parent", **MERGE), V2, [None, {"status": "maintenance"}]),
+    "v2 write, empty": (*secret("secret/parent", **MERGE), V2, [None, {**ENVELOPE, "data": {}}]),
+    "v1 write": (*secret("kv/parent", **MERGE), V1, [None, {"status": "maintenance"}]),
+    "v1 read": (*secret("kv/parent", **MERGE), V1, [{"data": None}]),
+    "v1 read, empty": (*secret("kv/parent", **MERGE), V1, [{**ENVELOPE, "data": None}]),
     "v2 read, no data": (
-        *secret("secret/team", **MERGE),
+        *secret("secret/parent", **MERGE),
         V2,
         [{**ENVELOPE, "data": {"data": None, "metadata": {"version": 1}}}],
     ),
-    "v2 read, no version": ("vault_kv2_get", {"path": "team"}, V2, [{**ENVELOPE, "data": {"data": {}}}]),
-    "kv2_write": ("vault_kv2_write", {"path": "team", "data": {}}, V2, [{**ENVELOPE, "data": None}]),
-    "raw write": ("vault_write", {"path": "secret/data/team"}, V2, [{**ENVELOPE, "data": None}]),
-    "raw write, text": ("vault_write", {"path": "kv/team"}, V1, [b"maintenance"]),
-    "raw read, text": ("vault_read", {"path": "kv/team"}, V1, [b"maintenance"]),
+    "v2 read, no version": ("vault_kv2_get", {"path": "parent"}, V2, [{**ENVELOPE, "data": {"data": {}}}]),
+    "kv2_write": ("vault_kv2_write", {"path": "parent", "data": {}}, V2, [{**ENVELOPE, "data": None}]),
+    "raw write": ("vault_write", {"path": "secret/data/parent"}, V2, [{**ENVELOPE, "data": None}]),
+    "raw write, text": ("vault_write", {"path": "kv/parent"}, V1, [b"maintenance"]),
+    "raw read, text": ("vault_read", {"path": "kv/parent"}, V1, [b"maintenance"]),
 }
 DAY = datetime.date(2026, 1, 2)
 ACCEPTED = {
@@ -90,9 +90,9 @@ def answer(vault, body, exchange):
 
 @pytest.fixture(scope="module")
 def run(module_ansible, vault):
-    for path in ("team", "unread", "slash"):
+    for path in ("parent", "unread", "slash"):
         vault.put(path, KEPT)
-    vault.write("kv/team", **KEPT)
+    vault.write("kv/parent", **KEPT)
     vault.put("too-deep", nested(70))
     vault.put("half-full", dict.fromkeys("ab", "<" * MIB))
     vault.write("kv/too-large", **dict.fromkeys("abc", "<" * MIB))
@@ -101,12 +101,12 @@ def run(module_ansible, vault):
     for name, (data, _stored) in ACCEPTED.items():
         tasks += [do(f"{name} {turn}", *secret(f"secret/fine-{name}", data=data)) for turn in (1, 2)]
     tasks += [
-        look_up("lookup's key", "vault_write", "kv/team", data={False: 1}),
-        look_up("lookup's integer", "vault_write", "secret/data/team", data={"data": {"n": 2**53 + 1}}),
-        look_up("empty field", "vault_secret", "secret/team", field="", default=1),
-        look_up("null field", "vault_secret", "secret/team", field=None),
-        evaluate("omitted field", "lookup('gatehouse.core.vault_secret', 'secret/team', field=omit)"),
-        do("no versions", "vault_kv2_delete", {"path": "team", "versions": []}),
+        look_up("lookup's key", "vault_write", "kv/parent", data={False: 1}),
+        look_up("lookup's integer", "vault_write", "secret/data/parent", data={"data": {"n": 2**53 + 1}}),
+        look_up("empty field", "vault_secret", "secret/parent", field="", default=1),
+        look_up("null field", "vault_secret", "secret/parent", field=None),
+        evaluate("omitted field", "lookup('gatehouse.core.vault_secret', 'secret/parent', field=omit)"),
+        do("no versions", "vault_kv2_delete", {"path": "parent", "versions": []}),
         do("v1 integer", "vault_write", {"path": "kv/integer", "data": {"n": 2**53 + 1}}),
         do("grown too large", *secret("secret/half-full", data=bulk("<", 1), merge=True)),
         do("gap in a write", *secret("secret//gap", data=KEPT)),
@@ -136,8 +136,8 @@ def test_the_lookup_that_writes_keeps_the_same_rules(run):
 
 
 def test_no_refusal_has_changed_anything(run, vault):
-    assert vault.read("secret/metadata/team")["data"]["current_version"] == 1
-    assert vault.get("team") == vault.read("kv/team")["data"] == KEPT
+    assert vault.read("secret/metadata/parent")["data"]["current_version"] == 1
+    assert vault.get("parent") == vault.read("kv/parent")["data"] == KEPT
 
 
 @pytest.mark.parametrize("case", ACCEPTED)
@@ -197,4 +197,4 @@ def test_a_reply_that_lacks_what_vaults_has_is_an_error(behind_a_gateway, vault,
     result = behind_a_gateway.failed(case)
     assert "not Vault's" in result["msg"]
     assert (result["reason"], result["status"]) == ("unreachable", 200)
-    assert vault.get("team") == vault.read("kv/team")["data"] == KEPT
+    assert vault.get("parent") == vault.read("kv/parent")["data"] == KEPT
