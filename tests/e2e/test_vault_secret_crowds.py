@@ -74,6 +74,9 @@ def test_a_shared_write_carries_no_other_identity_no_check_mode_and_no_refused_d
 
     stored = vault.read(path)["data"]
     assert stored.get("data", stored).keys() == hosts.keys() - {"host2", "host3", "host5"}
+    readers = [write for write in gate.writes() if write.headers["X-Vault-Token"] in reader.values()]
+    assert len(readers) == 1
+    assert [write for write in gate.writes() if b"host2" in write.body] == readers
     assert run.failed("merge", "host2")["reason"] == "denied"
     assert run.ok("merge", "host3")["changed"]
     assert "exceeds" in run.failed("merge", "host5")["msg"]
