@@ -96,6 +96,7 @@ def run(module_ansible, vault):
         },
     ]
     variables = {**vault.variables(), "lazy": SOURCES["lookup"], "omitting": OMITTING, "digits": "12"}
+    variables["ansible_hashi_vault_mask"] = "none"
     return module_ansible.tasks(tasks, variables=variables)
 
 
