@@ -52,4 +52,8 @@ EXAMPLES = r"""
 """
 
 RETURN = r"""
+rules:
+  description: The policy as HCL text. Empty with O(state=absent).
+  type: str
+  returned: success
 """

@@ -142,6 +142,10 @@ def test_a_mapping_grants_exactly_its_rules(run, vault):
     assert statuses == [403, 204]
 
 
+def test_a_policy_returns_its_text(run, vault):
+    assert run.ok("policy")["rules"] == vault.read("sys/policies/acl/mapped")["data"]["policy"]
+
+
 def test_a_policy_has_a_diff_of_its_text(run):
     diff = run.ok("text changed")["diff"]
     assert (diff["before"], diff["after"]) == (HCL, HCL.replace("kv", "KV"))

@@ -89,6 +89,7 @@ def played(module_ansible, vault):
         keep("url", "database/config/app", url),
         keep("url again", "database/config/app", url),
         keep("plugin field", "database/config/app", {**url, "max_idle_connections": 2}),
+        keep("url planned", "database/config/app", {"connection_url": f"{URL}2"}, check_mode=True),
         keep("statement order", "database/roles/app", {"creation_statements": ["SELECT 2", "SELECT 1"]}),
         keep("statement comma", "database/roles/app", {"creation_statements": "SELECT 2,SELECT 1"}),
         keep("was empty", "auth/token/roles/ci", {"token_num_uses": 2}),
@@ -229,6 +230,10 @@ def test_a_token_that_may_not_patch_keeps_the_other_fields_too(played):
 )
 def test_no_diff_shows_a_secret(played, secret):
     assert secret not in played.output
+
+
+def test_a_diff_hides_a_value_that_holds_a_password(played):
+    assert played.ok("url planned")["diff"]["after"] == {"connection_url": "(new value)"}
 
 
 def test_a_schema_is_fetched_once_for_each_kind_of_path(ansible, vault):

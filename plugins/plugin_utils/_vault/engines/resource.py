@@ -88,10 +88,7 @@ def settle(
     held = read()
     if is_done(held) or client.check_mode:
         return held, held
-    turn = client.memory.write_lock(client.settings.server, path)
-    while not turn.acquire(timeout=1):
-        client.wait(0)
-    try:
+    with client.turn(path):
         held, attempts_left = read(), ATTEMPTS
         while not is_done(held):
             try:
@@ -103,8 +100,6 @@ def settle(
             else:
                 return held, read()
         return held, held
-    finally:
-        turn.release()
 
 
 def delete(client: Client, path: str, read: Callable[[], Json | None]) -> tuple[Json | None, Json | None]:

@@ -53,7 +53,7 @@ def policy(client: Client, options: Json) -> Json:
             write=lambda _held: client.fetch(Call("POST", path, wanted)),
         )[0]
     diff = {"before": text(before), "after": text(wanted)}
-    return {"changed": diff["before"] != diff["after"], "diff": resource.headed(path, diff)}
+    return {"changed": diff["before"] != diff["after"], "rules": diff["after"], "diff": resource.headed(path, diff)}
 
 
 def _ensure_mount(client: Client, table: str, name: str, options: Json) -> Json:
