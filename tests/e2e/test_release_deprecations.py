@@ -19,6 +19,8 @@ SITECUSTOMIZE = """
     warnings.showwarning = record
     warnings.simplefilter("default")
 """
+# ansible-core 2.16 says this of the task that it adds itself, to validate any role's arguments.
+CORES_OWN = "Using a mapping for `action`"
 LOOKUPS = {
     "_ssh_command": "'web1'",
     "connection_spec": "'web1'",
@@ -164,7 +166,7 @@ def test_the_run_uses_every_plugin_role_and_playbook():
 
 
 def test_ansible_reports_no_deprecation(run):
-    assert "[DEPRECATION WARNING]" not in run.output
+    assert [line for line in run.output.splitlines() if "[DEPRECATION WARNING]" in line and CORES_OWN not in line] == []
 
 
 def test_python_reports_no_deprecation_in_our_code(run, module_ansible):

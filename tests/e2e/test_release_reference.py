@@ -9,6 +9,7 @@ from tests.rig import release
 
 FOLDERS = {"module": "modules", "lookup": "lookup", "filter": "filter", "callback": "callback"}
 PLUGINS = [(kind, name) for kind, folder in FOLDERS.items() for name in release.plugins(folder)]
+RETURN_NOTHING = [("callback", "controller"), ("module", "vault_policy")]
 
 
 @pytest.fixture(scope="module")
@@ -35,7 +36,9 @@ def incomplete(entries):
 
 def faults(doc, examples):
     missing = [key for key in ("short_description", "description", "author", "version_added") if not doc.get(key)]
-    return missing + incomplete(doc.get("options") or {}) + ([] if yaml.compose(examples or "") else ["examples"])
+    return (
+        missing + incomplete(doc.get("options") or {}) + ([] if any(yaml.compose_all(examples or "")) else ["examples"])
+    )
 
 
 def test_every_plugin_has_a_description_typed_options_and_examples(pages):
@@ -44,7 +47,7 @@ def test_every_plugin_has_a_description_typed_options_and_examples(pages):
 
 
 def test_every_plugin_that_returns_something_says_what(pages):
-    returned = {plugin: pages[plugin]["return"] for plugin in PLUGINS if plugin[0] != "callback"}
+    returned = {plugin: pages[plugin]["return"] for plugin in PLUGINS if plugin not in RETURN_NOTHING}
     assert [plugin for plugin, values in returned.items() if not values or incomplete(values)] == []
 
 
