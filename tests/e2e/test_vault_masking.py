@@ -1,13 +1,12 @@
 """What the output hides on a core that can mask. On an older one the same play runs, and hides nothing."""
 
-import importlib.util
-
 import pytest
 
+from tests.rig import cores
 from tests.rig.proxy import Server
 from tests.rig.steps import call
 
-CORE_MASKS = importlib.util.find_spec("ansible.module_utils.secrets") is not None
+CORE_MASKS = bool(cores.MASKING)
 
 
 @pytest.fixture(scope="module")
@@ -71,3 +70,10 @@ def test_a_key_is_hidden_in_any_encoding_and_what_describes_it_is_not(ansible, v
     task = {"gatehouse.core.vault_kv2_get": {"path": "masked-names"}}
     output = ansible.tasks([task], "-v", variables=vault.variables()).output
     assert tuple(name for name in hidden + shown if f"<{name}>" in output) == (shown if CORE_MASKS else hidden + shown)
+
+
+def test_the_password_of_a_url_is_hidden_under_any_name(ansible, vault):
+    vault.put("masked-url", {"DATABASE_URL": "postgres://app:url-p@ssword@db.example/app"})
+    task = {"gatehouse.core.vault_kv2_get": {"path": "masked-url"}}
+    output = ansible.tasks([task], "-v", variables=vault.variables()).output
+    assert ("ssword" not in output, "@db.example/app" in output) == (CORE_MASKS, True)

@@ -13,7 +13,7 @@ from ..._broker.caller import NOBODY, Caller
 from . import dependants, diagnosis, listing, login, mounts, own_token, retries, sensitive
 from .auth import Auth
 from .calls import Call, Json, Reply
-from .errors import GoneError, HeldBackError, VaultError
+from .errors import GoneError, HeldBackError
 from .held import Token
 from .memory import Memory
 from .settings import Settings
@@ -192,15 +192,10 @@ class Client:
         return token.is_unknown(reply, lambda call: self._send(call, token.value))
 
     def _note_dependants(self, token: Token, call: Call, body: Json) -> None:
-        def look_up(child: str) -> Json:
-            with contextlib.suppress(VaultError):
-                return (self._send(Call("GET", "auth/token/lookup-self"), child).body or {}).get("data") or {}
-            return {}
-
         if body.get("lease_id") and (self.check_mode or self.caller_is_gone):
             token.unwanted_leases.append(body["lease_id"])
             self.warn(f"Reading '{call.path}' issues a credential, even in check mode. It is revoked as the run ends.")
             return
         token.has_dependants = True
-        if warning := dependants.warning(token, call, body, look_up):
+        if warning := dependants.warning(token, call, body):
             self.warn(warning)

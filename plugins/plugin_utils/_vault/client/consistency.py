@@ -8,7 +8,7 @@ import contextlib
 import re
 import threading
 
-from .calls import fits_a_header
+from .calls import Reply, fits_a_header
 
 
 class Index:
@@ -16,7 +16,17 @@ class Index:
 
     def __init__(self) -> None:
         self.headers: dict[str, str] = {}
+        self._forwarding = {"X-Vault-Inconsistent": "forward-active-node"}
         self._lock = threading.Lock()
+
+    def is_refused(self, reply: Reply) -> bool:
+        """Vault forwards only if its listener allows that. Otherwise a standby answers 412, which is retried."""
+        if reply.status != 400 or not reply.complaint.startswith("forwarding via header X-Vault-Inconsistent"):
+            return False
+        with self._lock:
+            self._forwarding = {}
+            self.headers = {name: text for name, text in self.headers.items() if name == "X-Vault-Index"}
+        return True
 
     def notice(self, index: str | None, sent: dict[str, str]) -> None:
         """Take the index of a reply to a request that had the headers `sent`."""
@@ -25,7 +35,7 @@ class Index:
                 if self.headers is not sent:
                     # Another write was under way, and the replies need not arrive in the order of the writes.
                     index = max(index, self.headers["X-Vault-Index"], key=_counters)
-                self.headers = {"X-Vault-Index": index, "X-Vault-Inconsistent": "forward-active-node"}
+                self.headers = {"X-Vault-Index": index, **self._forwarding}
 
 
 def _counters(index: str) -> list[int]:

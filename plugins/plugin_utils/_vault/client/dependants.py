@@ -6,7 +6,6 @@ from __future__ import annotations
 import math
 import re
 import time
-from collections.abc import Callable
 
 from .calls import Call, Json
 from .held import Token
@@ -24,9 +23,9 @@ def exist_in(call: Call, body: Json) -> bool:
     return bool(child or body.get("wrap_info") or body.get("lease_id"))
 
 
-def warning(token: Token, call: Call, body: Json, look_up: Callable[[str], Json]) -> str | None:
-    """Return a warning if what a reply has issued would outlast the login. `look_up` describes a token."""
-    if token.expires == math.inf or not (life := _longer_life(token, call, body, look_up)):
+def warning(token: Token, call: Call, body: Json) -> str | None:
+    """Return a warning if what a reply has issued would outlast the login."""
+    if token.expires == math.inf or not (life := _longer_life(token, call, body)):
         return None
     return (
         f"What '{call.path}' issued {life}, but Vault revokes it together with the login that fetched it, which ends "
@@ -34,7 +33,7 @@ def warning(token: Token, call: Call, body: Json, look_up: Callable[[str], Json]
     )
 
 
-def _longer_life(token: Token, call: Call, body: Json, look_up: Callable[[str], Json]) -> str | None:
+def _longer_life(token: Token, call: Call, body: Json) -> str | None:
     asked = call.body or {}
     if body.get("wrap_info"):
         is_independent = INDEPENDENT.match(call.path) or asked.get("no_parent")
@@ -44,8 +43,9 @@ def _longer_life(token: Token, call: Call, body: Json, look_up: Callable[[str], 
     # The margin keeps two equal lifetimes that began moments apart from counting.
     if seconds and time.monotonic() + seconds > token.expires + token.lifetime / 20:
         return f"lasts {seconds} seconds"
-    # A role can set a period too, which the reply does not tell. Asking would spend a use of a counted token.
-    may_ask = child and call.path.startswith("auth/token/create/") and not child.get("num_uses")
-    if child and (asked.get("period") or (may_ask and look_up(child["client_token"]).get("period"))):
+    if child and asked.get("period"):
         return "is periodic, and would last for as long as it is renewed"
-    return None
+    # Neither the reply nor a lookup shows a role's period.
+    return (
+        "may be periodic by its role" if child.get("renewable") and call.path.startswith("auth/token/create/") else None
+    )

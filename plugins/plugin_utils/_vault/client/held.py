@@ -50,6 +50,9 @@ class Token:
 
     def is_unknown(self, reply: Reply, ask: Callable[[Call], Reply]) -> bool:
         """Whether a reply refuses the token itself, rather than what it asked for."""
+        if reply.status == 500:
+            # Vault takes what follows a dot for a namespace's ID, as where a JWT was given for a token.
+            return "failed to look up namespace from the token" in reply.complaint
         if reply.status != 403 or not self.value or "permission denied" not in reply.complaint:
             return False
         if "invalid token" in reply.complaint:

@@ -62,7 +62,7 @@ def _revoke(token: Token, ask: Ask) -> str:
         return ""
     else:
         # The policy allows no lookup. Ours gets through if a made-up token does, as Vault's refusal of that shows.
-        is_ours = ask(Call("GET", mounts.ENDPOINT), "gatehouse.core-probe").status == 403
+        is_ours = ask(Call("GET", mounts.ENDPOINT), "gatehouse-probe").status == 403
     if not is_ours:
         token.uses_left += 1
         return "a proxy puts its own token in place of the login's, so auth_method none would do"

@@ -54,9 +54,10 @@ class Transport:
     def _follow(self, call: Call, token: str, timeout: int) -> Reply:
         origin, target = self._server.address.origin, self._server.address.target + call.target
         for _hop in range(MOST_REDIRECTS + 1):
-            connections.INSIST.get()()
             try:
                 reply = self._exchange(origin, target, call, token, timeout)
+                if self._index.is_refused(reply):
+                    reply = self._exchange(origin, target, call, token, timeout)
             except connections.FAILURES as error:
                 raise connections.explain(error, origin, timeout) from None
             if reply.status not in (301, 302, 307, 308) or not reply.location:
@@ -88,6 +89,7 @@ class Transport:
         raise VaultError(f"{origin} redirects {problem}", reason="unreachable")
 
     def _exchange(self, origin: Origin, target: str, call: Call, token: str, timeout: int) -> Reply:
+        connections.INSIST.get()()
         pool, known = self._connections.to(origin), self._index.headers
         response = pool.urlopen(
             call.method,
