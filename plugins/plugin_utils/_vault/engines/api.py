@@ -63,7 +63,7 @@ def write(client: Client, options: Json) -> Json:
     proof = api_call("GET", options["creates"])
     if not _exists(client, proof):
         # Of the hosts that find it missing together, only the first may write.
-        with client.memory.write_lock(client.settings.server, proof.path):
+        with client.turn(proof.path):
             if client.check_mode or not _exists(client, proof):
                 return _write(client, call)
     return {"changed": False, "data": {}}
