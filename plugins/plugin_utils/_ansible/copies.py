@@ -35,7 +35,11 @@ def remember(lookup: str, terms: list[Any], keywords: Mapping[str, Any], entries
 
 
 def is_template(value: object) -> bool:
-    return isinstance(value, str) and any(mark in value for mark in ("{{", "{%", "{#")) and not hasattr(value, "__UNSAFE__")
+    return (
+        isinstance(value, str)
+        and any(mark in value for mark in ("{{", "{%", "{#"))
+        and not hasattr(value, "__UNSAFE__")
+    )
 
 
 def retyped(value: Any, written: Any, variables: Mapping[str, Any]) -> Any:
