@@ -62,7 +62,7 @@ class LookupModule(DefaultingLookup):
     entry = "value"
 
     def resolve(self, variables: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
-        if "field" in given and given["field"] in (None, ""):
+        if given.get("field") == "":
             raise GatehouseError(
                 "The field of vault_secret is empty. Check the variable that it comes from. For the whole secret, "
                 "leave it out or give omit."

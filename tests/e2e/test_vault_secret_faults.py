@@ -156,7 +156,11 @@ def test_a_merge_may_not_grow_a_secret_past_the_limit(run):
 
 
 def test_an_empty_field_gives_neither_the_default_nor_every_field(run):
-    assert all("field of vault_secret is empty" in run.failed(f"{kind} field")["msg"] for kind in ("empty", "null"))
+    assert "field of vault_secret is empty" in run.failed("empty field")["msg"]
+
+
+def test_a_null_field_is_not_given_like_any_other_keyword(run):
+    assert isinstance(value(run, "null field"), dict)
     assert value(run, "omitted field") == KEPT
 
 

@@ -175,6 +175,11 @@ def test_nothing_goes_to_vault_by_another_way(world):
     assert world[1].requests == []
 
 
+def test_a_failure_in_the_worker_has_a_reason_too(world):
+    results = [world[0].failed(way) for way in ("two hosts", "unknown")]
+    assert [(result["status"], result["reason"]) for result in results] == [(None, "rejected"), (None, "unreachable")]
+
+
 def test_a_write_that_found_no_route_is_known_to_be_unsent(world):
     result = world[0].failed("unsent write")
     assert result["reason"] == "unreachable"

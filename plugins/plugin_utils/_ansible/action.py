@@ -45,6 +45,8 @@ class ControllerAction(ActionBase):
 
     module: ModuleType
     options: ClassVar[dict[str, Any]]
+    failure: ClassVar[dict[str, Any]] = {}
+    """What every failed result holds, unless its error says otherwise."""
 
     def __init_subclass__(cls) -> None:
         # Ansible imports an action in its main process, so every worker inherits what is parsed here.
@@ -64,7 +66,7 @@ class ControllerAction(ActionBase):
         try:
             return as_data({"changed": False, **self.perform(self._arguments(task_vars or {}), task_vars or {})})  # type: ignore[no-any-return]
         except GatehouseError as error:
-            return {"changed": False, "failed": True, "msg": str(error), **error.fields}
+            return {"changed": False, "failed": True, "msg": str(error), **self.failure, **error.fields}
 
     def environment(self, task_vars: dict[str, Any], names: Iterable[str]) -> dict[str, str]:
         """Return those of the named settings that the task's `environment:` holds."""

@@ -25,6 +25,7 @@ class VaultAction(ControllerAction):
     """Its operation is the row that has its module's name."""
 
     operation: ClassVar[str]
+    failure = {"status": None, "reason": "rejected"}
     _requires_connection = False
 
     def __init_subclass__(cls) -> None:
