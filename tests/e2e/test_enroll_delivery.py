@@ -262,3 +262,16 @@ def test_no_secret_is_delivered_where_it_would_travel_as_a_file(site):
     run = site.enroll({"web": host}, env={"ANSIBLE_KEEP_REMOTE_FILES": 1})
     assert "only by pipelining" in run.failed(ENROLL)["msg"]
     assert not site.file("unserved", "").exists()
+
+
+def test_a_field_that_is_given_but_empty_delivers_nothing_and_an_omitted_one_the_whole_secret(site):
+    secrets = [
+        {"path": "{{ app_path }}", "field": "{{ which | default(omit) }}", "dest": "~/{{ inventory_hostname }}/a"}
+    ]
+    given = {"empty": {"which": ""}, "null": {"which": None}, "omitted": {}}
+    common = {"node_enroll_certificate": None, "node_enroll_secrets": secrets}
+    run = site.enroll({name: site.host(name, **common, **which) for name, which in given.items()})
+    assert json.loads(site.file("omitted", "a").read_text()) == SECRET
+    for host in ("empty", "null"):
+        assert "Name a field" in run.failed(ENROLL, host)["msg"]
+        assert not site.file(host, "").exists()
