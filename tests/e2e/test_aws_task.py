@@ -2,8 +2,10 @@
 
 import pytest
 
+from tests.rig import cores
 from tests.rig.aws_proofs import altering_python
 
+MERGED_WARNINGS = cores.Feature("one warning for the equal ones of several workers", since="2.16")
 TASKS = """
 - name: by address
   gatehouse.core.aws_node_verify:
@@ -143,7 +145,7 @@ def test_an_instance_with_another_address_is_refused(run, node):
 
 
 def test_matching_by_address_warns_once(run):
-    assert run.output.count("[WARNING]: A host without instance_id") == 1
+    assert run.output.count("[WARNING]: A host without instance_id") == (1 if MERGED_WARNINGS else 2)
 
 
 def test_an_unreachable_host_still_shows_why_although_the_proof_is_hidden(run):

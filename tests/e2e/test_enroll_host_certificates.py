@@ -191,7 +191,7 @@ def stranger(first, site, tmp_path_factory):
     liar = {
         **flat,
         "ansible_python_interpreter": altering_python(
-            site.file("flat", "liar"), f"result['ansible_facts'] = {facts!r}"
+            site.ansible.folder / "liar", f"result['ansible_facts'] = {facts!r}"
         ),
     }
     by_keyword = "{{ lookup('gatehouse.core.pinned_ssh_args', host_ca=our_ca) }}"
