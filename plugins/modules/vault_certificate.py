@@ -12,7 +12,7 @@ description:
     else, and has Vault sign it. The host needs no token, and no route to Vault.
   - The certificate is renewed in the last third of its life, or when the names, the key or the issuer have changed.
   - A failure never leaves a key beside a certificate that it does not match.
-  - With C(delegate_to), the files are on that host.
+  - With C(delegate_to), the files are on that host. Unlike in the other Vault tasks, that does not set O(via).
 requirements:
   - the C(openssl) program on the host
 options:
