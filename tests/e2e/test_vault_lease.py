@@ -13,7 +13,7 @@ from tests.rig.process import wait_until
 from tests.rig.steps import local_hosts, value
 
 VERSION_1 = json.loads((downloads.CHECKOUT / "tests/data/lease-record-1.json").read_text())
-AGED = {"kept": 1500, "renewed": 1100, "at-max": 900, "previewed": 900}
+AGED = {"kept": 1500, "renewed": 1100, "at-max": 900, "previewed": 900, "dropped": 900}
 ISSUED = [*AGED, "gone", "moved", "revoked", "token-ends", "wrong-path", "stray-accessor"]
 NO_RECORDS = {
     "foreign": ({"password": "mine"}, "no record of vault_lease"),
@@ -89,6 +89,7 @@ def second(first, module_ansible, vault, leases):
     for case, seconds in AGED.items():
         leases.age(case, seconds)
     leases.role("at-max", max_ttl=1000, default_ttl=1000)
+    leases.database.sql(f'DROP ROLE "{first.result("dropped")["data"]["username"]}"')
     vault.write("sys/leases/revoke", lease_id=first.result("gone")["lease_id"])
     vault.write("auth/token/renew-accessor", accessor=first.records["token-ends"]["token_accessor"], increment=900)
     bystander = vault.write("auth/token/create", policies=["default"], ttl=HOUR)["auth"]
@@ -104,7 +105,7 @@ def second(first, module_ansible, vault, leases):
     as_printed = login(vault.approle(token_policies=["printed"], token_no_default_policy=True))
     age = {"path": "sys/leases/renew", "data": {"lease_id": "{{ result.lease_id }}", "increment": 60}}
 
-    cases = ("kept", "renewed", "at-max", "gone", "token-ends", "version-1")
+    cases = ("kept", "renewed", "at-max", "gone", "dropped", "token-ends", "version-1")
     tasks = [task for case in cases for task in leases.tasks(case)]
     tasks += leases.tasks("previewed", keywords={"check_mode": True})
     tasks += leases.tasks("previewed", "preview revoke", {"check_mode": True}, state="revoked")
@@ -127,7 +128,7 @@ def outcome(result):
 
 
 def test_the_credential_outlives_the_login(first, vault, leases):
-    wait_until(lambda: not any(map(vault.is_valid, filter(lambda t: t.startswith("hvs."), first.logins))), "logouts")
+    wait_until(lambda: not vault.is_valid(first.logins[0]), "the login's end")
     assert outcome(first.result("kept")) == ("issued", True)
     assert leases.logs_in(first.result("kept"))
 
@@ -145,7 +146,9 @@ def test_a_new_record_has_the_fields_of_version_1(first):
     record, result = first.records["kept"], first.result("kept")
     assert record == {
         **VERSION_1,
-        "path": "leases/creds/kept", "lease_id": result["lease_id"], "data": result["data"],
+        "path": "leases/creds/kept",
+        "lease_id": result["lease_id"],
+        "data": result["data"],
         "token_accessor": record["token_accessor"],
     }
 
@@ -170,7 +173,9 @@ def test_a_lease_and_its_token_are_renewed_in_the_last_third_of_either(first, se
     assert leases.logs_in(second.result(case))
 
 
-@pytest.mark.parametrize(("case", "old_one_works"), [("gone", False), ("at-max", True), ("moved", True)])
+@pytest.mark.parametrize(
+    ("case", "old_one_works"), [("gone", False), ("dropped", False), ("at-max", True), ("moved", True)]
+)
 def test_a_lease_that_no_longer_serves_is_replaced_and_left_to_expire(first, second, leases, case, old_one_works):
     assert outcome(second.result(case)) == ("issued", True)
     assert leases.record(case)["lease_id"] == second.result(case)["lease_id"] != first.result(case)["lease_id"]
