@@ -246,9 +246,9 @@ def test_a_secret_that_is_no_readable_record_is_refused_and_left(first, leases, 
 
 @pytest.mark.parametrize("case", [*MISTAKES, *WEAK_LOGINS])
 def test_a_mistake_is_named_and_leaves_nothing(first, leases, case):
-    words = MISTAKES[case][1] if case in MISTAKES else "token_type=service and token_num_uses=0"
+    options, words = MISTAKES.get(case, ({}, "token_type=service and token_num_uses=0"))
     assert words in first.run.failed(case)["msg"]
-    assert (leases.record(case), leases.live(case), leases.tokens(case)) == (None, set(), [])
+    assert (leases.record(case), leases.live(case), leases.tokens(case, options.get("path"))) == (None, set(), [])
 
 
 def test_the_policy_that_a_denial_prints_allows_every_action(first, second):

@@ -36,14 +36,15 @@ class Leases:
         path = f"{self.mount}/creds/{case}"
         return {f"{path}/{key}" for key in self._keys(f"sys/leases/lookup/{path}")}
 
-    def tokens(self, case):
+    def tokens(self, case, path=None):
         """Return Vault's description of each live token that was made for the case."""
         replies = (
             self.vault.request("POST", "auth/token/lookup-accessor", {"accessor": accessor})
             for accessor in self._keys("auth/token/accessors")
         )
         found = [reply.json()["data"] for reply in replies if reply.ok]
-        return [token for token in found if (token["meta"] or {}).get("path") == f"{self.mount}/creds/{case}"]
+        path = path or f"{self.mount}/creds/{case}"
+        return [token for token in found if (token["meta"] or {}).get("path") == path]
 
     def seconds_left(self, case):
         return self.vault.write("sys/leases/lookup", lease_id=self.record(case)["lease_id"])["data"]["ttl"]

@@ -6,7 +6,6 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import json
-from collections.abc import Iterator
 
 from ..client.calls import Json, api_call, join
 from ..client.client import Client
@@ -60,7 +59,7 @@ class Lease:
         # Most hosts find the lease in order, and need not queue to learn that.
         if (held := self._look()[1]).serves(self.path):
             return self.result("kept", held, held)
-        with self._turn():
+        with self.client.turn(self.place.path):
             for _attempt in range(ATTEMPTS):
                 if result := self._refresh():
                     return result
@@ -70,7 +69,7 @@ class Lease:
         )
 
     def revoke(self) -> Json:
-        with self._turn():
+        with self.client.turn(self.place.path):
             found, before = self._look()
             if before.record and before.record.path != self.path:
                 raise VaultError(
@@ -103,16 +102,6 @@ class Lease:
         return "\n".join(
             f"path {json.dumps(each)} {{ capabilities = {json.dumps(allowed)} }}" for each, allowed in rules.items()
         )
-
-    @contextlib.contextmanager
-    def _turn(self) -> Iterator[None]:
-        lock = self.client.memory.write_lock(self.client.settings.server, self.place.path)
-        while not lock.acquire(timeout=1):
-            self.client.wait(0)
-        try:
-            yield
-        finally:
-            lock.release()
 
     def _look(self) -> tuple[Stored, Held]:
         found = store.read(self.client, self.place)
