@@ -70,7 +70,9 @@ def first(module_ansible, vault, leases):
     tasks += leases.tasks("denied", keywords=login(vault.approle(token_policies=[])))[:1]
     tasks += [leases.tasks(case)[0] for case in NO_RECORDS]
     tasks += leases.tasks("foreign", "revoke foreign", state="revoked")[:1]
-    tasks += [leases.tasks(case, **options)[0] for case, (options, _) in MISTAKES.items()]
+    # One of these makes a child token, for whose sake its login is not revoked.
+    clumsy = login(vault.approle())
+    tasks += [leases.tasks(case, keywords=clumsy, **options)[0] for case, (options, _) in MISTAKES.items()]
     tasks += [leases.tasks(case, keywords=login(vault.approle(**role)))[0] for case, role in WEAK_LOGINS.items()]
     audit = vault.watch()
     run = module_ansible.tasks(tasks, "--diff", "-vvv", variables=vault.approle(token_ttl=600))
