@@ -87,6 +87,7 @@ FAILURES = {
     ),
     "mapping": ("role_create", {**ROLE, "creation_statements": [{"a": "b"}]}, "rejected", ["creation_statements must"]),
     "empty name": ("role_delete", {"role_name": ""}, "rejected", ["is empty"]),
+    "half a name": ("role_delete", {"role_name": "app/"}, "rejected", ["has an empty segment"]),
     "climbing name": ("role_delete", {"role_name": "../config/main"}, "rejected", ["'..'"]),
 }
 

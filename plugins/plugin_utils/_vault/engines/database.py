@@ -11,7 +11,7 @@ from ..client import sensitive
 from ..client.calls import Call, Json, given, join
 from ..client.client import Client
 from ..client.errors import AbsentError, VaultError
-from . import absence, resource
+from . import absence, gaps, resource
 
 # Vault answers these with status 400 or 500.
 UNKNOWN_NAME = re.compile(r"unknown role: |no static role found|failed to find entry for connection")
@@ -39,7 +39,9 @@ def act(client: Client, options: Json, path: str, effect: str) -> Json:
 
 
 def delete(client: Client, options: Json, path: str) -> Json:
-    return given(resource.remove(client, _fill(path, options)), RESULT)
+    target = _fill(path, options)
+    gaps.refuse(f"{options['engine_mount_point'].rstrip('/')}/{path.format_map(options)}")
+    return given(resource.remove(client, target), RESULT)
 
 
 def delete_role(client: Client, options: Json, path: str) -> Json:

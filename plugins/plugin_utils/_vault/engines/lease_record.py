@@ -29,7 +29,7 @@ def parse(found: Stored, place: Place) -> Record | None:
     if (secret := found.data) is None:
         return None
     version = secret.get("version")
-    if secret.get("format") != FORMAT or type(version) is not int or version < 1:
+    if secret.get("format") != FORMAT or not isinstance(version, int) or version < 1:
         raise VaultError(
             f"'{place.path}' holds a secret that is no record of vault_lease, and it is left as it is. "
             "Give store a path of its own."
@@ -40,7 +40,7 @@ def parse(found: Stored, place: Place) -> Record | None:
             f"version {VERSION}. Upgrade the collection."
         )
     for name, kind in FIELDS.items():
-        if type(secret.get(name)) is not kind or not (secret[name] or kind is dict):
+        if not isinstance(secret.get(name), kind) or not (secret[name] or kind is dict):
             raise VaultError(
                 f"The record in '{place.path}' is damaged: it has no valid '{name}'. Restore an earlier version, "
                 "or delete the secret to have a new lease issued."
