@@ -1,6 +1,6 @@
 """Each way to install, into a new venv outside the checkout and with no package index.
 
-ansible-galaxy installs beside ansible-core alone, so there the README's first play must bring hvac and boto3.
+ansible-galaxy installs beside ansible-core alone, so there the README's first play must bring hvac.
 """
 
 import json
@@ -34,6 +34,8 @@ LITTER = (
 )
 INSTALL = "Install Python packages on the controller"
 TASKS = """
+    - ansible.builtin.import_role:
+        name: gatehouse.core.controller_deps
     - name: vault
       ansible.builtin.debug:
         msg: "{{ lookup('gatehouse.core.vault_secret', 'secret/installs', field='word') }}"

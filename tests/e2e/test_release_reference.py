@@ -9,7 +9,6 @@ from tests.rig import release
 
 FOLDERS = {"module": "modules", "lookup": "lookup", "filter": "filter", "callback": "callback"}
 PLUGINS = [(kind, name) for kind, folder in FOLDERS.items() for name in release.plugins(folder)]
-RETURN_NOTHING = [("callback", "controller"), ("module", "vault_policy")]
 
 
 @pytest.fixture(scope="module")
@@ -47,7 +46,7 @@ def test_every_plugin_has_a_description_typed_options_and_examples(pages):
 
 
 def test_every_plugin_that_returns_something_says_what(pages):
-    returned = {plugin: pages[plugin]["return"] for plugin in PLUGINS if plugin not in RETURN_NOTHING}
+    returned = {plugin: pages[plugin]["return"] for plugin in PLUGINS if plugin[0] != "callback"}
     assert [plugin for plugin, values in returned.items() if not values or incomplete(values)] == []
 
 
