@@ -13,6 +13,8 @@ description:
     Nothing connects. It holds no password, no C(SetEnv), and none of Ansible's connection sharing.
   - A host or hop that ssh cannot express, such as a container or a become step between hops, is an error.
     So is a command that holds a password, such as a C(ProxyCommand) with C(sshpass -p).
+  - ssh reads each block back. An option that would mean something else in the file is an error that names it, and so is
+    a path in the run's temporary directory, such as a certificate from P(gatehouse.core.vault_ssh_args#lookup).
 options:
   _terms:
     description: Inventory names, or lists of them. Without any, the current host.
@@ -21,6 +23,7 @@ options:
 notes:
   - Names and paths with spaces, quotes or C(%) stay text, and a newline in one is refused. A host whose name ssh would
     not take on its command line also gets a plain name, which is the last word of its C(Host) line.
+  - Tokens such as C(%h) in the key's path of a host, but not of a hop, are left to ssh, as Ansible leaves them.
   - C(mitogen_via), and a host's ssh program, arguments and host key checking, may not come from a fact that a host
     returned.
   - The keyword C(connection) is ignored, because it says where the task writes the file.

@@ -14,6 +14,8 @@ description:
   - A hop that ssh cannot express, such as a container or a become step, is an error. So are a cycle, an unknown hop and
     more than 10 hops.
 notes:
+  - In one run, the hosts behind a hop share one login to it, if they reach it with the same settings and route. It ends
+    5 seconds after its last use. C(-o ControlMaster=no) in the hop's ssh arguments turns that off.
   - It also gives the host a C(ControlPath) for its route, so that hosts with the same address behind different hops
     never share a connection. A C(control_path) or C(ControlPath) that you give Ansible stands, and must tell
     them apart.

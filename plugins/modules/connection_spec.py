@@ -27,6 +27,7 @@ options:
     description:
       - Also print the route, and a table of field, value and source, unless the task has C(no_log).
         The table always masks passwords.
+      - The route, and the principals and expiry of each certificate, come from C(ssh -G) for the host and its hops.
       - This evaluates each variable that Ansible would before it connects, passwords included. If some cannot be
         evaluated, the table shows the rest and ends with each cause, and the task fails.
     type: bool

@@ -1,12 +1,15 @@
 """The playbook gatehouse.core.explain, as an operator sees it under the default callback."""
 
 import re
+import shlex
 import textwrap
 
 import pytest
 from ansible.constants import MAGIC_VARIABLE_MAPPING
 
-from tests.rig.connection import show, spec_task
+from tests.rig import cores
+from tests.rig.connection import certify, show, spec_task
+from tests.rig.sshd import generate_key
 
 INVENTORY = """\
 all:
@@ -190,6 +193,70 @@ def test_a_shared_password_whose_lookup_fails_is_named_on_the_page(ansible):
 def test_a_cycle_from_extra_variables_says_that_they_apply_to_hops(ansible):
     run = explain(ansible, INVENTORY, "-l", "web1", "-e", "mitogen_via=bastion")
     assert "Extra variables also apply to hops" in page(run, "web1")
+
+
+@pytest.mark.parametrize(
+    ("extra", "shown"),
+    [
+        ("ansible_connection=ssh", "-> web1     ssh admin@127.0.0.3"),
+        ("ansible_port={{forgotten}}", "'forgotten' is undefined"),
+    ],
+)
+def test_extra_variables_of_the_connection_give_a_table(ansible, extra, shown):
+    assert shown in page(explain(ansible, INVENTORY, "-l", "web1", "-e", extra), "web1")
+
+
+def test_it_says_what_it_has_not_read_and_the_command_that_reads_it(ansible, run):
+    assert "--playbook-dir PLAYBOOK_DIR" in page(run, "web1")
+    ansible.write("group_vars/all.yml", {"ansible_user": "beside"})
+    inventory = ansible.write("inventory/hosts", "web1")
+    text = page(ansible.run("playbook", "gatehouse.core.explain", "-i", inventory), "web1")
+    assert "beside@" not in text
+    assert "Not read: group_vars," in text
+    output = ansible.run("adhoc", *shlex.split(re.search(r"^ +ansible (.*)", text, re.MULTILINE)[1])).output
+    assert "-> web1  ssh beside@web1" in output
+    assert "Not read" not in output
+
+
+def test_a_bad_value_in_the_configuration_is_shown_with_its_source(ansible):
+    ansible.write("ansible.cfg", "[ssh_connection]\nretries = often\ntransfer_method = pigeon\nssh_args = -o 'A\n")
+    run = explain(ansible, {"all": {"hosts": {"web1": None}}})
+    for key, value in {"retries": "often", "transfer_method": "pigeon", "ssh_args": "-o 'A"}.items():
+        assert f"[ssh_connection] {key} in ansible.cfg is {value!r}" in page(run, "web1")
+    assert run.returncode == 2
+
+
+@pytest.fixture(scope="module")
+def configured(module_ansible):
+    """Hosts of which only ssh's own configuration knows the user, the port and the certificates."""
+    folder = module_ansible.folder
+    for key in ("ca", "key"):
+        generate_key(folder / key)
+    certify(folder / "ca", folder / "key", folder / "127.0.0.8", "ops,admin", "20200101:20990102")
+    certify(folder / "ca", folder / "key", folder / "gate", "jump", "20200101:20210102")
+    with module_ansible.ssh_config.open("a") as config:
+        config.write(
+            f"Host db\n HostName 127.0.0.8\n User ops\n Port 2208\n CertificateFile {folder}/%h-cert.pub\n"
+            f" CertificateFile /absent\nHost gate\n User jump\n Port 2209\n IdentityFile {folder}/gate\n"
+        )
+    hosts = {"db": {"mitogen_via": "gate", "ansible_ssh_private_key_file": "{{ omit }}"}, "gate": None}
+    return page(explain(module_ansible, {"all": {"hosts": hosts}}, "-l", "db"), "db")
+
+
+def test_the_headline_is_what_ssh_will_do(configured):
+    assert "-> gate  ssh jump@gate:2209\n    -> db    ssh ops@127.0.0.8:2208\n" in configured
+
+
+def test_it_shows_the_principals_and_expiry_of_each_certificate(configured):
+    host, hop = (" ".join(part.split()) for part in configured.split("hop 1: gate"))
+    assert "127.0.0.8-cert.pub principals ops, admin valid from 2020-01-01T00:00:00 to 2099-01-02T00:00:00 " in host
+    assert "certificate /absent cannot be read:" in host
+    assert "expired" not in host
+    assert "gate-cert.pub principals jump valid from 2020-01-01T00:00:00 to 2021-01-02T00:00:00 (expired)" in hop
+
+
+def test_it_warns_where_ansible_would_pass_omit_on_as_text(configured):
+    assert ("may be omit" in configured) == (not cores.DATA_TAGGING)
 
 
 def test_a_password_that_cannot_be_decrypted_is_named_on_the_page_and_is_not_needed_for_a_spec(ansible):

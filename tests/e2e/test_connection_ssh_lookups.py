@@ -61,6 +61,10 @@ HOSTS = {
     **{name: {"mitogen_via": "edge", **variables} for name, variables in OWN_SOCKETS.items()},
     "long_socket": {"mitogen_via": "edge", "ansible_control_path_dir": "{{ playbook_dir }}/" + "x" * 70},
     **{name: {"ansible_password": "canary", **variables} for name, variables in PASSWORDS.items()},
+    "tokens": {"ansible_ssh_private_key_file": "/keys/%h.pem"},
+    "percent": {"ansible_ssh_private_key_file": "/keys/100%"},
+    "overruled": {"mitogen_via": "edge", "ansible_ssh_args": "-J gateway"},
+    "prevailing": {"mitogen_via": "edge", "ansible_ssh_extra_args": "-o ProxyJump=gateway"},
     "namesake": {"ansible_password": "pi", "ansible_ssh_extra_args": "-o ProxyCommand='sshpass -e ssh -p 2 pi@pike'"},
 }
 MODULE = """
@@ -84,11 +88,15 @@ def run(module_ansible):
         *(show(f"args {name}", "hostvars[it].ansible_ssh_common_args", vars={"it": name}) for name in HOSTS),
         *(show(f"config {via}", f"lookup('{CONFIG}', it)", vars={"it": f"behind_{via}"}) for via in VIAS),
         show("config of a container", f"lookup('{CONFIG}', 'box')"),
+        show("config of an inline key", f"lookup('{CONFIG}', 'agent')"),
         show("own jump", f"lookup('{CONFIG}', 'own_jump')"),
         show("both roles", f"lookup('{CONFIG}', ['edge', 'behind_edge'])", vars={"ansible_user": "play"}),
         show("written locally", f"lookup('{CONFIG}', 'behind_edge')", connection="local"),
         spec_task("delegated", {"delegate_to": "edge", "vars": {"ansible_password": ""}}, host="behind_edge"),
-        *(show(f"config {name}", f"lookup('{CONFIG}', '{name}')") for name in (*PASSWORDS, "namesake")),
+        *(
+            show(f"config {name}", f"lookup('{CONFIG}', '{name}')")
+            for name in (*PASSWORDS, "namesake", "tokens", "percent", "overruled", "prevailing")
+        ),
         *(spec_task(f"spec {name}", host=name, effective=True) for name in (*PASSWORDS, "own_trailing")),
         spec_task("revealed", host="piped", effective=True, reveal_secrets=True),
         show("terms", "lookup('gatehouse.core.ssh_jump_args', 'edge')"),
@@ -184,6 +192,21 @@ def test_flags_and_the_jump_hosts_that_they_name_come_along(run):
     assert "ProxyJump me@gateway:2209\n" in text
     assert "Host gateway\n    HostName 127.0.0.8\n" in text
     assert "canary" not in text
+
+
+def test_a_hosts_key_path_keeps_the_tokens_that_ansible_leaves_to_ssh(run):
+    assert "IdentityFile /keys/%h.pem\n" in run.ok("config tokens")["msg"]
+    assert "IdentityFile /keys/100%%\n" in run.ok("config percent")["msg"]
+
+
+def test_of_the_chain_and_a_hosts_own_proxy_the_first_on_the_command_line_leads(run):
+    assert "ProxyJump gateway\n" in run.ok("config overruled")["msg"]
+    assert "ProxyJump edge\n" in run.ok("config prevailing")["msg"]
+
+
+@KEY_VARIABLE.needed
+def test_a_key_that_is_in_no_file_cannot_be_written(run):
+    assert "ansible_private_key" in run.failed("config of an inline key")["msg"]
 
 
 def test_the_connection_keyword_of_the_writing_task_is_ignored(run):

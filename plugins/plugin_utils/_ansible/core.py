@@ -20,7 +20,8 @@ from ansible.utils.display import Display
 from jinja2 import Undefined
 
 TAGS_VALUES = hasattr(template, "trust_as_template")
-MissingOptionError: type[errors.AnsibleError] = getattr(errors, "AnsibleRequiredOptionError", errors.AnsibleError)
+# Before 2.19, `omit` in a connection's variable is a placeholder that the plugin gets as text.
+CONNECTS_WITH_OMIT = not TAGS_VALUES
 # A mask applies wherever its text occurs, so a short one would blot out parts of ordinary words.
 SHORTEST_MASK = 6
 

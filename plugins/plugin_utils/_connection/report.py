@@ -6,7 +6,8 @@ from __future__ import annotations
 import os
 import re
 import shlex
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 from .setting import MASK, Setting
 
@@ -21,15 +22,34 @@ _ESSENTIAL = ("transport", "remote_addr")
 _UNUSED_PASSWORD = "unused without Mitogen: a hop is never offered a password"
 
 
-def render(
-    fields: Fields, hops: list[Fields] | None, effective: dict[str, Any] | None, commands: list[str], faults: list[str]
-) -> str:
-    """`hops` is None for a chain that cannot be followed. `commands` are the ProxyCommands that follow it."""
-    name = fields["inventory_name"].value
-    lines = [f"How Ansible reaches {name}", "", "  controller", *(["    -> ???"] if hops is None else [])]
-    hops = hops or []
-    width = max(len(stop["inventory_name"].value) for stop in (*hops, fields))
-    lines += [f"    -> {stop['inventory_name'].value:{width}}  {_summary(stop)}" for stop in (*hops, fields)]
+class Stop(NamedTuple):
+    fields: Fields
+    effective: dict[str, Any] | None = None
+    certificates: Sequence[tuple[str, list[str]]] = ()
+
+    @property
+    def name(self) -> str:
+        return str(self.fields["inventory_name"].value)
+
+
+class Page(NamedTuple):
+    stops: list[Stop]
+    """The hops, and then the host."""
+    has_route: bool
+    """False for a chain that cannot be followed."""
+    shows_ssh: bool
+    commands: list[str]
+    """The ProxyCommands that follow the route."""
+    notes: list[str]
+    faults: list[str]
+
+
+def render(page: Page) -> str:
+    *hops, host = page.stops
+    effective, commands = host.effective if page.shows_ssh else None, page.commands
+    lines = [f"How Ansible reaches {host.name}", "", "  controller", *([] if page.has_route else ["    -> ???"])]
+    width = max(len(stop.name) for stop in page.stops)
+    lines += [f"    -> {stop.name:{width}}  {_summary(stop)}" for stop in page.stops]
     proxy = effective and (effective["proxy_command"] or effective["jump_hosts"])
     follows_route = [proxy or ""] == commands[-1:]
     if proxy == MASK:
@@ -43,25 +63,35 @@ def render(
             "  ansible_ssh_common_args: \"{{ lookup('gatehouse.core.ssh_jump_args') }}\"",
         ]
 
-    sections = [(name, _rows(fields, commands[-1:]))]
-    if effective:
-        sections.append(("ssh -G", _effective_rows(effective, follows_route=follows_route)))
+    sections = [(host.name, _rows(host.fields, commands[-1:]))]
+    ssh_rows = _effective_rows(effective or {}, follows_route=follows_route) + _certificate_rows(host)
+    if ssh_rows:
+        sections.append(("ssh -G", ssh_rows))
     for number, hop in enumerate(hops, 1):
-        chosen = {field: it for field, it in hop.items() if field in _ESSENTIAL or not _is_default(field, it)}
-        if hop["password"].value:
-            chosen["password"] = hop["password"]._replace(source=(*hop["password"].source, _UNUSED_PASSWORD))
-        sections.append((f"hop {number}: {hop['inventory_name'].value}", _rows(chosen, commands)))
+        chosen = {field: it for field, it in hop.fields.items() if field in _ESSENTIAL or not _is_default(field, it)}
+        if (password := hop.fields["password"]).value:
+            chosen["password"] = password._replace(source=(*password.source, _UNUSED_PASSWORD))
+        sections.append((f"hop {number}: {hop.name}", _rows(chosen, commands) + _certificate_rows(hop)))
     lines += _tables(sections)
-    if faults:
+    for note in page.notes:
+        lines += ["", *(f"  {line}" for line in _shortened(note).split("\n"))]
+    if page.faults:
         lines += ["", "  What is wrong"]
-    for fault in faults:
+    for fault in page.faults:
         first, *sentences = re.split(r"(?<=\.) (?=[A-Z`])", _shortened(fault))
         lines += [f"    - {first}", *(f"      {sentence}" for sentence in sentences)]
     return "\n".join(_printable(line.rstrip()) for line in ["", *lines, "", ""])
 
 
-def _summary(fields: Fields) -> str:
+def _summary(stop: Stop) -> str:
+    fields = stop.fields
     user, address, port = (_shown(fields[name]) for name in ("remote_user", "remote_addr", "port"))
+    if found := stop.effective:
+        user, address, port = (
+            found["user"],
+            found["hostname"],
+            str(found["port"]) if port or found["port"] != 22 else "",
+        )
     words = [_shown(fields["transport"])]
     if words != ["local"]:
         address = f"[{address}]" if port and ":" in address else address
@@ -102,6 +132,10 @@ def _effective_rows(effective: dict[str, Any], *, follows_route: bool) -> list[R
         if value and not (field == "proxy_command" and follows_route):
             rows += _spread(field, _filled(value) if isinstance(value, list) else [str(value)], [])
     return rows
+
+
+def _certificate_rows(stop: Stop) -> list[Row]:
+    return [row for field, values in stop.certificates for row in _spread(field, values, [])]
 
 
 def _spread(field: str, values: list[str], sources: list[str]) -> list[Row]:

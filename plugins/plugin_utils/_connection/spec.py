@@ -176,7 +176,10 @@ def _words(host: HostSettings, setting: Setting) -> Setting:
     try:
         return setting.holding(_split(str(setting.value or "")))
     except ValueError as error:
-        return host.fault(setting.source, f"cannot be split into words: {error}. Check its quotes.").holding(())
+        # A variable's text may have been put together from a password.
+        is_plain = setting.source[0].startswith(("[", "environment")) and not passwords.SSHPASS.search(setting.value)
+        shown = f"is {setting.value!r}, which " if is_plain else ""
+        return host.fault(setting.source, f"{shown}cannot be split into words: {error}. Check its quotes.").holding(())
 
 
 @functools.lru_cache(maxsize=256)

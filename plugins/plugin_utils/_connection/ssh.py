@@ -106,33 +106,38 @@ def plain_address(name: str, address: str) -> str:
     return address
 
 
-def evaluate(executable: str, options: Sequence[str], address: str) -> Keywords:
-    """Ask `ssh -G`, which reads its configuration and exits without connecting."""
+def run(command: Sequence[str], given: str = "") -> subprocess.CompletedProcess[str]:
+    """Run one of OpenSSH's programs for an answer that takes no connection."""
     try:
-        done = subprocess.run(
-            [executable, "-G", *options, "--", address],
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            timeout=EVALUATION_TIMEOUT,
-            check=False,
+        return subprocess.run(
+            command, input=given, capture_output=True, errors="surrogateescape", timeout=EVALUATION_TIMEOUT, check=False
         )
     except subprocess.TimeoutExpired:
         raise GatehouseError(
-            f"`{executable} -G` for {address!r} gave no answer in {EVALUATION_TIMEOUT} seconds. "
+            f"`{' '.join(command[:2])}` for {command[-1]!r} gave no answer in {EVALUATION_TIMEOUT} seconds. "
             "Look for a slow `Match exec` or `CanonicalizeHostname` in your ssh configuration."
         ) from None
     except (OSError, ValueError) as error:
         raise GatehouseError(
-            f"Cannot run {executable!r}: {error}. Install OpenSSH's client, or correct ansible_ssh_executable."
+            f"Cannot run {command[0]!r}: {error}. Install OpenSSH's client, or correct ansible_ssh_executable."
         ) from None
 
+
+def configuration_files(executable: str, options: Sequence[str], address: str) -> list[str]:
+    log = run([executable, "-G", "-v", *options, "--", address]).stderr
+    return re.findall(r"^debug1: Reading configuration data (.*)", log, re.MULTILINE)
+
+
+def evaluate(executable: str, options: Sequence[str], address: str, given: str = "") -> Keywords:
+    """Ask `ssh -G`, which reads its configuration and exits without connecting. `given` is its standard input."""
+    done = run([executable, "-G", *options, "--", address], given)
     keywords: Keywords = {}
-    for line in done.stdout.decode(errors="surrogateescape").split("\n"):
+    for line in done.stdout.split("\n"):
         keyword, _space, value = line.partition(" ")
         if keyword:
             keywords.setdefault(keyword.lower(), []).append(value)
     if done.returncode or not {"hostname", "port", "user"} <= keywords.keys():
-        complaint = " ".join(done.stderr.decode(errors="replace").split())[-500:] or "it printed no configuration"
+        complaint = " ".join(done.stderr.split())[-500:] or "it printed no configuration"
         raise GatehouseError(
             f"`{executable} -G` failed for {address!r}: {complaint}. "
             "Check the host's ssh arguments and your ssh configuration."
@@ -150,8 +155,10 @@ def keywords_of(host: HostSettings) -> Keywords | None:
 
 def effective(host: HostSettings, *, reveal_secrets: bool = False) -> dict[str, Any] | None:
     keywords = keywords_of(host)
-    if keywords is None:
-        return None
+    return keywords and summary(host, keywords, reveal_secrets=reveal_secrets)
+
+
+def summary(host: HostSettings, keywords: Keywords, *, reveal_secrets: bool = False) -> dict[str, Any]:
     command = keywords.get("proxycommand", [""])[0]
     if command and not reveal_secrets and passwords.holds_password(host, f"ProxyCommand={command}"):
         command = MASK

@@ -7,34 +7,23 @@ arrives at from Ansible's arguments, less what ssh would assume anyway. That als
 
 from __future__ import annotations
 
-import functools
 import hashlib
 import itertools
-import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable
 
 from .._errors import GatehouseError
 from . import passwords, spec
+from .block import Block
 from .jump import routing, ssh_hops
 from .resolve.chain import MAX_HOPS, chain
 from .resolve.hosts import Hosts
-from .ssh import Keywords, SshTarget, evaluate, one_line, plain_address, quote, quote_path
+from .ssh import SshTarget, plain_address, quote
 
-# `ssh -G` prints values without quotes, and some with their tokens already expanded.
-_UNEXPANDED = {"hostkeyalias", "pkcs11provider", "securitykeyprovider", "revokedhostkeys", "xauthlocation"}
-_EXPANDED = {"identityagent", "forwardagent"}
-# A session must not share Ansible's master connection, and a variable for the session may be a secret.
-_LEFT_OUT = {"host", "hostname", "user", "controlmaster", "controlpath", "controlpersist", "setenv"}
-_SPELLINGS = {
-    keyword.lower(): keyword
-    for keyword in (
-        *("Port", "IdentityFile", "IdentitiesOnly", "IdentityAgent", "CertificateFile", "ProxyJump", "ProxyCommand"),
-        *("HostKeyAlias", "StrictHostKeyChecking", "UserKnownHostsFile", "GlobalKnownHostsFile", "UpdateHostKeys"),
-        *("ConnectTimeout", "Compression", "ForwardAgent", "ServerAliveInterval", "ServerAliveCountMax"),
-    )
-}
-
+_JUMP = re.compile(r"(?:ssh://)?(?:(?P<user>.*)@)?(?P<host>\[.*\]|[^:]*)(?::(?P<port>\d+))?.*")
+_PROXY = re.compile(r"-J|(-o)?proxy(jump|command)", re.IGNORECASE)
+# A key's path in which ssh knows every token, as it must for Ansible to connect.
+_WITH_TOKENS = re.compile(r'(?=.*(%|\$\{))([^%"\\\x00-\x1f]|%[%CdhijkLlnpru])*')
 
 Route = tuple[SshTarget, ...]
 """The hops, from the controller outward, and then the host."""
@@ -54,13 +43,28 @@ def route_to(hosts: Hosts, name: str) -> Route:
             f"Host {name!r} is reached with {host.transport.value} ({host.transport.source[0]}), "
             "so it has no ssh configuration. Leave it out."
         )
+    if host.secret("private_key", reveal=False).value:
+        raise GatehouseError(
+            f"Host {name!r} has its key in ansible_private_key, which a configuration cannot name. "
+            "Give it an ansible_ssh_private_key_file, or leave it out."
+        )
     with routing():
-        route = (*ssh_hops(hosts, host), SshTarget.of(host))
+        hops, target = ssh_hops(hosts, host), SshTarget.of(host)
         for stop in (*chain(hosts, host), host):
             for word in spec.arguments(stop, *spec.SSH_ARGUMENTS).value:
                 if not re.match("(-o)?setenv", word, re.IGNORECASE) and passwords.holds_password(stop, word):
                     raise _password_refusal(stop.name)
-    return route
+    if target.key_file and _WITH_TOKENS.fullmatch(target.key_file):
+        target = target._replace(key_file=None, trailing=("-o", f'IdentityFile="{target.key_file}"', *target.trailing))
+    # ssh takes the first proxy that it is given, which may be the host's own and not the chain.
+    own = _first_proxy((*target.leading, *target.trailing))
+    if hops and own and own == _first_proxy(spec.arguments(hosts.target(name), *spec.SSH_ARGUMENTS).value):
+        return (target,)
+    return (*hops, target)
+
+
+def _first_proxy(words: Iterable[str]) -> str | None:
+    return next(filter(_PROXY.match, words), None)
 
 
 def _password_refusal(name: str) -> GatehouseError:
@@ -73,89 +77,66 @@ def _password_refusal(name: str) -> GatehouseError:
 class _Config:
     """A block stands for a whole route, because play variables can make a host differ as a target and as a hop."""
 
-    def __init__(self, reserved: dict[str, Route]) -> None:
+    def __init__(self, reserved: dict[str, Route | str]) -> None:
         self.blocks: dict[str, str] = {}
         self._owners = reserved
 
     def add(self, route: Route) -> str:
         """Write the blocks for a route, and return the name that leads to its end."""
         target = route[-1]
-        alias = self._alias(route)
+        alias = self._alias(_plain(target.name), route)
         if alias not in self.blocks:
-            jump = self.add(route[:-1]) if route[:-1] else None
-            keywords = evaluate(target.executable, target.as_text(), plain_address(target.name, target.address))
-            if jump:
-                keywords.pop("proxycommand", None)
-                keywords["proxyjump"] = [jump]
+            block = Block(target.name, target.executable, target.as_text(), plain_address(target.name, target.address))
+            if route[:-1]:
+                block.keywords.pop("proxycommand", None)
+                block.keywords["proxyjump"] = [self.add(route[:-1])]
+            else:
+                self._add_users_jumps(target, block, target.address, MAX_HOPS)
             # A name that is a pattern to ssh would also catch other hosts.
             named = self._owners.get(target.name) == route and not re.search(r"[*?,]|^!", target.name)
-            self.blocks[alias] = _block([target.name, alias] if named else [alias], target.executable, keywords)
-            if not jump:
-                self._add_users_jumps(target, keywords, MAX_HOPS)
+            self._write([target.name, alias] if named else [alias], block.text())
         return alias
 
-    def _alias(self, route: Route) -> str:
-        """ProxyJump goes through a shell, and ssh refuses many characters on its command line."""
-        name = route[-1].name
-        plain = re.sub(r"[^\w.-]|^-", "_", name, flags=re.ASCII)
-        if plain != name:
-            plain += "-" + hashlib.sha256(name.encode(errors="replace")).hexdigest()[:6]
-        candidates = itertools.chain([plain], (f"{plain}-hop{number}" for number in itertools.count(1)))
-        return next(alias for alias in candidates if self._owners.setdefault(alias, route) == route)
+    def _alias(self, name: str, owner: Route | str) -> str:
+        candidates = itertools.chain([name], (f"{_plain(name)}-hop{number}" for number in itertools.count(1)))
+        return next(alias for alias in candidates if self._owners.setdefault(alias, owner) == owner)
 
-    def _add_users_jumps(self, target: SshTarget, keywords: Keywords, depth: int) -> None:
-        """Bring along the hosts of a ProxyJump that comes from ssh arguments or from the user's configuration."""
+    def _add_users_jumps(self, target: SshTarget, block: Block, address: str, depth: int) -> None:
+        """Bring along the hosts of a ProxyJump that comes from ssh arguments or from the user's configuration.
+
+        ssh gives a jump none of its options but the configuration file, and the user and port that ProxyJump names.
+        """
+        if "proxyjump" not in block.keywords:
+            return
+        if not depth:
+            raise GatehouseError(f"The ProxyJump of host {target.name!r} has more than {MAX_HOPS} hops, or is a cycle.")
         words = (*target.leading, *target.trailing)
-        files = [word for flag, file in zip(words, words[1:]) if flag == "-F" for word in (flag, file)]
-        for name in re.findall(r"(?:^|,)(?:ssh://)?(?:[^,]*@)?([\w.-]+)", keywords.get("proxyjump", [""])[0]):
-            if depth and name not in self._owners and name not in self.blocks:
-                jump = evaluate(target.executable, files, name)
-                self.blocks[name] = _block([name], target.executable, jump)
-                self._add_users_jumps(target, jump, depth - 1)
+        files = [
+            word + following * (word == "-F") for word, following in zip(words, (*words[1:], "")) if word[:2] == "-F"
+        ]
+        tokens = {"%n": [address], "%h": block.keywords["hostname"], "%r": block.keywords["user"], "%%": ["%"]}
+        jumps: list[str] = []
+        for found in filter(None, map(_JUMP.match, block.keywords["proxyjump"][0].split(","))):
+            name = re.sub("%.", lambda token: tokens.get(token[0], [token[0]])[0], found["host"].strip("[]"))
+            given = {keyword: found[keyword] for keyword in ("user", "port") if found[keyword]}
+            options = [*files, *(f"-o{keyword}={quote(value)}" for keyword, value in given.items())]
+            jump = Block(name, target.executable, options + ["-oProxyJump=none"] * bool(jumps), name)
+            self._add_users_jumps(target, jump, name, depth - 1)
+            for keyword in given:
+                jump.leave_to_default(keyword)
+            alias = self._alias(name, text := jump.text())
+            self._write([alias], text)
+            renamed = found[0][: found.start("host")] + alias + found[0][found.end("host") :]
+            jumps.append(found[0] if alias == name else renamed)
+        block.keywords["proxyjump"] = [",".join(jumps)]
+
+    def _write(self, names: list[str], lines: str) -> None:
+        if passwords.SSHPASS.search(lines):  # The user's own ssh configuration can bring one in.
+            raise _password_refusal(names[0])
+        self.blocks[names[-1]] = f"Host {' '.join(map(quote, dict.fromkeys(names)))}\n{lines}"
 
 
-def _block(names: list[str], executable: str, keywords: Keywords) -> str:
-    lines = "".join(f"    {one_line(line)}\n" for line in _lines(executable, keywords))
-    if passwords.SSHPASS.search(lines):  # The user's own ssh configuration can bring one in.
-        raise _password_refusal(names[0])
-    return f"Host {' '.join(map(quote, dict.fromkeys(names)))}\n{lines}"
-
-
-def _lines(executable: str, keywords: Keywords) -> Iterator[str]:
-    assumed = _assumed(executable)
-    yield f"HostName {quote_path(keywords['hostname'][0])}"
-    if keywords["user"] != assumed["user"]:
-        user = keywords["user"][0]
-        yield f"User {quote_path(user) if re.search('[%$]', user) and _expands_user(executable) else quote(user)}"
-    order = {keyword: rank for rank, keyword in enumerate(_SPELLINGS)}
-    for keyword in sorted(keywords.keys() - _LEFT_OUT, key=lambda keyword: (order.get(keyword, len(order)), keyword)):
-        if keywords[keyword] != assumed.get(keyword):
-            for value in keywords[keyword]:
-                yield f"{_SPELLINGS.get(keyword, keyword)} {_requoted(keyword, value)}"
-
-
-def _requoted(keyword: str, value: str) -> str:
-    if keyword.endswith("knownhostsfile"):
-        paths = [_anchored(path, os.getcwd()) for path in re.split(r" (?=[/~])", value)]
-        return " ".join(map(quote_path if keyword == "userknownhostsfile" else quote, paths))
-    if keyword in ("identityfile", "certificatefile"):
-        return quote(_anchored(value, os.getcwd().replace("%", "%%")))
-    if keyword in _EXPANDED:
-        return quote_path(value)
-    return quote(value) if keyword in _UNEXPANDED else value
-
-
-def _anchored(path: str, folder: str) -> str:
-    """Ansible's ssh finds a relative path from Ansible's working directory, and the file's user may be anywhere."""
-    return path if re.match(r"~|%d|\$\{|none$", path) else os.path.join(folder, path)
-
-
-@functools.cache
-def _assumed(executable: str) -> Keywords:
-    return evaluate(executable, ["-F", os.devnull], "host")
-
-
-@functools.cache
-def _expands_user(executable: str) -> bool:
-    """OpenSSH expands tokens in User since 10.0."""
-    return evaluate(executable, ["-F", os.devnull, "-o", "User=%%"], "host")["user"] == ["%"]
+def _plain(name: str) -> str:
+    """ProxyJump goes through a shell, and ssh refuses many characters on its command line."""
+    plain = re.sub(r"[^\w.-]|^-", "_", name, flags=re.ASCII)
+    return plain if plain == name else f"{plain}-{hashlib.sha256(name.encode(errors='replace')).hexdigest()[:6]}"

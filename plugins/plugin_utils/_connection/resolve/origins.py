@@ -7,6 +7,7 @@ ansible.cfg shows as a keyword. The untemplated value itself has the truth.
 
 from __future__ import annotations
 
+import os
 import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -98,8 +99,21 @@ def configured(origin: str, definition: dict[str, Any], option: str = "") -> tup
         return (f"environment {name}",)
     if kind == "cli":
         return command_line(name).source
-    if origin == C.config.get_config_value("CONFIG_FILE"):
-        entries = [(entry.get("section", "defaults"), entry["key"]) for entry in definition.get("ini", [])]
-        section, key = [entry for entry in entries if C.config._parsers[origin].has_option(*entry)][-1]
-        return (f"[{section}] {key} in {origin}",)
-    return ("unknown",)
+    entry = _ini_entry(definition) if origin == C.config.get_config_value("CONFIG_FILE") else UNSET
+    return entry.source or ("unknown",)
+
+
+def written(definition: dict[str, Any]) -> Setting:
+    """Return, as broken, the text that the environment or ansible.cfg has for an option."""
+    names = [entry["name"] for entry in definition.get("env", []) if entry["name"] in os.environ]
+    found = Setting(os.environ[names[-1]], (f"environment {names[-1]}",)) if names else _ini_entry(definition)
+    return found._replace(broken=found is not UNSET)
+
+
+def _ini_entry(definition: dict[str, Any]) -> Setting:
+    file = C.config.get_config_value("CONFIG_FILE")
+    for entry in reversed(definition.get("ini", []) if file in C.config._parsers else []):
+        section, key = entry.get("section", "defaults"), entry["key"]
+        if C.config._parsers[file].has_option(section, key):
+            return Setting(C.config._parsers[file].get(section, key, raw=True), (f"[{section}] {key} in {file}",))
+    return UNSET

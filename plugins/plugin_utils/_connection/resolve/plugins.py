@@ -8,9 +8,10 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from ansible import constants as C
+from ansible.errors import AnsibleError
 from ansible.plugins import loader
 
-from ..._ansible.core import MissingOptionError, native
+from ..._ansible.core import native
 from ..setting import Setting
 from . import origins
 
@@ -72,13 +73,16 @@ _configured: dict[tuple[object, str], Setting] = {}
 
 
 def below_keywords(option: Option) -> Setting:
-    """Return the value from the command line, the environment, ansible.cfg or the default: the same for every host."""
+    """Return the value from the command line, the environment, ansible.cfg or the default: the same for every host.
+
+    One that Ansible refuses comes as it was written, and is broken.
+    """
     key = (option.plugin, option.name)
     if key not in _configured:
         try:
             value, origin = _ask(option)
-        except MissingOptionError:
-            value, origin = None, "default"
+        except AnsibleError:  # It is invalid, or else it is required and unset.
+            return origins.written(option.definition)
         if origin == "default" and value == "inventory_hostname":
             value = None  # Plugins write this for a default that the play context fills in.
         _configured[key] = Setting(native(value), origins.configured(origin, option.definition, option.name))

@@ -45,6 +45,7 @@ class Scope:
     ) -> None:
         self.traced, self.surveying = traced or surveying, surveying
         self.faults: list[str] = []
+        self.warnings: list[str] = []
         self._templar, self._variables, self._guarded = templar, variables, guarded
         # There is no task where the main process templates, as for a task's name or `meta: reset_connection`.
         self.task = current_task()

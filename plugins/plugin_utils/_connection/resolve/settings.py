@@ -18,7 +18,7 @@ from ansible.config.manager import ensure_type
 from ansible.errors import AnsibleError, AnsibleUndefinedVariable
 from ansible.module_utils.parsing.convert_bool import boolean
 
-from ..._ansible.core import Encrypted, native
+from ..._ansible.core import CONNECTS_WITH_OMIT, Encrypted, is_template, native
 from ..._errors import GatehouseError
 from ..setting import MASK, UNSET, Setting
 from . import origins
@@ -96,9 +96,10 @@ class HostSettings:
     def survey(self) -> None:
         """Evaluate each variable that Ansible would before it connects: one that loses to an alias stops it too."""
         plugins = [self._plugin("connection"), self._plugin("become") if self.become.value else None]
-        names = [
-            name for plugin in plugins if plugin for option in plugin.options.values() for name in option.variables
-        ]
+        options = [option for plugin in plugins if plugin for option in plugin.options.values()]
+        for option in options:
+            self._resolve(option, evaluate=True)
+        names = [name for option in options for name in option.variables]
         for name in dict.fromkeys([*names, *(aliases[-1] for aliases in C.MAGIC_VARIABLE_MAPPING.values())]):
             if name in names or "become" not in name or self.become.value:
                 self._strongest((name,))
@@ -152,13 +153,18 @@ class HostSettings:
             found = self._keyword(option.keyword, evaluate=evaluate)
         if found.broken or (found.value is not None and not evaluate):
             return found
+        choices = ", ".join(map(str, option.definition.get("choices") or ()))
+        wanted = f"one of {choices}" if choices else f"a valid {option.definition.get('type') or 'value'}"
+        if found.value is None:
+            found = below_keywords(option)
+            shown = MASK if re.search(_SECRET, option.name) else found.value
+            return (
+                self.fault(found.source, f"is {shown!r}, which is not {wanted}. Correct it.") if found.broken else found
+            )
         try:
-            if found.value is None:
-                return below_keywords(option)
             return found.holding(checked(option, found.value))
         except AnsibleError:
-            kind = option.definition.get("type") or "value"
-            return self.fault(found.source or (f"the configured {option.name}",), f"is not a valid {kind}. Correct it.")
+            return self.fault(found.source, f"is not {wanted}. Correct it.")
 
     def _strongest(self, names: Sequence[str], *, evaluate: bool = True) -> Setting:
         """Return the first of these aliases that has a value, or else UNSET itself."""
@@ -199,6 +205,10 @@ class HostSettings:
         try:
             if (key := f"{name} {raw.source}") not in self._evaluated:
                 self._evaluated[key] = self.hosts.evaluate(self, name, raw.value)
+            if CONNECTS_WITH_OMIT and self._evaluated[key] is None and is_template(raw.value) and "omit" in raw.value:
+                self.hosts.warnings.append(
+                    f"{raw.source[0]} may be omit, which ansible-core passes on as text before 2.19."
+                )
             return raw.holding(self._evaluated[key])
         except AnsibleError as error:
             if isinstance(raw.value, Encrypted):
