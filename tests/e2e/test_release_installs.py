@@ -38,7 +38,7 @@ TASKS = """
         name: gatehouse.core.controller_deps
     - name: vault
       ansible.builtin.debug:
-        msg: "{{ lookup('gatehouse.core.vault_secret', 'secret/installs', field='word') }}"
+        msg: "{{ lookup('gatehouse.core.vault_secret', 'secret/installs', field='word') == 'installed' }}"
     - name: packages
       ansible.builtin.debug:
         msg: "{{ query('gatehouse.core.python_package', 'hvac', 'boto3') | map(attribute='path') }}"
@@ -184,7 +184,7 @@ def test_an_installed_copy_is_whole_runs_the_readmes_first_play_and_verifies(
         ansible.trust(node)
         run = ansible.tasks(TASKS, inventory=inventory, variables=vault.variables(), env=aws.env)
     assert bool(first.ok(INSTALL)["installed"]) == install.__name__.startswith("galaxy")
-    assert run.ok("vault")["msg"] == "installed"
+    assert run.ok("vault")["msg"] is True
     assert [Path(path).is_relative_to(tmp_path / "venv") for path in run.ok("packages")["msg"]] == [True, True]
     assert run.ok("spec")["spec"]["port"] == node.port
     assert run.ok("verify")["node"]["instance_id"] == inventory["web"]["hosts"]["web1"]["instance_id"]
