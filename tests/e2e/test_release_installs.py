@@ -38,7 +38,7 @@ TASKS = """
         name: gatehouse.core.controller_deps
     - name: vault
       ansible.builtin.debug:
-        msg: "{{ lookup('gatehouse.core.vault_secret', 'secret/installs', field='word') == 'installed' }}"
+        msg: "{{ lookup('gatehouse.core.vault_secret', 'secret/installs', field='word') == 'open-sesame' }}"
     - name: packages
       ansible.builtin.debug:
         msg: "{{ query('gatehouse.core.python_package', 'hvac', 'boto3') | map(attribute='path') }}"
@@ -69,7 +69,7 @@ def tarball(source):
 
 @pytest.fixture(scope="module")
 def web(tmp_path_factory, aws, vault):
-    vault.put("installs", {"word": "installed"})
+    vault.put("installs", {"word": "open-sesame"})
     with release.web_servers(tmp_path_factory.mktemp("nodes"), aws, "web1") as servers:
         yield servers
 
