@@ -73,7 +73,7 @@ def test_a_key_is_hidden_in_any_encoding_and_what_describes_it_is_not(ansible, v
 
 
 def test_the_password_of_a_url_is_hidden_under_any_name(ansible, vault):
-    vault.put("masked-url", {"DATABASE_URL": "postgres://app:url-p@ssword@db.example/app"})
+    vault.put("masked-url", {"DATABASE_URL": "postgres://app:hush@hush-9f2c@db.example/app"})
     task = {"gatehouse.core.vault_kv2_get": {"path": "masked-url"}}
     output = ansible.tasks([task], "-v", variables=vault.variables()).output
-    assert ("ssword" not in output, "@db.example/app" in output) == (CORE_MASKS, True)
+    assert ("hush" not in output, "@db.example/app" in output) == (CORE_MASKS, True)

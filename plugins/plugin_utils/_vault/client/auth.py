@@ -25,6 +25,8 @@ SECRET_OPTIONS = (
     "azure_client_secret",
     "login_data",
 )
+# These become part of the headers of the request that is signed.
+AWS_HEADERS = ("region", "aws_iam_server_id", "aws_access_key", "aws_security_token")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -153,6 +155,8 @@ def auth_from(sources: Sources, url: str) -> Auth:
             f"auth_method {name} needs {' and '.join(missing)}. Give the option {missing[0]}, the variable "
             f"ansible_hashi_vault_{missing[0]} or the environment variable ANSIBLE_HASHI_VAULT_{missing[0].upper()}."
         )
+    if name == "aws_iam" and (odd := [option for option in AWS_HEADERS if not fits_a_header(values[option])]):
+        raise VaultError(f"The option {odd[0]} holds a line break, or a character that is not ASCII.")
     if name == "generic":
         return _generic(values["login_path"], sources.get("login_data"))
     is_wrapped = name == "approle" and bool(sources.get("secret_id_wrapped"))

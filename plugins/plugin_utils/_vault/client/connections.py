@@ -18,7 +18,7 @@ import urllib3
 from ..._imports.require import require
 from . import address
 from .address import Address, Origin
-from .errors import UnansweredError, UnsentError, VaultError
+from .errors import UnansweredError, UnsentError, UntrustedError, VaultError
 from .settings import Server
 from .tunnel import Tunnel
 
@@ -167,10 +167,9 @@ def too_slow(origin: Origin, timeout: int) -> VaultError:
 def _tls_failure(error: Exception, origin: Origin) -> VaultError | None:
     if _find(error, ssl.SSLCertVerificationError, urllib3.connection.CertificateError):  # type: ignore[attr-defined]
         cause = getattr(_find(error, ssl.SSLCertVerificationError), "verify_message", "a mismatch of names")
-        return VaultError(
+        return UntrustedError(
             f"TLS: the certificate of {origin} is not trusted ({cause}). Set ca_cert or VAULT_CACERT to the CA that "
-            "signed it, and use an address that the certificate names, or VAULT_TLS_SERVER_NAME.",
-            reason="unreachable",
+            "signed it, and use an address that the certificate names, or VAULT_TLS_SERVER_NAME."
         )
     if _find(error, ssl.SSLError) and not _find(error, ssl.SSLEOFError):
         return VaultError(

@@ -67,6 +67,12 @@ class UnansweredError(VaultError):
     reason: Reason = "unreachable"
 
 
+class UntrustedError(VaultError):
+    """The server's certificate is not trusted."""
+
+    reason: Reason = "unreachable"
+
+
 class OversizeError(VaultError):
     """Data is larger or deeper than a limit of ours."""
 

@@ -141,7 +141,7 @@ def _timeout(sources: Sources) -> int:
     timeout = sources.get("timeout", "CLIENT_TIMEOUT")
     if isinstance(timeout, str):
         part = r"(\d{1,9}(?:\.\d+)?)(ms|s|m|h|d|$)"
-        parts = re.findall(part, timeout) if re.fullmatch(f"(?:{part})+", timeout.strip()) else [("-1", "")]
+        parts = re.findall(part, timeout.strip()) if re.fullmatch(f"(?:{part})+", timeout.strip()) else [("-1", "")]
         timeout = math.ceil(sum(float(number) * SECONDS[unit] for number, unit in parts)) or None
     if timeout is not None and not 0 < timeout <= LONGEST_TIMEOUT:
         raise VaultError(

@@ -4,6 +4,7 @@
 from __future__ import annotations
 
 import ast
+import functools
 import json
 import os
 from collections.abc import Mapping
@@ -18,11 +19,17 @@ LARGEST_FILE = 4 * 1024 * 1024
 TRUE = ("1", "true", "t", "yes", "y", "on")
 
 
+@functools.cache
+def _controllers() -> dict[str, str]:
+    """The broker's environment never changes, and to search it would be a tenth of a read's cost."""
+    return {name: os.environ[name] for name in VARIABLES if name in os.environ}
+
+
 class Sources:
     def __init__(self, options: Mapping[str, Any], task_environment: Mapping[str, str]) -> None:
         self._options = options
         self.warnings: list[str] = []
-        found = {name: os.environ[name] for name in VARIABLES if name in os.environ} | dict(task_environment)
+        found = _controllers() | dict(task_environment)
         # As for the `vault` command, an empty variable is not set.
         self.environment = {name: value for name, value in found.items() if value.strip(PADDING)}
 
@@ -35,8 +42,11 @@ class Sources:
 
     def variable(self, *names: str) -> str:
         """Return the full name of the first of these variables of the command that is set, or nothing."""
-        full_names = (f"{product}_{name}" for product in ("VAULT", "BAO") for name in names)
-        return next((name for name in full_names if name in self.environment), "")
+        for prefix in ("VAULT_", "BAO_"):
+            for name in names:
+                if prefix + name in self.environment:
+                    return prefix + name
+        return ""
 
     def get(self, option: str, *fallbacks: str) -> Any:
         value = self._options.get(option)

@@ -5,6 +5,7 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
+import itertools
 import os
 import re
 import ssl
@@ -16,6 +17,7 @@ from .sources import Sources, read_text
 CERTIFICATE = re.compile(r"-----BEGIN CERTIFICATE-----[A-Za-z0-9+/=\s]+-----END CERTIFICATE-----", re.ASCII)
 # OpenSSL's X509_V_FLAG_PARTIAL_CHAIN, which Python names from 3.10 on: an issuing CA is trusted without its root.
 PARTIAL_CHAIN = 0x80000
+MOST_FILES = 2000
 
 
 @dataclasses.dataclass(frozen=True)
@@ -94,7 +96,8 @@ def _trust(sources: Sources) -> tuple[str, tuple[str, ...]]:
     if path := sources.path("ca_cert") or sources.path("ca_path") or sources.path("", "CACERT", "CAPATH"):
         return _certificates(_read_all(path), path), ()
     variable = sources.variable("CACERT_BYTES")
-    bundles = (path for name in BUNDLES for path in sources.environment.get(name, "").split(os.pathsep))
+    bundles = [sources.environment.get(name, "") for name in BUNDLES if name != "SSL_CERT_DIR"]
+    bundles += sources.environment.get("SSL_CERT_DIR", "").split(os.pathsep)
     return variable and _certificates(sources.environment[variable], variable), tuple(filter(None, bundles))
 
 
@@ -102,7 +105,12 @@ def _read_all(path: str) -> str:
     """Like Vault's own client, this takes every file of a directory: their names need not be hashes."""
     if not os.path.isdir(path):
         return read_text(path, "CA file")
-    files = (os.path.join(folder, name) for folder, _folders, names in os.walk(path) for name in names)
+    entries = (os.path.join(folder, name) for folder, folders, names in os.walk(path) for name in folders + names)
+    files = list(itertools.islice(entries, MOST_FILES + 1))
+    if len(files) > MOST_FILES:
+        raise VaultError(
+            f"The CA directory {path} has over {MOST_FILES} entries. Name one that holds only certificates."
+        )
     return "\n".join(read_text(file, "CA file") for file in sorted(filter(os.path.isfile, files)))
 
 

@@ -13,7 +13,7 @@ from . import address, connections, replies
 from .address import Origin
 from .calls import Call, Reply
 from .consistency import Index
-from .errors import GoneError, OversizeError, VaultError
+from .errors import GoneError, OversizeError, UntrustedError, VaultError
 from .settings import Server
 from .tunnel import Tunnel
 
@@ -44,9 +44,8 @@ class Transport:
             return within(timeout + 0.5, work)
         except TimeoutError:
             raise connections.too_slow(self._server.address.origin, timeout) from None
-        except VaultError as error:
-            if error.reason == "unreachable":
-                self._connections.forget()
+        except UntrustedError:
+            self._connections.forget()
             raise
         finally:
             waiting = False
