@@ -292,6 +292,14 @@ def test_the_honest_nodes_open_connection_does_not_confirm_a_relay_on_the_same_p
     assert run.failed(ENROLL, "relay")["reason"] == "host_mismatch"
 
 
+def test_neither_no_log_nor_a_quiet_ssh_makes_a_relay_look_like_a_node_that_boots(aws, fleet):
+    relay = {**fleet.hosts()["relay"], "ansible_ssh_common_args": "-o LogLevel=QUIET", "node_enroll_wait": 1}
+    role = {"import_role": {"name": "gatehouse.core.node_enroll"}, "no_log": True}
+    tasks = [{"block": [role], "rescue": [{"name": "why", "debug": {"msg": "{{ node_enroll_refusal.reason }}"}}]}]
+    inventory = fleet.inventory({"relay": relay}, node_enroll_known_hosts="quiet_pins")
+    assert fleet.ansible.tasks(tasks, inventory=inventory, env=aws.env).ok("why")["msg"] == "host_mismatch"
+
+
 def test_mitogen_obeys_the_pins_too(aws, fleet):
     playbook = """
         - hosts: all

@@ -58,8 +58,9 @@ class Remote:
             yield
 
     def reach(self) -> None:
-        """Raise AnsibleConnectionFailure unless the host runs a command."""
-        self._action._low_level_execute_command("exit 0", sudoable=False)
+        """Raise AnsibleConnectionFailure unless the host runs a command. Its cause is no secret, even under no_log."""
+        with _replaced(self._connection._play_context, "no_log", False):
+            self._action._low_level_execute_command("exit 0", sudoable=False)
 
     def run(self, module: str, arguments: Mapping[str, Any], *, secret: bool = False) -> dict[str, Any]:
         """Return a module's result, which no log shows. `secret` arguments reach no file on their way.

@@ -19,6 +19,8 @@ from .node import Node
 from .pinning import ssh_options
 from .waiting import SilentError
 
+# Why a login failed decides whether to wait, so ssh must say it.
+AUDIBLE = {"LogLevel": "ERROR"}
 # Whatever answers first is a stranger. It is told no password, is lent nothing, and leaves no connection to reuse.
 GUARDED = {
     "PasswordAuthentication": "no",
@@ -56,7 +58,7 @@ def first_contact(node: Node, *, any_host_key: bool) -> Iterator[None]:
     with contextlib.ExitStack() as stack:
         stack.enter_context(reaching(JUMP_HOST_KEY if any_host_key else UNPINNED_KEY))
         if node.transport == "ssh":
-            leading = ssh_options(GUARDED | (ANY_HOST_KEY if any_host_key else {}))
+            leading = ssh_options(GUARDED | AUDIBLE | (ANY_HOST_KEY if any_host_key else {}))
             guarded = node.options(
                 host_key_checking=node.option("host_key_checking") and not any_host_key,
                 ssh_args=f"{leading} {node.option('ssh_args') or ''}",

@@ -10,10 +10,10 @@ from typing import Any
 from .._ansible.broker import run_directory
 from .._aws.refusal import Refusal
 from .._errors import GatehouseError
-from .contact import WrongKeyError, first_contact, reaching
+from .contact import AUDIBLE, WrongKeyError, first_contact, reaching
 from .known_hosts import KnownHosts
 from .node import Node
-from .pinning import Pin, trusts_by_ca
+from .pinning import Pin, ssh_options, trusts_by_ca
 from .verify import refuse_if_gone, verify_host
 from .waiting import patiently
 
@@ -83,9 +83,10 @@ def _confirm(node: Node, known_hosts: KnownHosts, instance_id: str) -> None:
             f"The host's keys are pinned, but `ssh -G` shows that ssh would not insist on them: {', '.join(faults)}. "
             "Remove what sets that, such as -S, from the host's ssh arguments or from a wrapper around ssh."
         )
+    # As a master, ssh uses none that is already there, and otherwise stays for the delivery.
+    leading = ssh_options({"ControlMaster": "yes", **AUDIBLE})
     try:
-        # With this option ssh uses no master that is there, and otherwise becomes the one for the delivery.
-        with reaching(), node.options(ssh_args=f"-o ControlMaster=yes {node.option('ssh_args')}"):
+        with reaching(), node.options(ssh_args=f"{leading} {node.option('ssh_args')}"):
             node.reach()
     except WrongKeyError:
         raise Refusal(
