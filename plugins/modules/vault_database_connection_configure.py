@@ -9,7 +9,8 @@ version_added: 0.2.0
 author: The gatehouse.core maintainers (!UNKNOWN)
 description:
   - Keeps the connection as given. Vault connects to the database before it accepts a change.
-  - The token also needs C(read) on the path, by which the task tells whether anything changes.
+  - The token also needs C(read) on the path, unless O(update_secrets=always), since a write without a read could
+    replace a rotated password.
 options:
   plugin_name:
     description: Vault's plugin for the database, such as V(postgresql-database-plugin).

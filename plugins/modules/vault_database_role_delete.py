@@ -9,7 +9,7 @@ version_added: 0.2.0
 author: The gatehouse.core maintainers (!UNKNOWN)
 description:
   - Deletes the role, if it exists. A static role of that name stays, with a warning.
-  - The token also needs C(read) on the path, by which the task tells whether anything changes.
+  - With a token that lacks C(read) on the path, the task always writes, reports a change and warns.
 attributes:
   diff_mode:
     support: full

@@ -9,7 +9,7 @@ version_added: 0.2.0
 author: The gatehouse.core maintainers (!UNKNOWN)
 description:
   - Keeps the static role as given. Vault changes the user's password as soon as the role is made.
-  - The token also needs C(read) on the path, by which the task tells whether anything changes.
+  - With a token that lacks C(read) on the path, the task always writes, reports a change and warns.
 options:
   db_username:
     description: The database user, who must exist. It cannot be changed later.

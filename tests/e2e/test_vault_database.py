@@ -25,6 +25,7 @@ STATIC |= {"rotation_statements": ["{{ db.rotate }}"], "rotation_period": "2d"}
 MAIN, OF_STATIC = {"connection_name": "main"}, {"role_name": "static"}
 NEW_USER = {**CONNECTION, "connection_username": "other", "connection_password": "{{ db.other }}"}
 SPARE = {**NEW_USER, "connection_name": "spare"}
+BLIND = {"token": "{{ blind }}"}
 
 # A name, a task, its arguments, and whether it reports a change. A name that begins with "plan" runs in check mode.
 STEPS = [
@@ -58,6 +59,13 @@ STEPS = [
     ("spare role", "role_create", {**ROLE, "role_name": "spare"}, True),
     ("delete role", "role_delete", {"role_name": "spare"}, True),
     ("delete role again", "role_delete", {"role_name": "spare"}, False),
+    ("blind connection", "connection_configure", {**SPARE, **BLIND, "update_secrets": "always"}, True),
+    ("blind role", "role_create", {**ROLE, **BLIND, "role_name": "spare"}, True),
+    ("plan blind deletion", "role_delete", {**BLIND, "role_name": "spare"}, True),
+    ("role after blind", "role_create", {**ROLE, "role_name": "spare"}, False),
+    ("connection after blind", "connection_configure", SPARE, False),
+    ("blind role deletion", "role_delete", {**BLIND, "role_name": "spare"}, True),
+    ("blind deletion", "connection_delete", {**BLIND, "connection_name": "spare"}, True),
 ]
 NOBODY = {"role_name": "nobody"}
 FAILURES = {
@@ -73,6 +81,8 @@ FAILURES = {
         "denied",
         ["Permission Denied", "database/roles/nobody"],
     ),
+    "denied write": ("role_create", {**ROLE, "token": "{{ weak }}"}, "denied", ["Permission Denied"]),
+    "blind password": ("connection_configure", {**CONNECTION, **BLIND}, "denied", ["update_secrets: always"]),
     "wrong password": (
         "connection_configure",
         {**SPARE, "connection_password": "{{ db.wrong }}"},
@@ -113,6 +123,8 @@ def run(module_ansible, vault, database):
     tasks += [do(name, f"vault_database_{module}", arguments) for name, (module, arguments, *_) in FAILURES.items()]
     variables = {**vault.variables(), "ansible_hashi_vault_engine_mount_point": "secret"}
     variables["weak"] = vault.variables(policies=["default"])["ansible_hashi_vault_token"]
+    writes_only = vault.policy({"database/*": ["create", "update", "delete"]})
+    variables["blind"] = vault.variables(policies=[writes_only])["ansible_hashi_vault_token"]
     play = {"vars_files": [str(module_ansible.write("db.yml", f"db:\n{lines}"))]}
     return module_ansible.tasks(tasks, "--diff", "-vvv", variables=variables, play=play)
 
@@ -147,6 +159,10 @@ def test_a_static_password_is_rotated_but_not_in_check_mode(run, database):
 def test_deleting_a_role_leaves_a_static_one_with_a_warning(run, vault):
     assert vault.read("database/static-roles/static")["data"]["rotation_period"] == 2 * 86400
     assert " ".join(run.output.split()).count("is a static role, which vault_database_role_delete leaves") >= 1
+
+
+def test_a_token_that_may_not_read_writes_with_a_warning(run):
+    assert "may not read 'database/roles/spare'" in run.ok("blind role")["warnings"][0]
 
 
 def test_the_diff_shows_the_change_and_no_password_is_ever_printed(run):

@@ -5,7 +5,7 @@ from __future__ import annotations
 
 import contextlib
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from ..client import sensitive
 from ..client.calls import Call, Json, given, join
@@ -41,7 +41,7 @@ def act(client: Client, options: Json, path: str, effect: str) -> Json:
 def delete(client: Client, options: Json, path: str) -> Json:
     target = _fill(path, options)
     gaps.refuse(f"{options['engine_mount_point'].rstrip('/')}/{path.format_map(options)}")
-    return given(resource.remove(client, target), RESULT)
+    return _or_blindly(client, Call("DELETE", target), lambda: resource.remove(client, target))
 
 
 def delete_role(client: Client, options: Json, path: str) -> Json:
@@ -59,10 +59,7 @@ def keep_connection(client: Client, options: Json, path: str) -> Json:
     path, user, password = _fill(path, options), options["connection_username"], options["connection_password"]
     client.hide(sensitive.texts(password))
     fields = given(options, ("plugin_name", "allowed_roles", "connection_url"))
-    stored = absence.read(client, Call("GET", path))
-    # The password that Vault has is the old user's.
-    is_new_user = stored is not None and (stored["data"].get("connection_details") or {}).get("username") != user
-    send_password = is_new_user or options["update_secrets"] == "always"
+    send_password = options["update_secrets"] == "always" or _has_another_user(client, path, user)
     with _refusal_begins("Error creating database connection"):
         return _keep(client, path, {**fields, "username": user, "password": password}, update_secrets=send_password)
 
@@ -77,7 +74,34 @@ def keep_static_role(client: Client, options: Json, path: str) -> Json:
 
 
 def _keep(client: Client, path: str, fields: Json, *, update_secrets: bool = False) -> Json:
-    return given(resource.keep(client, path, fields, update_secrets=update_secrets), RESULT)
+    return _or_blindly(
+        client, Call("POST", path, fields), lambda: resource.keep(client, path, fields, update_secrets=update_secrets)
+    )
+
+
+def _or_blindly(client: Client, write: Call, settle: Callable[[], Json]) -> Json:
+    """A policy that was written for community.hashi_vault may allow the write, and no read to compare with."""
+    try:
+        return given(settle(), RESULT)
+    except VaultError as error:
+        if error.reason != "denied" or client.send(Call("GET", write.path)).status != 403:
+            raise
+    if not client.check_mode:
+        client.fetch(write)
+    client.warn(f"The token may not read '{write.path}', so each run reports a change. Add read to its policy.")
+    return {"changed": True, "diff": {"prepared": f"{write.path}: {write.verb}, whatever it holds"}}
+
+
+def _has_another_user(client: Client, path: str, user: str) -> bool:
+    """If so, the password that Vault has is that user's."""
+    try:
+        stored = absence.read(client, Call("GET", path))
+    except VaultError as error:
+        if error.reason != "denied":
+            raise
+        hint = "Or say update_secrets: always, which writes without reading, even over a rotated password."
+        raise error.saying(f"{error} {hint}") from None
+    return stored is not None and (stored["data"].get("connection_details") or {}).get("username") != user
 
 
 def _role_fields(options: Json) -> Json:
