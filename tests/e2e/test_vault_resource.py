@@ -26,7 +26,7 @@ def vault(tmp_path_factory):
     with Vault(tmp_path_factory.mktemp("vault")) as server:
         for engine in ("transit", "ssh", "totp", "database", "aws"):
             server.write(f"sys/mounts/{engine}", type=engine)
-        for method in ("userpass", "kubernetes", "ldap"):
+        for method in ("userpass", "kubernetes", "ldap", "cert"):
             server.write(f"sys/auth/{method}", type=method)
         server.mount_pki("pki", ou=["kept"])
         yield server
@@ -42,6 +42,8 @@ REFUSALS = {
     "a rotation": ("transit/keys/fixed/rotate", {}, "Use vault_write"),
     "an action that a read sets off": ("aws/creds/any", {}, "Use vault_write"),
     "an action that can be read": ("totp/code/any", {"code": "1"}, "Use vault_write"),
+    "a password's reset": ("auth/userpass/users/kept/password", {"password": "new-password"}, "Use vault_write"),
+    "a question that can be posted": ("identity/oidc/provider/default/userinfo", {}, "Use vault_write"),
     "a path that is only read": ("database/creds/any", {}, "Use vault_write"),
     "a secret": ("secret/data/app", {"data": {"a": "b"}}, "Use vault_secret"),
     "a mount's entry": ("sys/mounts/new", {"type": "kv"}, "Use vault_mount"),
@@ -50,6 +52,15 @@ REFUSALS = {
     "a query": (f"{ROLE}/query?token_ttl=1", {}, "without a query"),
     "the loss of a secret": ("auth/kubernetes/config", {"issuer": "a"}, "would drop token_reviewer_jwt"),
 }
+# Fields that a read does not simply give back.
+ODD = {
+    "transit/keys/derived": {"derived": True, "context": "YQ=="},
+    "auth/kubernetes/role/web": {"audience": "shown-only-once-set"},
+    "auth/cert/config": {"disable_binding": True},
+    "sys/config/cors": {"enable": True, "allowed_origins": "*"},
+    "sys/config/ui/headers/x-team": {"values": ["a", "b"]},
+}
+ODD_STEPS = [(path, data, step) for path, data in ODD.items() for step in ("set", "again", "checked")]
 
 
 @pytest.fixture(scope="module")
@@ -63,6 +74,7 @@ def played(module_ansible, vault):
     vault.write(f"{ROLE}/plain", token_policies=["a", "b"], token_ttl=60)
     vault.write("totp/keys/alice", generate=True, issuer="a", account_name="b")
     vault.write("identity/entity/name/alice", metadata={"team": "web"})
+    vault.write("auth/kubernetes/role/web", bound_service_account_names="a", bound_service_account_namespaces="a")
     without_patch = vault.variables(policies=[vault.policy({"pki/roles/any": ["read", "update"]})])
     no_rights = vault.variables(policies=["default"])
 
@@ -79,6 +91,10 @@ def played(module_ansible, vault):
         keep("ignored", "transit/keys/fixed", {"type": "ed25519"}),
         keep("ignored map", "ssh/roles/otp", {"key_type": "otp", "default_user": "a", "default_extensions": {"a": ""}}),
         keep("unread", "ssh/roles/otp", {"ttl": "1h"}),
+        *(keep(f"{path} {step}", path, data, check_mode=step == "checked") for path, data, step in ODD_STEPS),
+        keep("level", "sys/loggers", {"level": "warn"}),
+        keep("level again", "sys/loggers", {"level": "warn"}),
+        keep("only a clock", "identity/entity/name/alice", {"external_id": "a"}),
         keep("stale password", "auth/userpass/users/kept", {"password": "stale-password", "token_ttl": 60}),
         keep("new password", "auth/userpass/users/reset", {"password": "new-password"}, update_secrets="always"),
         keep("regenerate", "totp/keys/alice", {"generate": True, "issuer": "other"}),
@@ -159,6 +175,16 @@ def test_a_field_that_cannot_be_checked_draws_a_warning(played):
     result = played.ok("unread")
     assert not result["changed"]
     assert "does not read back ttl" in result["warnings"][0]
+
+
+@pytest.mark.parametrize("path", ODD)
+def test_a_field_is_written_once_however_vault_reads_it_back(played, path):
+    assert [played.ok(f"{path} {step}")["changed"] for step in ("set", "again", "checked")] == [True, False, False]
+    assert len(played.sent(path)) == 1
+
+
+def test_a_field_that_shows_only_by_its_effect_is_a_change_when_it_has_one(played):
+    assert [played.ok(task)["changed"] for task in ("level", "level again", "only a clock")] == [True, False, False]
 
 
 def test_a_password_is_sent_again_only_on_request(played, vault):

@@ -200,7 +200,7 @@ def _read(client: Client, path: str, schema: Schema) -> Json | None:
     elif schema.quirks.read_at == "listing":
         *parent, entry = path.split("/", 2)
         source = "/".join(parent)
-    data: Json = (absence.read(client, Call("GET", source)) or {}).get("data") or {}
+    data: Json = (absence.read(client, Call("GET", source, query=schema.quirks.read_query)) or {}).get("data") or {}
     return (data.get(f"{entry}/") if entry else data) or None
 
 

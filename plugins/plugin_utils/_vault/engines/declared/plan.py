@@ -5,6 +5,7 @@ from __future__ import annotations
 
 import dataclasses
 import functools
+import re
 from typing import Any
 
 from ...client.calls import Json
@@ -14,6 +15,8 @@ from .schema import Field, Schema
 from .values import Verdict, compare, to_send
 
 OLD, NEW = "(old value)", "(new value)"
+# What any write moves, even one that changes nothing.
+CLOCKS = re.compile(r"_(time|index)$|^last_")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -101,6 +104,9 @@ class Plan:
             names = list(self.wanted)
         elif outcome:
             moved = [name for name in self._pending if not _equal(self.readings, outcome.readings, name)]
+            # A field that is not read back may show by its effect, as a revocation list does by its serial numbers.
+            if not moved and self._state != outcome._state:
+                moved = outcome.unread
             names = [*moved, *self.secrets_due]
         else:
             names = [name for name in self._pending if name not in self.rewritten]
@@ -114,6 +120,10 @@ class Plan:
                 value = self.wanted[field.name]
                 after[field.name] = secrecy.shown(field, value, NEW) if self._is_plain(field, value) else NEW
         return {"before": before, "after": after}
+
+    @property
+    def _state(self) -> Json:
+        return {name: value for name, value in (self.held or {}).items() if not CLOCKS.search(name)}
 
     @property
     def _wanted_fields(self) -> list[Field]:
@@ -135,7 +145,7 @@ class Plan:
             return True
         # Where Vault generates a key, whatever it does not read back is an order for that key.
         orders = (name for name in self.schema.fields if name.startswith("generate") and name not in (self.held or {}))
-        return secrecy.is_secret(field) or any(orders)
+        return secrecy.is_secret(field) or field.name in self.schema.quirks.write_only or any(orders)
 
     def _judge(self, field: Field) -> Verdict:
         value = self.wanted[field.name]

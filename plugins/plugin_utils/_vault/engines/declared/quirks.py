@@ -12,8 +12,12 @@ class Quirks(NamedTuple):
     """The task that keeps such a path instead."""
     read_at: Literal["", "parent", "listing"] = ""
     """Where a path that cannot be read shows: as its parent's fields, or as an entry in its parent."""
+    read_query: tuple[tuple[str, str], ...] = ()
+    """What a read must ask for to be shown every field."""
     reads_as: Mapping[str, str] = {}
     """The fields that read back under another name."""
+    write_only: tuple[str, ...] = ()
+    """The fields that are no secrets, and that Vault never reads back. Any other may be left out only while empty."""
     refuses: tuple[str, ...] = ()
     """The fields that an update keeps, and may refuse to be sent as they are read."""
     forgets: tuple[str, ...] = ()
@@ -28,7 +32,9 @@ QUIRKS = {
     "auditing-enable-device": Quirks(read_at="listing"),
     "auth-enable-method": Quirks(use="vault_auth"),
     "auth-tune-configuration-parameters": TUNING,
+    "cert-configure": Quirks(refuses=("ocsp_cache_size", "role_cache_size")),
     "consul-configure-access": Quirks(forgets=("token", "client_cert", "client_key")),
+    "cors-configure": Quirks(reads_as={"enable": "enabled"}),
     "cubbyhole-write": Quirks(use="vault_write"),
     "database-configure-connection": Quirks(
         reads_as={"root_rotation_statements": "root_credentials_rotate_statements"}
@@ -45,6 +51,16 @@ QUIRKS = {
     "oidc-write-provider": Quirks(refuses=("issuer",)),
     "policies-write-acl-policy2": Quirks(reads_as={"policy": "rules"}),
     "transit-configure-key": Quirks(read_at="parent"),
-    "userpass-reset-password": Quirks(read_at="parent"),
+    "transit-create-key": Quirks(
+        write_only=(
+            "context",
+            "hybrid_key_type_ec",
+            "hybrid_key_type_pqc",
+            "managed_key_id",
+            "managed_key_name",
+            "parameter_set",
+        )
+    ),
+    "ui-headers-configure": Quirks(read_query=(("multivalue", "true"),)),
     "userpass-update-policies": Quirks(read_at="parent"),
 }

@@ -15,7 +15,7 @@ from .quirks import QUIRKS, Quirks
 
 # Some paths that can be read and written are actions all the same, and even reading them can issue a credential.
 ACTION = re.compile(
-    r"\b(generate|initialize|validate|verification|look-up|authorize|callback|user-info|rewrap|creds)\b|^read-"
+    r"\b(generate|initialize|validate|verification|look-up|authorize|callback|user-info2?|rewrap|creds)\b|^read-"
 )
 SUCCESSOR = re.compile(r"""Use ["']?(\w+)["']? instead""")
 
