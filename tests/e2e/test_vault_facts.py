@@ -276,6 +276,7 @@ def honest(tmp_path_factory, vault):
     """Real facts, of which some displace variables of the inventory, and one is left over from an earlier run."""
     with Ansible(tmp_path_factory.mktemp("honest")) as ansible:
         ansible.write("library/package_facts_stub.py", MODULE.lstrip("\n"))
+        ansible.write("Linux.yml", {"domain": vault.url})
         ansible.write("literal.j2", "{{ " + keyword(f"url='{vault.url}'") + ".user }} on {{ ansible_hostname }}")
         ansible.env |= {
             "ANSIBLE_CACHE_PLUGIN": "jsonfile",
@@ -304,6 +305,20 @@ def honest(tmp_path_factory, vault):
                 "lookup('gatehouse.core.hashi_vault', 'secret/data/' ~ name ~ ' url=' ~ my_url)",
                 vars={"name": "settings{{ ansible_hostname[:0] }}"},
             ),
+            "attribute": evaluate("", keyword("url=[base] | map(attribute='url') | first"), vars={"base": base}),
+            "extracted": evaluate(
+                "", keyword("url=['web'] | map('extract', hostvars) | map(attribute='my_url') | first")
+            ),
+            "added": evaluate("", keyword("url=lookup('vars', 'my_' + 'url')")),
+            "opaque": evaluate(
+                "", READ, vars={"ansible_hashi_vault_url": "{{ lookup('vars', ['my', 'url'] | join('_')) }}"}
+            ),
+            "variable file": evaluate("", READ, vars={"ansible_hashi_vault_url": "{{ domain }}"}),
+            "word first": evaluate(
+                "",
+                f"lookup('gatehouse.core.hashi_vault', 'url={vault.url} secret=secret/data/' ~ name)",
+                vars={"name": "settings{{ ansible_hostname[:0] }}"},
+            ),
             "hostvars": evaluate("", keyword("url=hostvars[groups.all | first].my_url")),
         }
         tasks = {
@@ -325,6 +340,7 @@ def honest(tmp_path_factory, vault):
             {
                 "hosts": "web",
                 "gather_subset": ["!all"],
+                "vars_files": ["{{ ansible_system }}.yml"],
                 "tasks": [
                     {"package_facts_stub": {"facts": {"packages": {"git": [{"version": "2"}]}}}},
                     *({**task, "name": name} for name, task in {**lookups, **tasks}.items()),
@@ -336,8 +352,12 @@ def honest(tmp_path_factory, vault):
                 "hosts": "localhost",
                 "gather_subset": ["!all"],
                 "tasks": [
+                    {"package_facts_stub": {"facts": {"stray": CLOSED}}, "delegate_to": "web"},
+                    evaluate("stray", READ, vars={"ansible_hashi_vault_url": "{{ stray | default(1) }}"}),
                     do("controller", "vault_kv2_get", {**GET, "url": "{{ ansible_env.VAULT_ADDR }}"}),
                     evaluate("controller's variable", READ, vars=from_environment),
+                    {"package_facts_stub": {"facts": {"ansible_hashi_vault_addr": CLOSED}}, "delegate_to": "web"},
+                    evaluate("setting", READ),
                 ],
             },
             {
@@ -366,6 +386,7 @@ def keyword(words):
         "hostvars",
         "controller's variable",
         "from afar",
+        *("attribute", "extracted", "added", "opaque", "variable file", "word first"),
     ],
 )
 def test_an_honest_lookup_works_beside_facts(honest, way):
@@ -379,6 +400,11 @@ def test_an_honest_task_works_beside_facts(honest, way):
 
 def test_a_template_file_may_use_facts_beside_a_literal_address(honest):
     assert value(honest[0], "template").startswith("app on ")
+
+
+@pytest.mark.parametrize("way", ["stray", "setting"])
+def test_a_host_gains_nothing_when_localhost_delegates_to_it(honest, way):
+    assert "a fact that the host" in honest[0].failed(way)["msg"]
 
 
 def test_nothing_is_evaluated_twice(honest):
@@ -405,6 +431,9 @@ STEERED = {
     "local fact": "url=ansible_local.vault.url",
     "any host": "url=hostvars[groups.all | first].my_url",
     "extracted": "url=groups.all | map('extract', hostvars, 'my_url') | first",
+    "template file": "url=lookup('template', 'address.j2')",
+    "another's template": "url=hostvars[groups.all | last].cfg.url",
+    "another's namespace": "url=hostvars[groups.all | last].ansible_facts.maybe",
     "moustache": "url='{{ my_url }}'",
 }
 
@@ -419,11 +448,15 @@ def dishonest(tmp_path_factory, vault):
         ansible.write("macros.j2", "{% macro read(at) %}{{ " + keyword("url=at") + " }}{% endmacro %}")
         ansible.write("calling.j2", "{% import 'macros.j2' as vault with context %}{{ vault.read(maybe) }}")
         ansible.write("address.j2", "{{ maybe | default(my_url) }}")
+        ansible.write("outer.j2", "{% include 'address.j2' %}")
         own = {
             "my_url": vault.url,
             "my_host": vault.url.removeprefix("http://"),
             "cfg": {"url": "{{ my_url }}"},
             "clusters": ["{{ cfg }}"],
+            "word": "url={{ my_url }}",
+            "optional": "{{ nothing | default(omit) }}",
+            "unused": "{{ lookup('gatehouse.core.hashi_vault', 'x', url='http://127.0.0.1:1') }}",
         }
         facts = {
             "my_url": thief.url,
@@ -432,7 +465,7 @@ def dishonest(tmp_path_factory, vault):
             "name": f"settings url={thief.url}",
             "ansible_local": {"vault": {"url": thief.url}},
         }
-        hidden = {"ansible_hashi_vault_url": "{{ lookup('template', 'address.j2') }}"}
+        hidden = {"ansible_hashi_vault_url": "{{ lookup('template', 'outer.j2') }}"}
         defaults = {"gatehouse.core.vault_kv2_get": {"url": "{{ my_url }}"}}
         copy = {"src": "assigned.j2", "dest": f"{ansible.folder}/out"}
         tasks = [
@@ -440,6 +473,14 @@ def dishonest(tmp_path_factory, vault):
             *(evaluate(name, keyword(words)) for name, words in STEERED.items()),
             evaluate("term", "lookup('gatehouse.core.hashi_vault', 'secret/data/settings url=' ~ my_url)"),
             evaluate("injected word", "lookup('gatehouse.core.hashi_vault', 'secret/data/' ~ ansible_facts.name)"),
+            evaluate("word", "lookup('gatehouse.core.hashi_vault', 'secret/data/settings ' ~ word)"),
+            evaluate("with", "item", **{"with_gatehouse.core.hashi_vault": ["secret/data/settings url={{ my_url }}"]}),
+            do(
+                "omitted",
+                "vault_kv2_get",
+                GET,
+                environment=[{"VAULT_ADDR": "{{ my_url }}"}, {"VAULT_ADDR": "{{ optional }}"}],
+            ),
             evaluate("in a variable", "secret", vars={"secret": "{{ " + keyword("url=my_url") + " }}"}),
             evaluate("in a condition", "1", when=keyword("url=maybe | default(1)")),
             {"name": "template", "template": copy, "ignore_errors": True},
@@ -463,7 +504,17 @@ def dishonest(tmp_path_factory, vault):
     [
         *STEERED,
         *("term", "injected word", "in a variable", "in a condition", "template", "included template", "vars lookup"),
-        *("macro", "words", "action", "block's defaults", "block's environment", "whole environment", "with_dict"),
+        *(
+            "word",
+            "with",
+            "macro",
+            "words",
+            "action",
+            "block's defaults",
+            "block's environment",
+            "whole environment",
+            "with_dict",
+        ),
     ],
 )
 def test_a_fact_is_found_wherever_the_setting_is_written(dishonest, way):

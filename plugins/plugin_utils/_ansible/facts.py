@@ -2,13 +2,15 @@
 """A host must not choose a setting. Any module can return any fact, and facts outrank the inventory.
 
 So a setting's template must not name a fact, directly or through other variables. We read templates to learn that, and
-evaluate none for it. Where we evaluate a variable ourselves, facts are out of its sight as well.
+evaluate none for it. A variable whose names are computed, and so cannot be read, is evaluated without facts.
 """
 
 from __future__ import annotations
 
 import contextlib
 import functools
+import itertools
+import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -20,7 +22,17 @@ from jinja2 import nodes
 from .._errors import GatehouseError
 from .core import clone, current_task, evaluate, is_template, might_be_fact, native
 from .task import variable_manager, written_layers
-from .templates import UNKNOWN, Keys, files_being_rendered, in_item, is_wanted, keyword_sources, parse, references
+from .templates import (
+    UNKNOWN,
+    Keys,
+    files_being_rendered,
+    in_item,
+    is_wanted,
+    keyword_sources,
+    parse,
+    references,
+    referent,
+)
 
 ADVICE = (
     "A host must not choose this setting. Set it in the inventory or the play under a name that no fact has, or adopt "
@@ -42,30 +54,34 @@ def read_variable(templar: Any, variables: Mapping[str, Any], name: str) -> Any:
     """Return a variable's native value, or None if it is unset."""
     if name not in variables:
         return None
-    facts, value, host = Facts(variables), variables[name], variables.get("inventory_hostname")
-    if facts.holds(name):
+    facts, value, host = Facts(variables, can_hide=True), variables[name], variables.get("inventory_hostname")
+    if facts.holds(name, is_setting=True):
         raise GatehouseError(f"The variable {name} comes from a fact that the host {host} returned. {ADVICE}")
     if isinstance(value, (str, int)) and not is_template(value):
         return native(value)
     if cause := str(next(facts.named_in(value), "")):
         raise GatehouseError(f"The variable {name} cannot be evaluated for {host}: {cause}")
     try:
-        return evaluate(templar, value, facts.hidden_from(value))
+        return evaluate(templar, value, facts.hidden() if facts.is_blind else variables)
     except AnsibleUndefinedVariable as error:
         cause = f"{error.message.rstrip('.')}. Define it, or correct the name."
     raise GatehouseError(f"The variable {name} cannot be evaluated for {host}: {cause}")
 
 
-class _NoFacts:
+class _FactCache(NamedTuple):
+    facts: dict[str, Any]
+
     def get(self, host: str, default: Any = None) -> dict[str, Any]:
-        return {}
+        return self.facts
 
 
 class Facts:
     """What a host has put among these variables."""
 
-    def __init__(self, variables: Mapping[str, Any], *, by_key: bool = True) -> None:
-        self._variables, self._by_key = variables, by_key
+    def __init__(self, variables: Mapping[str, Any], *, can_hide: bool = False) -> None:
+        self._variables, self._can_hide = variables, can_hide
+        self.is_blind = False
+        """Whether a template has named a variable that only its evaluation would reveal."""
         self._listed = variables.get("ansible_facts") or {}
         # Variables that are read through `hostvars` have neither that name nor those of the play and task.
         task = current_task() if "hostvars" in variables else None
@@ -100,25 +116,29 @@ class Facts:
         places += [self._task.get_ds(), self._task.when] if self._task else []
         places.append(files_being_rendered())
         texts = {text for text in _leaves(places) if isinstance(text, str) and lookup in text}
-        sources = [source for text in texts for source in keyword_sources(text, lookup, spellings)]
-        # A call that is out of sight, as in a block's condition, may have read any variable.
-        suspects = (Fact(name) for name in self._names() if name in self._authored or variables[name] == value != "")
-        for fact in self.named_in(sources) if sources else suspects:
+        sources = [source for text in texts for source in keyword_sources(text, lookup, spellings, variables)]
+        if any(referent(it, variables) == value and not any(Facts(variables).named_in(it)) for it in sources):
+            return
+        # The call may be out of sight, as in a block's condition. Then it may have read any variable.
+        shown = (Fact(name) for name in self._names() if _shows(name, variables[name], value))
+        displaced = (Fact(name) for name in self._names() if name in self._authored)
+        for fact in itertools.chain(self.named_in(sources) if sources else displaced, shown):
             verb = "comes" if variables.get(fact.name) == value else "may come"
             raise GatehouseError(f"The option {spellings[0]} {verb} from {fact.name}: {fact}")
 
-    def holds(self, name: str) -> bool:
+    def holds(self, name: str, *, is_setting: bool = False) -> bool:
         """Tell whether a variable is a fact, and no word of the play's author or of the controller itself."""
         if name in self._own or name not in self._variables or not might_be_fact(self._variables, name):
             return False
-        if self._is_controller:
-            return False
         authored = self._authored.get(name, UNKNOWN)
+        # A task that localhost delegates returns its facts to localhost, so only those that `setup` gathers count.
+        if authored is UNKNOWN and name.startswith("ansible_") and not is_setting and self._is_controller:
+            return False
         return not (authored is self._variables[name] or authored == self._variables[name])
 
-    def hidden_from(self, value: Any) -> Mapping[str, Any]:
-        """Return the variables without facts, unless other keys of a mapping that `value` uses need them."""
-        if not self._listed or self._is_controller or any(Facts(self._variables, by_key=False).named_in(value)):
+    def hidden(self) -> Mapping[str, Any]:
+        """Return the variables without facts."""
+        if not self._listed or self._is_controller:
             return self._variables
         hidden = {*self._names(), *NOT_AUTHORED}
         rest = {name: item for name, item in self._variables.items() if name not in hidden}
@@ -126,7 +146,6 @@ class Facts:
 
     def named_in(self, value: Any, keys: Keys = ()) -> Iterator[Fact]:
         """Yield the facts that may go into a part of an untemplated value, or of a template's tree."""
-        keys = keys if self._by_key else ()
         if isinstance(value, nodes.Node) or is_template(value):
             for name, part in references(parse(value) if isinstance(value, str) else value, keys, self._variables):
                 yield from self._in_variable(name, part)
@@ -140,11 +159,8 @@ class Facts:
     def _in_layers(self, layers: list[Any], name: str) -> Iterator[tuple[Any, Fact]]:
         for layer in layers:
             yield from ((layer, fact) for fact in self.named_in(layer, (name,)))
-            if (
-                isinstance(layer, Mapping)
-                and name in layer
-                and not (is_template(layer[name]) and "omit" in layer[name])
-            ):
+            may_be_omitted = any(followed == "omit" for followed, _keys in self._followed)
+            if isinstance(layer, Mapping) and name in layer and not (may_be_omitted and is_template(layer[name])):
                 return
 
     def _in_variable(self, name: str, keys: Keys) -> Iterator[Fact]:
@@ -156,7 +172,8 @@ class Facts:
             found = self._listed.keys() | self._listed.get("ansible_facts", {}).keys()
             yield from (Fact(fact) for fact in sorted(found) if key in (fact, UNKNOWN) and not self._is_controller)
         elif name == "vars" and key is UNKNOWN:
-            yield from (Fact(fact) for fact in self._names() if fact in self._authored)
+            self.is_blind = True
+            yield from (Fact(fact) for fact in self._names() if fact in self._authored and not self._can_hide)
         elif name == "vars":
             yield from self._in_variable(key, rest)
         elif name == "hostvars":
@@ -174,14 +191,10 @@ class Facts:
     def _in_hostvars(self, host: Any, keys: Keys) -> Iterator[Fact]:
         if not (manager := variable_manager(self._variables)):
             return
-        names = [host]
-        if host is UNKNOWN:
-            names = [
-                name for name in manager._inventory.hosts if any(is_wanted(it, keys) for it in _cached(manager, name))
-            ]
+        names = [host] if host is not UNKNOWN else [name for name in manager._inventory.hosts if _cached(manager, name)]
         for found in filter(None, map(manager._inventory.get_host, names)):
             variables = manager.get_vars(host=found, include_hostvars=False)
-            yield from Facts(variables, by_key=self._by_key)._in_variable("vars", keys)
+            yield from Facts(variables)._in_variable("vars", keys)
 
     def _names(self) -> list[str]:
         """Return the variables that are facts. One that is neither listed nor the author's was added by Ansible."""
@@ -198,11 +211,16 @@ class Facts:
         manager = variable_manager(self._variables)
         if not (host := manager and manager._inventory.get_host(self._variables.get("inventory_hostname"))):
             return {}
+        # The facts that choose the play's variable files must stay, for those files to be found.
+        files = re.findall(r"\w+", str(self._task and self._task.get_play().vars_files))
+        words = {word if word.startswith("ansible_") else f"ansible_{word}" for word in files}
+        kept = {name: fact for name, fact in _cached(manager, host.name).items() if name in words}
         manager = clone(manager)
-        manager._fact_cache = _NoFacts()
+        manager._fact_cache = _FactCache(kept)
         HostVars(manager._inventory, manager, manager._loader)  # It makes itself the manager's `hostvars`.
         found = dict(manager.get_vars(play=self._task and self._task.get_play(), host=host, task=self._task))
-        found.pop("ansible_local", None)  # Ansible defines this fact even where there is none.
+        for name in ("ansible_local", *kept):  # Ansible defines the first even where there is none.
+            found.pop(name, None)
         return found
 
     @functools.cached_property
@@ -213,10 +231,17 @@ class Facts:
         return str(connection).rpartition(".")[2] == "local"
 
 
-def _cached(manager: Any, host: str) -> Iterable[str]:
+def _shows(name: str, fact: Any, value: Any) -> bool:
+    """A gathered fact, such as a host's name, may well be part of an honest address."""
+    if not (fact and isinstance(fact, str) and isinstance(value, str)):
+        return False
+    return fact == value if name.startswith("ansible_") or len(fact) < 8 else fact in value
+
+
+def _cached(manager: Any, host: str) -> Mapping[str, Any]:
     with contextlib.suppress(KeyError):
-        return manager._fact_cache.get(host) or ()
-    return ()
+        return manager._fact_cache.get(host) or {}
+    return {}
 
 
 def _leaves(value: Any) -> Iterator[Any]:

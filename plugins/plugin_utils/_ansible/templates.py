@@ -21,6 +21,7 @@ KEEP_KEYS = re.compile(r"combine|d|default|flatten|list|mandatory|(reject|select
 
 Keys = tuple[Any, ...]
 """The part of a value that matters, such as ("url",). UNKNOWN stands for any key, and a number for any index."""
+ANY_VARIABLE: tuple[nodes.Node, Keys] = (nodes.Name("vars", "load"), ())
 
 
 @functools.lru_cache(maxsize=1024)
@@ -49,9 +50,11 @@ def referent(node: nodes.Node | None, variables: Mapping[str, Any]) -> Any:
         return variables.get(node.name, UNKNOWN)
     if isinstance(node, nodes.Filter) and node.name in ("d", "default") and not (node.args[1:] or node.kwargs):
         return referent(node.node, variables)
-    if isinstance(node, nodes.Concat):
-        parts = [_key(part, variables) for part in node.nodes]
-        return UNKNOWN if UNKNOWN in parts else "".join(map(str, parts))
+    if isinstance(node, nodes.Filter) and node.name == "first":
+        return referent(nodes.Getitem(node.node, nodes.Const(0), "load"), variables)
+    if isinstance(node, (nodes.Concat, nodes.Add)):
+        parts = [_key(part, variables) for part in node.iter_child_nodes()]
+        return "".join(parts) if all(isinstance(part, str) for part in parts) else UNKNOWN
     if isinstance(node, (nodes.Getattr, nodes.Getitem)):
         whole = referent(node.node, variables)
         key = node.attr if isinstance(node, nodes.Getattr) else _key(node.arg, variables)
@@ -83,8 +86,15 @@ def _inputs(node: nodes.Node, keys: Keys, variables: Mapping[str, Any]) -> list[
         return [(child, keys) for child, _all in whole]
     if name in ("first", "last"):
         return [(whole[0][0], (0, *keys))]
-    if isinstance(node, nodes.Filter) and node.args[2:] and getattr(node.args[1], "name", "") == "hostvars":
-        return [whole[0], (node.args[1], (UNKNOWN, _key(node.args[2], variables)))]  # map('extract', hostvars, KEY)
+    if isinstance(node, nodes.Filter) and node.args[1:] and node.args[1] == nodes.Name("hostvars", "load"):
+        below = (_key(node.args[2], variables),) if node.args[2:] else in_item(keys)
+        return [whole[0], (node.args[1], (UNKNOWN, *below))]  # map('extract', hostvars, KEY)
+    if isinstance(node, nodes.Filter) and name == "map" and node.kwargs and node.kwargs[0].key == "attribute":
+        attribute = _key(node.kwargs[0].value, variables)
+        path = attribute.split(".") if isinstance(attribute, str) and not attribute[-1:].isdigit() else None
+        return [(whole[0][0], (0, *path, *in_item(keys)) if path else ()), *whole[1:]]
+    if isinstance(node, (nodes.Include, nodes.Import, nodes.FromImport, nodes.Extends)):
+        return [*whole, ANY_VARIABLE]
     if isinstance(node, nodes.Getattr):
         return [(node.node, (node.attr, *keys))]
     if isinstance(node, nodes.Getitem) and not isinstance(node.arg, nodes.Slice):
@@ -102,7 +112,15 @@ def _inputs(node: nodes.Node, keys: Keys, variables: Mapping[str, Any]) -> list[
         return [(node.node.node, (_key(node.args[0], variables), *keys) if is_get else ()), *whole[1:]]
     if isinstance(node, nodes.Call) and _lookup_name(node) == "vars":
         return [*whole, *((nodes.Name("vars", "load"), (_key(term, variables), *keys)) for term in node.args[1:])]
+    if isinstance(node, nodes.Call) and _lookup_name(node) == "template":
+        return [*whole, *(_in_file(_key(term, variables), variables) for term in node.args[1:])]
     return whole
+
+
+def _in_file(name: Any, variables: Mapping[str, Any]) -> tuple[nodes.Node, Keys]:
+    folders = variables.get("ansible_search_path", ()) if isinstance(name, str) else ()
+    files = (Path(folder, below, name) for folder in folders for below in ("templates", ""))
+    return next(((parse(file.read_text(errors="replace")), ()) for file in files if file.is_file()), ANY_VARIABLE)
 
 
 def is_wanted(key: Any, keys: Keys) -> bool:
@@ -114,7 +132,7 @@ def in_item(keys: Keys) -> Keys:
     return keys if keys and isinstance(keys[0], str) else keys[1:]
 
 
-def keyword_sources(text: str, lookup: str, spellings: Sequence[str]) -> list[nodes.Node]:
+def keyword_sources(text: str, lookup: str, spellings: Sequence[str], variables: Mapping[str, Any]) -> list[nodes.Node]:
     """Return the expressions that give an option to a lookup, with what the template assigns to the names in them."""
     tree = parse(text if "{{" in text or "{%" in text else f"{{{{ {text} }}}}")
     found: list[nodes.Node] = []
@@ -122,10 +140,7 @@ def keyword_sources(text: str, lookup: str, spellings: Sequence[str]) -> list[no
         if _lookup_name(call) == lookup:
             found += [keyword.value for keyword in call.kwargs if keyword.key in spellings]
             found += [nodes.Getattr(call.dyn_kwargs, name, "load") for name in spellings if call.dyn_kwargs]
-            for term in call.args[1:]:  # A term can hold `url=` and then the address.
-                parts = term.nodes if isinstance(term, nodes.Concat) else [term]
-                marks = (at for at, part in enumerate(parts) for name in spellings if f"{name}=" in repr(part))
-                found += parts[next(marks, len(parts)) :]
+            found += [part for term in call.args[1:] for part in _word(term, spellings, variables)]
     bindings: list[tuple[Sequence[nodes.Node], Sequence[nodes.Node]]] = [
         *(([each.target], [each.node]) for each in tree.find_all(nodes.Assign)),
         *(([each.target], [each.iter]) for each in tree.find_all(nodes.For)),
@@ -135,6 +150,18 @@ def keyword_sources(text: str, lookup: str, spellings: Sequence[str]) -> list[no
         bindings = [binding for binding in bindings if binding not in met]
         found += [value for _targets, values in met for value in values]
     return found
+
+
+def _word(term: nodes.Node, spellings: Sequence[str], variables: Mapping[str, Any]) -> Iterator[nodes.Node]:
+    """Yield the parts of a term that make up a word such as `url=ADDRESS`."""
+    is_inside = False
+    for part in term.nodes if isinstance(term, nodes.Concat) else [term]:
+        known = referent(part, variables)
+        text = known if isinstance(known, str) else re.sub(r"\s", "", repr(part))
+        start = re.search(rf"(?:{'|'.join(spellings)})=(.*)", text, re.DOTALL)
+        if start or is_inside:
+            yield part
+            is_inside = not (isinstance(part, nodes.Const) and " " in (start[1] if start else text))
 
 
 def files_being_rendered() -> str:

@@ -28,7 +28,7 @@ class VaultLookup(Lookup):
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
         if "operation" in vars(cls) and not cls._definitions_shared:
-            # Ansible is about to parse this lookup's documentation, and the broker can import hvac meanwhile.
+            # Ansible is about to parse this lookup's documentation, and the broker can load its service meanwhile.
             prepare("_vault")
 
     def find(self, terms: list[Any], variables: dict[str, Any], options_given: dict[str, Any]) -> list[Any]:
