@@ -80,7 +80,7 @@ def test_the_manuals_play_crosses_a_bastion_with_one_signature_for_each_user(ans
     wait_until(lambda: not list(ansible.tmp.glob("gatehouse-*")), "the agent's folder to go")
 
     explained = ansible.run("playbook", "-i", "inventory.yml", "gatehouse.core.explain", "-l", "web1", env=env)
-    assert re.search(r"node.*\d{4}-\d\d-\d\d", explained.output, re.DOTALL)
+    assert re.findall(r"principals +(\w+)\n +valid +from \S+ to \d{4}-", explained.output) == ["node", "gate"]
 
 
 @pytest.fixture(scope="module")
