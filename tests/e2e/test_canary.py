@@ -6,6 +6,7 @@ import secrets
 import pytest
 
 from tests.rig.downloads import CHECKOUT
+from tests.rig.postgres import postgres
 from tests.rig.steps import call, do
 
 # An audit hook misses nothing that Python does, however briefly it exists. The broker loads it too.
@@ -29,6 +30,8 @@ sys.addaudithook(witness)
 """
 LOOKUPS = {
     "vault_secret": ["secret/canary"],
+    "vault_secret_tree": ["secret/canary-tree"],
+    "vault_ssh_args": ["any"],
     "vault_kv1_get": ["canary"],
     "vault_kv2_get": ["canary"],
     "vault_read": ["kv/canary"],
@@ -39,7 +42,34 @@ LOOKUPS = {
     "hashi_vault": ["kv/canary:password"],
 }
 WRITTEN = {"password": "{{ written }}"}
+MAIN, ROLE, STATIC = {"connection_name": "main"}, {"role_name": "app"}, {"role_name": "static"}
+OTHER = {"connection_name": "other"}
+DATABASE = {
+    "connection_configure": {
+        **OTHER,
+        "plugin_name": "postgresql-database-plugin",
+        "allowed_roles": ["none"],
+        "connection_url": "{{ lookup('file', 'connection_url') }}",
+        "connection_username": "other",
+        "connection_password": "{{ written }}",
+    },
+    **dict.fromkeys(("connection_read", "connection_reset", "rotate_root_credentials", "connection_delete"), OTHER),
+    "role_create": {**MAIN, **ROLE, "creation_statements": ["SELECT 1"]},
+    "role_read": ROLE,
+    "static_role_create": {**MAIN, **STATIC, "db_username": "static", "rotation_statements": ["SELECT 1"]},
+    **dict.fromkeys(("static_role_read", "static_role_rotate_credentials", "static_role_get_credentials"), STATIC),
+    **{name: {} for name in ("connections_list", "roles_list", "static_roles_list")},
+    "role_delete": ROLE,
+}
+CERTIFICATE = {"mount": "canary-pki", "role": "any", "common_name": "a.test", "key_type": "ec"}
 TASKS = {
+    **{f"vault_database_{name}": {**given, "engine_mount_point": "canary-db"} for name, given in DATABASE.items()},
+    "vault_lease": {"path": "canary-db/creds/leased", "store": "secret/canary-lease"},
+    "vault_mount": {"path": "canary-mount", "type": "transit"},
+    "vault_auth": {"path": "canary-auth", "type": "userpass"},
+    "vault_policy": {"name": "canary", "rules": {"kv/nothing": ["read"]}},
+    "vault_resource": {"path": "auth/canary-auth/users/ops", "data": WRITTEN},
+    "vault_certificate": {**CERTIFICATE, "dest": "~/a.crt", "key_dest": "~/a.key"},
     "vault_secret": {"path": "secret/canary-written", "data": WRITTEN},
     "vault_kv1_get": {"path": "canary"},
     "vault_kv2_get": {"path": "canary"},
@@ -48,11 +78,18 @@ TASKS = {
     "vault_read": {"path": "kv/canary"},
     "vault_list": {"path": "kv"},
     "vault_write": {"path": "kv/canary-written", "data": WRITTEN},
+    "vault_delete": {"path": "kv/canary-written"},
     "vault_login": {},
     "vault_token_create": {},
     "vault_pki_generate_certificate": {"engine_mount_point": "canary-pki", "role_name": "any", "common_name": "a.test"},
 }
-RETURN_A_CREDENTIAL = ("vault_login", "vault_token_create", "vault_pki_generate_certificate")
+RETURN_A_CREDENTIAL = (
+    "vault_login",
+    "vault_token_create",
+    "vault_pki_generate_certificate",
+    "vault_lease",
+    "vault_database_static_role_get_credentials",
+)
 
 
 def use(name, expression, **keywords):
@@ -76,11 +113,14 @@ def steps():
     wrong = {"vars": {"ansible_hashi_vault_secret_id": "{{ wrong }}"}}
     denied = {"vars": {"ansible_hashi_vault_auth_method": "token", "ansible_hashi_vault_token": "{{ powerless }}"}}
     for name, terms in LOOKUPS.items():
-        yield use(f"ok {name} lookup", call(name, *terms))
-        yield use(f"failed {name} lookup", call(name, *terms), **wrong)
+        lookup = call(name, *terms, **({"mount": "canary-ssh"} if name == "vault_ssh_args" else {}))
+        yield use(f"ok {name} lookup", lookup)
+        yield use(f"failed {name} lookup", lookup, **wrong)
     for name, arguments in TASKS.items():
         yield do(f"ok {name}", name, arguments, no_log=name in RETURN_A_CREDENTIAL, diff=True)
-        yield do(f"failed {name}", name, arguments, **denied)
+        # A certificate that is in place is kept without a question to Vault.
+        other = {"common_name": "b.test"} if name == "vault_certificate" else {}
+        yield do(f"failed {name}", name, arguments | other, **denied)
 
     yield use("ok filter", call("vault_login") + " | gatehouse.core.vault_login_token")
     yield use("failed filter", call("vault_secret", "secret/canary") + " | gatehouse.core.vault_login_token")
@@ -126,7 +166,12 @@ def world(module_ansible, vault, aws):
     stored, written, wrong, become, header = (f"canary-{secrets.token_hex(8)}" for _ in range(5))
     vault.put("canary", {"password": stored})
     vault.write("kv/canary", password=stored)
+    vault.put("canary-tree/leaf", {"password": stored})
     vault.mount_pki("canary-pki")
+    vault.write("sys/mounts/canary-ssh", type="ssh")
+    vault.write("canary-ssh/config/ca", key_type="ed25519")
+    extensions = {"allowed_extensions": "*", "default_extensions": {"permit-pty": ""}}
+    vault.write("canary-ssh/roles/any", key_type="ca", allow_user_certificates=True, allowed_users="*", **extensions)
     login, user = vault.approle(), aws.user()
     powerless = vault.variables(policies=["none"], no_default_policy=True)["ansible_hashi_vault_token"]
     variables = {**login, "written": written, "wrong": wrong, "powerless": powerless, "keys": user.options}
@@ -140,7 +185,12 @@ def world(module_ansible, vault, aws):
         "WITNESS": witness,
     }
     audit = vault.watch()
-    with aws.node(ansible.folder / "node") as node:
+    with aws.node(ansible.folder / "node") as node, postgres(ansible.folder / "postgres") as database:
+        database.mount(vault, "canary-db")
+        database.add_user("other", written, "CREATEROLE")
+        database.add_user("static", "unused")
+        vault.write("canary-db/roles/leased", db_name="main", creation_statements=['CREATE ROLE "{{name}}"'])
+        ansible.write("connection_url", database.connection_url)
         ansible.trust(node.sshd)
         run = ansible.tasks(list(steps()), "-vvvvv", hosts={"web": node.variables | variables}, env=env)
 
