@@ -6,8 +6,9 @@ import uuid
 import pytest
 
 from tests.rig import release
+from tests.rig.postgres import postgres
 from tests.rig.process import wait_until
-from tests.rig.proxy import Proxy, Server
+from tests.rig.proxy import Proxy
 from tests.rig.steps import call, do, evaluate, local_hosts, look_up, value
 
 SECRET = {"user": "app"}
@@ -150,36 +151,26 @@ def test_sixty_logins_are_revoked_under_a_quota_of_twenty_a_second(ansible, vaul
     assert [vault.is_valid(token) for token in audit.tokens()] == [False] * 60
 
 
-def test_a_lease_that_a_check_fetched_is_revoked_with_a_warning(ansible, vault):
-    """A gateway turns the read into a write, since no engine that leases on a read runs without a further server."""
+def test_a_database_user_that_a_check_fetched_is_revoked_with_a_warning(ansible, vault):
     mount = uuid.uuid4().hex
-    vault.mount_pki(mount, generate_lease=True)
-
-    def lease_on_read(exchange):
-        if "/creds/" not in exchange.path:
-            return exchange.reply(*exchange.ask(vault.url))
-        token = exchange.headers["X-Vault-Token"]
-        return exchange.reply(200, vault.request("POST", f"{mount}/issue/any", {"common_name": "a.test"}, token).json())
-
-    narrow = vault.policy({f"{mount}/*": ["update"]})
+    narrow = vault.policy({f"{mount}/creds/app": ["read"]})
     identities = {
         "login": vault.approle(token_policies=[narrow]),
         "own token": vault.variables(),
         "narrow token": vault.variables(policies=[narrow]),
     }
-    with Server(lease_on_read) as server:
-        tasks = [
-            do(name, "vault_read", {"path": f"{mount}/creds/{number}", "url": server.url}, vars=variables)
-            for number, (name, variables) in enumerate(identities.items())
-        ]
+    tasks = [do(name, "vault_read", {"path": f"{mount}/creds/app"}, vars=given) for name, given in identities.items()]
+    with postgres(ansible.folder / "postgres") as database:
+        database.mount(vault, mount)
+        vault.write(f"{mount}/roles/app", db_name="main", creation_statements=['CREATE USER "{{name}}"'])
         run = ansible.tasks(tasks, "--check", env=CALLBACK)
-
-    def is_live(name):
-        return vault.request("POST", "sys/leases/lookup", {"lease_id": run.ok(name)["data"]["lease_id"]}).ok
+        users = {run.ok(name)["data"]["data"]["username"]: name for name in identities}
+        wait_until(
+            lambda: [users[user] for user in database.users() if user in users] == ["narrow token"],
+            "the users that could be revoked to be dropped",
+        )
 
     assert all("even in check mode" in run.ok(name)["warnings"][0] for name in identities)
-    wait_until(lambda: not is_live("login") and not is_live("own token"), "the leases to be revoked", timeout=20)
-    assert is_live("narrow token")
     assert "leaves 1 Vault lease to expire" in said(run)
 
 
