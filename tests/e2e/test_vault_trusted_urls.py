@@ -38,6 +38,7 @@ def world(module_ansible, vault):
         ansible.write("rogue.yml", {"from_file": host.url})
         ansible.write("group_vars/rogue.yml", {"from_group": host.url})
         wider = {"trusted_urls": host.url, "ansible_hashi_vault_trusted_urls": host.url}
+        by_name = host.url.replace("127.0.0.1", "localhost")
         unset = {"ansible_hashi_vault_url": None}
 
         def read(name, **options):
@@ -62,7 +63,7 @@ def world(module_ansible, vault):
             read("other scheme", url=vault.url.replace("http", "https")),
             read("socket", url=f"unix://{ansible.tmp}/other.sock"),
             {**read("own list", url=host.url, trusted_urls=[host.url]), "vars": wider},
-            look_up("own list in a term", "hashi_vault", f"secret/data/trusted url={host.url} trusted_urls={host.url}"),
+            look_up("own list in a term", "hashi_vault", f"secret/data/trusted url={by_name} trusted_urls={by_name}"),
             do(
                 "own list in the environment",
                 "vault_kv2_get",
