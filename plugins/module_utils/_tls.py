@@ -7,10 +7,11 @@ A new key does not join an old certificate, which it would not match. It waits u
 from __future__ import annotations
 
 import contextlib
+import fcntl
 import os
 import re
 import tempfile
-from typing import Any
+from typing import Any, Iterator
 
 from ansible.module_utils.basic import AnsibleModule
 
@@ -24,8 +25,25 @@ CONFIGURATION = "[req]\ndistinguished_name = subject\n{extensions}[subject]\n[ex
 CERTIFICATE = re.compile(rb"-----BEGIN CERTIFICATE-----[A-Za-z0-9+/=\s]+-----END CERTIFICATE-----\n")
 
 
+@contextlib.contextmanager
+def taking_turns(module: AnsibleModule, tls: dict[str, Any] | None) -> Iterator[None]:
+    """Hosts that are delegated to one machine may share a key, and would each make their own."""
+    with contextlib.ExitStack() as stack:
+        if tls and not module.check_mode:
+            folder = os.path.dirname(path_of(tls["key"]))
+            os.makedirs(folder, mode=0o755, exist_ok=True)
+            # A user may own a key in a folder that it cannot list, such as /etc/ssl/private.
+            with contextlib.suppress(PermissionError):
+                descriptor = os.open(folder, os.O_RDONLY)
+                stack.callback(os.close, descriptor)
+                fcntl.flock(descriptor, fcntl.LOCK_EX)
+        yield
+
+
 def survey(module: AnsibleModule, tls: dict[str, Any]) -> dict[str, Any]:
     """Return a request, the present certificate, and whether both files are as they should be if that one stays."""
+    if os.path.realpath(path_of(tls["certificate"])) == os.path.realpath(path_of(tls["key"])):
+        raise NodeError("dest and key_dest are one file, where the certificate would replace the key. Give two.")
     present = read(path_of(tls["certificate"]))
     key, place = read(path_of(tls["key"])), tls["key"]
     if not key and present:

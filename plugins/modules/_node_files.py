@@ -116,7 +116,8 @@ def main() -> None:
         supports_check_mode=True,
     )
     try:
-        result = survey(module) if module.params["step"] == "survey" else install(module)
+        with _tls.taking_turns(module, module.params["tls"]):
+            result = survey(module) if module.params["step"] == "survey" else install(module)
     except NodeError as error:
         module.fail_json(msg=str(error))
     except OSError as error:

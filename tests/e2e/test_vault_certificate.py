@@ -2,6 +2,7 @@
 
 import os
 import stat
+import sys
 import uuid
 
 import pytest
@@ -10,7 +11,7 @@ from cryptography.hazmat.primitives import serialization
 
 from tests.rig.aws_proofs import altering_python
 from tests.rig.sshd import sshd
-from tests.rig.steps import do
+from tests.rig.steps import do, local_hosts
 
 FORGER = """
 if 'csr' in result:
@@ -94,6 +95,7 @@ def first(site):
         *(site.task(name) for name in ("lost", "rotated")),
         site.task("forbidden", role="narrow", common_name="web.elsewhere"),
         site.task("forger", keywords={"vars": {"ansible_python_interpreter": python}}),
+        site.task("one file", dest=str(site.file("one file", "key"))),
         *(site.task(cause, "bad", **options) for cause, options in BAD_INPUT.items()),
     )
 
@@ -149,6 +151,31 @@ def test_a_name_that_the_task_did_not_give_is_not_signed(first, site):
 def test_bad_input_is_refused_before_anything_is_made(first, site, cause):
     assert cause in first[0].failed(cause)["msg"]
     assert not site.file("bad", "").exists()
+
+
+def test_a_certificate_does_not_replace_its_key_under_another_spelling(first, site):
+    assert "are one file" in first[0].failed("one file")["msg"]
+    assert not site.file("one file", "key").exists()
+
+
+def test_hosts_that_share_a_key_file_get_certificates_for_one_key(site, ansible):
+    """Each openssl waits a while for the other host's, so that the two overlap unless they take turns."""
+    folder = site.file("shared", "")
+    meeting = f"""\
+        #!/bin/sh
+        if [ $1 = genpkey ]; then
+            mkdir {ansible.folder}/first || {{ touch {ansible.folder}/second; sleep 1; }}
+            for try in $(seq 30); do [ -e {ansible.folder}/second ] || sleep 0.1; done
+        fi
+        PATH={os.defpath} exec openssl "$@"
+    """
+    ansible.write("bin/openssl", meeting).chmod(0o755)
+    places = {"dest": f"{folder}/{{{{ inventory_hostname }}}}", "key_dest": f"{folder}/key"}
+    task = site.task("shared", url=site.vault.url, token=site.token, mount=site.pki, **places)
+    hosts = local_hosts(2, ansible_python_interpreter=sys.executable)
+    ansible.tasks([task], hosts=hosts)
+    key = serialization.load_pem_private_key((folder / "key").read_bytes(), None).public_key()
+    assert [x509.load_pem_x509_certificate((folder / host).read_bytes()).public_key() for host in hosts] == [key, key]
 
 
 @pytest.fixture(scope="module")
