@@ -53,10 +53,10 @@ def _deliver(node: Node, settings: dict[str, Any], admitted: dict[str, Any]) -> 
     try:
         return {**deliver(node, settings, admitted["node"]), "failed": False}
     except GatehouseError as error:
-        if error.fields.get("reason") == "forged_csr":
-            raise
-        message = str(error)
+        message, fields = str(error), error.fields
     except AnsibleError as error:
-        message = f"Delivery failed: {printable(error, 600)}"
-    delivery = {"changed": False, "failed": True, "msg": message}
+        message, fields = f"Delivery failed: {printable(error, 600)}", {}
+    delivery = {"changed": False, "failed": True, "msg": message, **fields}
+    if fields.get("reason") == "forged_csr":
+        raise GatehouseError(message, reason="forged_csr", delivery=delivery)
     raise GatehouseError(message, **admitted, reason="delivery_failed", delivery=delivery)

@@ -145,6 +145,7 @@ def test_the_certificate_is_for_the_nodes_own_key_and_its_verified_names(first, 
 def test_a_request_with_a_further_name_is_refused_and_its_node_gets_nothing(first, site):
     assert "it asks for DNS:vault.example" in first.failed(ENROLL, "forger")["msg"]
     assert first.failed(ENROLL, "forger")["reason"] == "forged_csr"
+    assert first.failed(ENROLL, "forger")["delivery"]["reason"] == "forged_csr"
     assert ["node" in first.failed(ENROLL, host) for host in ("forger", "misspelt")] == [False, True]
     assert os.listdir(site.file("forger", "")) == ["node.key"]
     assert site.first_paths.count(f"{site.pki}/sign/node") == len(["web", "expiring", "greedy"])

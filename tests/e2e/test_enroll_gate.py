@@ -186,6 +186,31 @@ def test_each_host_ends_in_one_group_which_outlasts_a_refreshed_inventory(run):
     assert run.ok("report", "invalid")["node_enroll_refusal.reason"] == "error"
 
 
+def test_skipping_the_tag_always_skips_no_check(ansible):
+    tasks = [{"block": [ROLE], "rescue": [{"name": "rescued", "raw": "echo reached"}]}]
+    run = ansible.tasks(tasks, "--skip-tags", "always", hosts=steps.local_hosts(1), check=False)
+    assert SHUT in run.failed("rescued")["msg"]
+
+
+def test_a_play_on_the_refused_gives_them_a_second_try_and_goes_on_with_them(aws, ansible, common):
+    playbook = """
+        - hosts: all
+          gather_facts: false
+          tasks:
+            - block: [import_role: {name: gatehouse.core.node_enroll}]
+              vars: {node_enroll_roles: [db-node]}
+              rescue: [debug: ]
+        - hosts: node_refused
+          gather_facts: false
+          tasks:
+            - {import_role: {name: gatehouse.core.node_enroll}, notify: restart}
+          handlers:
+            - {name: restart, raw: "echo {{ node_enroll_delivery.changed }} {{ groups.node_enrolled | join }}"}
+    """
+    run = ansible.play(playbook, hosts={"retried": common}, env=aws.env)
+    assert run.ok("restart")["stdout"].split() == ["True", "retried"]
+
+
 def test_extra_vars_cannot_reopen_a_host_by_another_transport(ansible):
     tasks = [{"block": [ROLE], "rescue": [{"name": "rescued", "raw": "echo reached"}]}]
     run = ansible.tasks(tasks, "-e", "ansible_connection=local", hosts={"web": {}}, check=False)

@@ -6,5 +6,5 @@
   register: _node_enroll  # noqa: var-naming[no-role-prefix]
   ignore_errors: false
   run_once: false
-  # `--tags` may skip the delivery, but not the checks.
-  tags: [always]
+  # `--tags` may skip the delivery, but not the checks. `--skip-tags always` skips neither.
+  tags: ["{{ 'node_enroll' if 'always' in ansible_skip_tags else 'always' }}"]
