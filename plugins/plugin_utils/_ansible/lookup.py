@@ -70,6 +70,7 @@ class Lookup(LookupBase):
         path = _definitions_file(type(self).__module__)
         with contextlib.suppress(OSError):
             with open(f"{path}.{os.getpid()}", "w") as file:
-                file.write(json.dumps(self.option_definitions))
+                options = self.option_definitions
+                file.write(json.dumps({name: {**options[name], "description": ""} for name in options}))
             os.replace(file.name, path)
         type(self)._definitions_shared = True
