@@ -265,7 +265,8 @@ notes:
   - An option that the task leaves unset is taken from the variables, environment and ansible.cfg that
     P(gatehouse.core.vault_read#lookup) lists for it.
   - The task's C(environment) can supply the C(VAULT_*) fallbacks and AWS credentials.
-  - To delegate the task to a remote host is to set O(via) to it. Credentials and files remain the controller's.
+  - For a task that only speaks to Vault, to delegate to a remote host is to set O(via) to it.
+    Credentials and files remain the controller's.
   - A task that fails has C(status), the HTTP status that decided it or null, and C(reason), which is one of
     V(not_found), V(denied), V(bad_token), V(login_failed), V(sealed), V(unreachable), V(conflict) and V(rejected).
 """

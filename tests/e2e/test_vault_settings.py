@@ -166,8 +166,8 @@ def test_the_mount_variable_reaches_tasks(run, vault):
     assert vault.read("elsewhere/data/settings")["data"]["data"] == {"a": 1}
 
 
-def test_a_task_that_was_meant_to_run_elsewhere_is_refused(run):
-    assert "is delegated to web, but it always runs on the controller" in run.failed("to a remote host")["msg"]
+def test_a_task_that_was_meant_to_run_elsewhere_does_not_quietly_run_here(run):
+    assert "The host web, through which Vault is reached, is unreachable" in run.failed("to a remote host")["msg"]
     assert re.search("does not support async|async is not supported", run.failed("background")["msg"])
 
 

@@ -207,8 +207,8 @@ class TestFaults:
         for name, (answers, options) in writes.items():
             faults[name.replace(" ", "%20")] = answers
             tasks.append(do(name, "vault_kv2_write", {"path": name, "data": SECRET, **options}))
-        faults["/kv/text"] = [answer(200, b"plain words", **{"Content-Type": "text/plain"})]
-        tasks.append(do("text", "vault_write", {"path": "kv/text"}))
+        faults["/sys/tools/text"] = [answer(200, b"plain words", **{"Content-Type": "text/plain"})]
+        tasks.append(do("text", "vault_write", {"path": "sys/tools/text"}))
         deep = "{{ ('{\"a\":' * 70 ~ '1' ~ '}' * 70) | from_json }}"
         tasks.append(do("deep write", "vault_write", {"path": "kv/deep", "data": deep}))
 

@@ -12,7 +12,7 @@ import multiprocessing
 import re
 import sys
 from collections.abc import Iterable, Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 from ansible import errors, template
 from ansible.parsing import vault
@@ -25,12 +25,8 @@ CONNECTS_WITH_OMIT = not TAGS_VALUES
 # A mask applies wherever its text occurs, so a short one would blot out parts of ordinary words.
 SHORTEST_MASK = 6
 
-
-class Origin(NamedTuple):
-    path: str | None = None
-    line: int | None = None
-    is_command_line: bool = False
-
+Origin = tuple[Any, Any, bool]
+"""A file and a line, each of which may be None, and whether it is the command line instead."""
 
 if TAGS_VALUES:
     from ansible._internal._datatag._tags import Origin as _Origin
@@ -49,7 +45,7 @@ if TAGS_VALUES:
     def origin(value: object) -> Origin:
         """Return where an untemplated value was written down, as far as Ansible remembers."""
         tag = _Origin.get_tag(value)
-        return Origin(tag.path, tag.line_num, (tag.description or "").startswith("<CLI option")) if tag else Origin()
+        return (tag.path, tag.line_num, str(tag.description).startswith("<CLI option")) if tag else (None, None, False)
 
     def is_omit(value: object) -> bool:
         return value is Omit
@@ -91,7 +87,7 @@ else:
 
     def origin(value: object) -> Origin:
         path, line = getattr(value, "ansible_pos", (None, None))[:2]
-        return Origin(is_command_line=True) if path == "<string>" else Origin(path, line)
+        return (None, None, True) if path == "<string>" else (path, line, False)
 
     def is_omit(value: object) -> bool:
         return isinstance(value, str) and value.startswith(_OMIT) and len(value) == len(_OMIT) + 40

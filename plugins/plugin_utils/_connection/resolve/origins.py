@@ -35,7 +35,7 @@ def place(value: object, fact: object = None, found: Iterator[core.Origin] | Non
     """Return where an untemplated value stands, as the end of a phrase. `found` serves one that does not know."""
     path, line, is_command_line = core.origin(value)
     if found and not (path or is_command_line or isinstance(value, bool)):  # One `true` cannot be told from another.
-        path, line, is_command_line = next(found, core.Origin())
+        path, line, is_command_line = next(found, (None, None, False))
     if path:
         return f"at {path}:{line}" if line else f"in {path}"
     if is_command_line:
@@ -53,7 +53,7 @@ def of_keyword(task: Any, name: str, value: object, below: str = "") -> Iterator
 
 def of_variable(manager: Any, task: Any, host: Any, name: str, value: object) -> Iterator[core.Origin]:
     if manager.extra_vars.get(name) is value:
-        yield from (*_of_key(manager.extra_vars, name, value), core.Origin(is_command_line=True))
+        yield from (*_of_key(manager.extra_vars, name, value), (None, None, True))
     yield from of_keyword(task, name, value, "vars")
     owners = [host, *sorted(host.get_groups(), key=lambda group: -group.depth)] if host else []
     for path, content in reversed(manager._loader._FILE_CACHE.items()):
@@ -65,14 +65,12 @@ def of_variable(manager: Any, task: Any, host: Any, name: str, value: object) ->
         if (file := Path(host.vars.get("inventory_file") or "")).is_file():
             text, title = file.read_text(errors="replace"), re.escape(owner.name)
             ini = rf"^\[{title}:vars\](.*\n(?!\[))+?[ \t]*{name}\s*=|^[ \t]*{title}[ \t:].*\b{name}="
-            yield from (
-                core.Origin(str(file), text.count("\n", 0, it.end()) + 1) for it in re.finditer(ini, text, re.M)
-            )
+            yield from ((str(file), text.count("\n", 0, it.end()) + 1, False) for it in re.finditer(ini, text, re.M))
 
 
 def _of_key(mapping: object, name: str, value: object) -> list[core.Origin]:
     keys = mapping if isinstance(mapping, Mapping) and mapping.get(name) is value else ()
-    return [core.origin(key) for key in keys if key == name and core.origin(key).path]
+    return [core.origin(key) for key in keys if key == name and core.origin(key)[0]]
 
 
 def command_line(name: str) -> Setting:
@@ -80,7 +78,7 @@ def command_line(name: str) -> Setting:
     flag, default = COMMAND_LINE.get(name, (f"--{name.replace('_', '-')}", None))
     value = context.CLIARGS.get(name)
     fallback = core_setting(default) if default else UNSET
-    if value is None or (value == fallback.value and not core.origin(value).is_command_line):
+    if value is None or (value == fallback.value and not core.origin(value)[2]):
         return fallback
     return Setting(value, (f"command line {flag}",))
 

@@ -35,7 +35,9 @@ def read_v2(client: Client, mount: str, name: str, version: int | None) -> Json:
         _insist_on_v2(client, call)
         if client.kv_version_of(call.path) != 2:
             raise VaultError(f"'{call.path}' is no KV version 2 secret. Check engine_mount_point.")
-    client.mask(store.stored_in(client, call, reply, kv_version=2).data)
+    if not (_looks_versioned(response) and isinstance(response["data"]["data"], dict)):
+        raise store.incomplete(call, reply.status, "the secret's data")
+    client.mask(response["data"]["data"])
     return response
 
 
