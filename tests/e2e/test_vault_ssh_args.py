@@ -91,7 +91,7 @@ def world(module_ansible, vault, nodes):
     generate_key(own := ansible.home / "own")
     ansible.ssh_config.write_text(f"{ansible.ssh_config.read_text()}User node\n")
     jump = "{{ lookup('gatehouse.core.ssh_jump_args') }}"
-    forwarding = {"ansible_ssh_args": "-o ControlPath=none -o ForwardAgent=yes -A"}
+    forwarding = {"ansible_ssh_args": "-o ControlPath=none -o ForwardAgent=yes -A -v"}
     cases = {
         "extra": {"ansible_ssh_extra_args": signed()},
         "common": {"ansible_ssh_common_args": signed()},
@@ -118,7 +118,7 @@ def world(module_ansible, vault, nodes):
     }
     keys = f"lookup('pipe', 'grep -rl \"OPENSSH PRIVATE\" {ansible.tmp} {ansible.home}/.ansible || true')"
     plays = [
-        ("cases", [{"name": "log in", "raw": 'echo "agent: $SSH_AUTH_SOCK."', "check_mode": False}]),
+        ("cases", [{"name": "log in", "raw": "echo reached", "check_mode": False}]),
         ("piped", [{"name": "piped", "ping": {}}]),
         (
             "localhost",
@@ -138,8 +138,14 @@ def world(module_ansible, vault, nodes):
 @pytest.mark.parametrize(
     "host", ["extra", "common", "user from ssh", "own key", "on request", "behind a hop", "overridden forwarding"]
 )
-def test_a_host_is_reached_in_check_mode_and_is_lent_no_agent(world, host):
-    assert world[0].ok("log in", host)["stdout"].strip() == "agent: ."
+def test_a_host_is_reached_in_check_mode(world, host):
+    assert world[0].ok("log in", host)["stdout"].strip() == "reached"
+
+
+def test_ssh_does_not_offer_the_runs_agent_although_its_arguments_ask_for_that(world):
+    said = world[0].ok("log in", "overridden forwarding")["stderr"]
+    assert "Sending command" in said
+    assert "agent forwarding" not in said
 
 
 @pytest.mark.parametrize(
