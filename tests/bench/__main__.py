@@ -14,7 +14,7 @@ from .measure import compare
 
 parser = argparse.ArgumentParser(prog="make bench ARGS=", description=__doc__)
 parser.add_argument("names", nargs="*", metavar="NAME", help=f"all by default: {', '.join(COMPARISONS)}")
-parser.add_argument("--rounds", type=int, default=5)
+parser.add_argument("--rounds", type=int, default=5, help="with 0, the one run that counts requests is timed")
 arguments = parser.parse_args()
 if unknown := set(arguments.names) - COMPARISONS.keys():
     parser.error(f"no such comparison: {', '.join(unknown)}")

@@ -42,12 +42,12 @@ def _peak(process):
 
 
 @contextlib.contextmanager
-def _watching_memory(ansible):
+def _watching_memory(ansible, interval):
     """Yield the peak resident megabytes of the broker and of the largest other process, as they are sampled."""
     peaks, done = {"broker": 0, "other": 0}, threading.Event()
 
     def sample():
-        while not done.wait(0.03):
+        while not done.wait(interval):
             with contextlib.suppress(psutil.Error):
                 brokers = ansible.brokers()
                 for process in ansible.processes():
@@ -82,14 +82,14 @@ def compare(ansible: Ansible, comparison: Comparison, rounds: int):
             time.sleep(0.02)
         return elapsed
 
-    # A first run of each warms the caches. It is not timed, because watching it takes time too.
-    costs = []
+    # A first run of each warms the caches. Watching it takes time too, so it counts only where there are no rounds.
+    costs, first = [], []
     for variant in comparison.variants:
         requests = comparison.count()
-        with _watching_memory(ansible) as peaks:
-            seconds(variant)
+        with _watching_memory(ansible, 0.03 if rounds else 1) as peaks:
+            first.append(seconds(variant))
         costs.append(f"{requests()} | {peaks['other']} | {peaks['broker'] or '-'}")
-    times = list(zip(*([seconds(variant) for variant in comparison.variants] for _ in range(rounds))))
+    times = list(zip(*([[seconds(variant) for variant in comparison.variants] for _ in range(rounds)] or [first])))
 
     print(f"\n### {comparison.title}\n")
     print("| Variant | Seconds | Ratio (range) | Difference | Requests | Ansible MB | Broker MB |\n" + "|---" * 7 + "|")
