@@ -5,11 +5,11 @@ import fcntl
 import os
 from typing import Any
 
-from ansible import constants as C
 from ansible.errors import AnsibleFileNotFound
 
 from ..modules import _controller_deps_install
 from ..plugin_utils._ansible.action import ControllerAction
+from ..plugin_utils._ansible.broker import run_directory
 from ..plugin_utils._errors import GatehouseError
 from ..plugin_utils._imports.install import install
 from ..plugin_utils._imports.installer import SETTING, Installer
@@ -29,7 +29,7 @@ class ActionModule(ControllerAction):
         installer = Installer(self.environment(task_vars, names))
         file = self._find(args["requirements"]) if args["requirements"] else None
         # The free strategy ignores run_once. There, the first host installs and the others wait for it.
-        with open(os.path.join(C.DEFAULT_LOCAL_TMP, "gatehouse-install.lock"), "w") as lock:  # type: ignore[attr-defined]
+        with open(os.path.join(run_directory(), "gatehouse-install.lock"), "w") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
             installed = install(
                 installer,

@@ -14,12 +14,13 @@ from ansible.plugins.lookup import LookupBase
 from ansible.utils.display import Display
 
 from .._errors import GatehouseError
+from .broker import run_directory
 from .core import LookupFailure, as_data, keep_types
 from .spelling import spellings, suggestion
 
 
 def _definitions_file(plugin: str) -> str:
-    return os.path.join(C.DEFAULT_LOCAL_TMP, f"{plugin}.json")  # type: ignore[attr-defined]
+    return os.path.join(run_directory(), f"{plugin}.json")
 
 
 class Lookup(LookupBase):

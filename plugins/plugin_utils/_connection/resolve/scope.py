@@ -9,8 +9,7 @@ import multiprocessing
 from collections.abc import Collection
 from typing import Any
 
-from ansible import constants as C
-
+from ..._ansible.broker import run_directory
 from ..._ansible.core import clone, current_task, evaluate, native
 from ..._ansible.facts import read_variable
 from ..._ansible.task import variable_manager
@@ -18,7 +17,7 @@ from ..._errors import GatehouseError
 from ..setting import UNSET, Setting
 from . import origins
 
-RUN_DIRECTORY = str(C.DEFAULT_LOCAL_TMP)  # type: ignore[attr-defined]
+RUN_DIRECTORY = run_directory()
 _PROMPTED = {
     "password": "command line --ask-pass or --connection-password-file",
     "become_pass": "command line --ask-become-pass or --become-password-file",
