@@ -7,7 +7,6 @@ from typing import Any
 
 from ansible.errors import AnsibleFileNotFound
 
-from ..modules import _controller_deps_install
 from ..plugin_utils._ansible.action import ControllerAction
 from ..plugin_utils._ansible.broker import run_directory
 from ..plugin_utils._errors import GatehouseError
@@ -16,7 +15,6 @@ from ..plugin_utils._imports.installer import SETTING, Installer
 
 
 class ActionModule(ControllerAction):
-    module = _controller_deps_install
     _requires_connection = False
 
     @classmethod

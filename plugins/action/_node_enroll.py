@@ -7,7 +7,6 @@ from typing import Any
 from ansible.errors import AnsibleError
 from ansible.playbook.task import Task
 
-from ..modules import _node_enroll
 from ..plugin_utils._ansible.action import ControllerAction
 from ..plugin_utils._ansible.task import variable_manager
 from ..plugin_utils._ansible.watch import watch
@@ -23,8 +22,6 @@ watch(gate_of)
 
 
 class ActionModule(ControllerAction):
-    module = _node_enroll
-
     def perform(self, args: dict[str, Any], task_vars: dict[str, Any]) -> dict[str, Any]:
         node = Node(self, task_vars)
         if node.delegate:

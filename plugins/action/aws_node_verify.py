@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from typing import Any
 
-from ..modules import aws_node_verify
 from ..plugin_utils._ansible.action import ControllerAction
 from ..plugin_utils._enroll.node import Node
 from ..plugin_utils._enroll.verify import verify_host, verify_token
@@ -12,8 +11,6 @@ from ..plugin_utils._errors import GatehouseError
 
 
 class ActionModule(ControllerAction):
-    module = aws_node_verify
-
     @classmethod
     def is_setting(cls, argument: str) -> bool:
         return argument not in ("token", "body")

@@ -4,7 +4,6 @@ from __future__ import annotations
 import functools
 from typing import Any
 
-from ..modules import connection_spec
 from ..plugin_utils._ansible.action import ControllerAction
 from ..plugin_utils._connection import spec, ssh
 from ..plugin_utils._connection.explain import explain
@@ -14,8 +13,6 @@ from ..plugin_utils._connection.resolve.running import TaskSettings
 
 
 class ActionModule(ControllerAction):
-    module = connection_spec
-
     def perform(self, args: dict[str, Any], task_vars: dict[str, Any]) -> dict[str, Any]:
         hosts = Hosts(self._templar, task_vars, traced=True, surveying=args["explain"])
         host = TaskSettings(hosts, self, task_vars) if args["host"] is None else hosts.target(args["host"])

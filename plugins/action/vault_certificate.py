@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from typing import Any
 
-from ..modules import vault_certificate
 from ..plugin_utils._ansible.options import Options
 from ..plugin_utils._enroll.deliver import certify
 from ..plugin_utils._enroll.node import Node
@@ -12,10 +11,9 @@ from ..plugin_utils._vault.plugin.action import VaultAction
 
 
 class ActionModule(VaultAction):
-    module = vault_certificate
     _requires_connection = True
 
     def perform(self, args: dict[str, Any], task_vars: dict[str, Any]) -> dict[str, Any]:
         own = [name for name in self.options if not self.is_setting(name)]
-        wanted = Options(type(self).__module__, self._templar, task_vars, args).values(own)
+        wanted = Options(self.plugin, self._templar, task_vars, args).values(own)
         return certify(Node(self, task_vars), self.vault(args, task_vars), wanted)

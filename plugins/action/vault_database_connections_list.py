@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from ..modules import vault_database_connections_list
 from ..plugin_utils._vault.plugin.action import VaultAction
 
 
 class ActionModule(VaultAction):
-    module = vault_database_connections_list
+    pass

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from ..modules import vault_kv2_get
 from ..plugin_utils._vault.plugin.action import VaultAction
 
 
 class ActionModule(VaultAction):
-    module = vault_kv2_get
+    pass

@@ -2,15 +2,8 @@
 
 from __future__ import annotations
 
-from typing import Any
-
-from ..modules import vault_kv2_write
 from ..plugin_utils._vault.plugin.action import VaultAction
-from ..plugin_utils._vault.plugin.data import storable
 
 
 class ActionModule(VaultAction):
-    module = vault_kv2_write
-
-    def perform(self, args: dict[str, Any], task_vars: dict[str, Any]) -> dict[str, Any]:
-        return super().perform(storable(args, self._task.args), task_vars)
+    pass

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from ..modules import vault_login
 from ..plugin_utils._vault.plugin.action import VaultAction
 
 
 class ActionModule(VaultAction):
-    module = vault_login
+    pass

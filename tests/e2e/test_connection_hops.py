@@ -1,13 +1,9 @@
 """The mitogen_via chain, and its agreement with Mitogen's own account of it."""
 
-import importlib.util
-from pathlib import Path
-
 import pytest
 
+from tests.rig import mitogen
 from tests.rig.connection import show, some, spec_task
-
-MITOGEN = Path(importlib.util.find_spec("ansible_mitogen").origin).parent
 
 HOSTS = {
     "edge": {"ansible_host": "127.0.0.2", "ansible_user": "jump", "ansible_port": 2201, "ansible_become": True}
@@ -117,7 +113,7 @@ def under_mitogen(module_ansible):
         tasks,
         inventory=INVENTORY,
         play={"hosts": AGREEING, "strategy": "mitogen_linear"},
-        env={f"ANSIBLE_{kind.upper()}_PLUGINS": MITOGEN / "plugins" / kind for kind in ("strategy", "action")},
+        env=mitogen.ENVIRONMENT,
     )
 
 

@@ -3,11 +3,10 @@
 import contextlib
 import os
 import shlex
-from importlib.util import find_spec
 
 import pytest
 
-from tests.rig import downloads
+from tests.rig import downloads, mitogen
 from tests.rig.aws import Ec2Node
 from tests.rig.aws_proofs import altering_python
 from tests.rig.connection import JUMP_ARGS
@@ -313,9 +312,8 @@ def test_mitogen_obeys_the_pins_too(aws, fleet):
     hosts = {name: fleet.hosts()[name] for name in ("good", "relay")}
     hosts["good"]["ansible_host_key_checking"] = True
     hosts["unchecked"] = {**hosts["relay"], "ansible_ssh_args": PINNED}
-    strategies = os.path.join(os.path.dirname(find_spec("ansible_mitogen").origin), "plugins/strategy")
     inventory = fleet.inventory(hosts, node_enroll_known_hosts="mitogen_pins")
-    env = {**aws.env, "ANSIBLE_STRATEGY_PLUGINS": strategies}
+    env = {**aws.env, **mitogen.ENVIRONMENT}
     run = fleet.ansible.play(playbook, inventory=inventory, env=env, check=False)
     assert run.ok("afterwards", "good")["ping"] == "pong"
     assert run.failed(ENROLL, "relay")["reason"] == "host_mismatch"

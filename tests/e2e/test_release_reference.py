@@ -6,6 +6,7 @@ import pytest
 import yaml
 
 from tests.rig import release
+from tests.rig.downloads import CHECKOUT
 
 FOLDERS = {"module": "modules", "lookup": "lookup", "filter": "filter", "callback": "callback"}
 PLUGINS = [(kind, name) for kind, folder in FOLDERS.items() for name in release.plugins(folder)]
@@ -55,3 +56,13 @@ def test_a_role_has_argument_specs_with_examples(pages, role):
     spec = pages["role", role]["entry_points"]["main"]
     assert spec["options"]
     assert faults(spec, spec.get("examples")) == []
+
+
+def test_each_action_group_lists_the_tasks_that_say_they_belong_to_it(pages):
+    claimed = {}
+    for name in release.plugins("modules"):
+        attribute = pages["module", name]["doc"].get("attributes", {}).get("action_group", {})
+        for group in attribute.get("membership", ()):
+            claimed.setdefault(group.removeprefix("gatehouse.core."), set()).add(name)
+    listed = yaml.safe_load((CHECKOUT / "meta/runtime.yml").read_text())["action_groups"]
+    assert claimed == {group: set(names) for group, names in listed.items()}

@@ -4,8 +4,8 @@
 from __future__ import annotations
 
 import abc
+import importlib
 from collections.abc import Iterable, Mapping
-from types import ModuleType
 from typing import Any, ClassVar
 
 from ansible.module_utils.common.arg_spec import ArgumentSpecValidator
@@ -41,17 +41,21 @@ def _argument_spec(options: dict[str, Any]) -> dict[str, Any]:
 
 
 class ControllerAction(ActionBase):
-    """Validates a task's arguments against the documentation in `module`, and reports our errors as its result."""
+    """Validates a task's arguments against the module of its name, and reports our errors as its result."""
 
-    module: ModuleType
     options: ClassVar[dict[str, Any]]
     failure: ClassVar[dict[str, Any]] = {}
     """What every failed result holds, unless its error says otherwise."""
 
     def __init_subclass__(cls) -> None:
-        # Ansible imports an action in its main process, so every worker inherits what is parsed here.
-        if "module" in vars(cls):
-            cls.options = documented_options(cls.module.DOCUMENTATION)
+        # Neither a base is a plugin, nor the subclass that Mitogen makes for each task.
+        if cls.__name__ == "ActionModule":
+            cls.define(importlib.import_module(cls.__module__.replace(".action.", ".modules.")).DOCUMENTATION)
+
+    @classmethod
+    def define(cls, documentation: str) -> None:
+        """Ansible imports an action in its main process, so every worker inherits what is parsed here."""
+        cls.options = documented_options(documentation)
 
     @classmethod
     def is_setting(cls, argument: str) -> bool:

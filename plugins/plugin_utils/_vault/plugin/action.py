@@ -15,6 +15,7 @@ from ..._ansible.spelling import spellings
 from ..._errors import GatehouseError
 from ..environment import VARIABLES
 from . import request
+from .data import storable
 
 # A task that takes one of these sections of the doc fragment also takes the variables of its options.
 SOURCES = {"task": "sources", "kv1": "kv_sources", "kv2": "kv_sources", "wrapping": "wrapping_sources"}
@@ -22,20 +23,22 @@ MACHINE_IDENTITIES = ("aws_iam", "azure", "cert", "kubernetes")
 
 
 class VaultAction(ControllerAction):
-    """Its operation is the row that has its module's name."""
+    """Its operation is the row that has its name."""
 
+    plugin: ClassVar[str]
     operation: ClassVar[str]
     failure = {"status": None, "reason": "rejected"}
     _requires_connection = False
 
-    def __init_subclass__(cls) -> None:
+    @classmethod
+    def define(cls, documentation: str) -> None:
         """Actions are not configurable, so a task's options are registered as a lookup's, with their sources."""
-        super().__init_subclass__()
-        taken = [name for name in SOURCES if f"gatehouse.core._vault.{name}\n" in cls.module.DOCUMENTATION]
+        super().define(documentation)
+        taken = [name for name in SOURCES if f"gatehouse.core._vault.{name}\n" in documentation]
         fragments = [f"gatehouse.core._vault.{SOURCES[name]}" for name in taken]
         definitions = documented_options({"options": cls.options, "extends_documentation_fragment": fragments})
-        C.config.initialize_plugin_configuration_definitions("lookup", cls.__module__, definitions)
-        cls.operation = cls.module.__name__.rpartition(".")[2]
+        cls.plugin, cls.operation = cls.__module__, cls.__module__.rpartition(".")[2]
+        C.config.initialize_plugin_configuration_definitions("lookup", cls.plugin, definitions)
         # A default is the weakest source, so validating the arguments must not fill it in.
         cls.options = {
             name: {key: definition[key] for key in definition.keys() - {"default"}}
@@ -50,22 +53,25 @@ class VaultAction(ControllerAction):
         )
 
     def perform(self, args: dict[str, Any], task_vars: dict[str, Any]) -> dict[str, Any]:
-        result = self.vault(args, task_vars)(self.operation, {})
+        """A `default` stays here, since it can be anything, null included. An empty result calls for it."""
+        sent = storable(args, self._task.args) | (
+            {"default": "default" in self._task.args} if "default" in args else {}
+        )
+        result = self.vault(sent, task_vars)(self.operation, {}) or {"data": args["default"]}
         if not self._task.diff:
             result.pop("diff", None)
         return result
 
     def vault(self, args: dict[str, Any], task_vars: dict[str, Any]) -> request.Ask:
         """Return a function that performs operations with the task's settings and options."""
-        plugin = type(self).__module__
-        method = Options(plugin, self._templar, task_vars, args).values(["auth_method"])
+        method = Options(self.plugin, self._templar, task_vars, args).values(["auth_method"])
         # With any other method, a play's AWS settings are for its other tasks, and may well come from facts.
         aws = [
             source["name"] for option in (*request.AWS_CREDENTIALS, "region") for source in self.options[option]["env"]
         ]
         environment = self.environment(task_vars, [*VARIABLES, *aws * (method["auth_method"] == "aws_iam")])
         route = {} if self._requires_connection else self._delegation(args, method["auth_method"], task_vars)
-        item = request.resolve(Options(plugin, self._templar, task_vars, args | method | route), environment)
+        item = request.resolve(Options(self.plugin, self._templar, task_vars, args | method | route), environment)
         self._notice_overruled(args, environment, item["settings"])
         return request.asking(item, check_mode=self._task.check_mode, environment=environment)
 
