@@ -129,7 +129,7 @@ class LookupModule(Lookup):
         for name in ARGUMENTS:
             LookupModule._locating = True
             try:
-                text = str(self._templar.template(variables.get(name)))  # type: ignore[union-attr]
+                text = str(self._templar.template(variables.get(name)))
             except AnsibleError:
                 continue  # Ansible reports it when it needs that variable.
             finally:

@@ -41,9 +41,9 @@ _raw:
   elements: dict
 """
 
-from ..plugin_utils._vault.plugin.defaulting import DefaultingLookup
+from ..plugin_utils._vault.plugin.lookup import VaultLookup
 
 
-class LookupModule(DefaultingLookup):
+class LookupModule(VaultLookup):
     operation = "vault_list"
     entry = "data"

@@ -33,9 +33,10 @@ _raw:
   elements: dict
 """
 
-from ..plugin_utils._vault.plugin.lookup import TokenLookup
+from ..plugin_utils._vault.plugin.lookup import VaultLookup
 
 
-class LookupModule(TokenLookup):
+class LookupModule(VaultLookup):
     operation = "vault_login"
+    entry = "login"
     heeds_check_mode = False

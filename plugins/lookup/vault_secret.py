@@ -54,10 +54,10 @@ _raw:
 from typing import Any
 
 from ..plugin_utils._errors import GatehouseError
-from ..plugin_utils._vault.plugin.defaulting import DefaultingLookup
+from ..plugin_utils._vault.plugin.lookup import VaultLookup
 
 
-class LookupModule(DefaultingLookup):
+class LookupModule(VaultLookup):
     operation = "secret_get"
     entry = "value"
 

@@ -35,8 +35,9 @@ _raw:
   elements: dict
 """
 
-from ..plugin_utils._vault.plugin.lookup import TokenLookup
+from ..plugin_utils._vault.plugin.lookup import VaultLookup
 
 
-class LookupModule(TokenLookup):
+class LookupModule(VaultLookup):
     operation = "vault_token_create"
+    entry = "login"

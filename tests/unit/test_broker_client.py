@@ -17,4 +17,4 @@ def test_a_frozen_broker_is_an_error_and_not_a_hang(monkeypatch):
         frozen.listen()
         os.symlink(f"{folder}/socket", broker.link)
         with pytest.raises(GatehouseError, match="stopped responding"):
-            broker.ask("_vault", {}, repeatable=True)
+            broker.ask("_vault", {}, writes=lambda: False)

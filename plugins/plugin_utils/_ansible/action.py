@@ -17,7 +17,7 @@ from ansible.utils.plugin_docs import add_fragments
 from .._errors import GatehouseError
 from .core import as_data, native, retyped
 from .facts import Facts
-from .spelling import spellings, suggestion
+from .options import spellings, suggestion
 from .task import written_arguments
 from .templates import referent, sole_expression
 

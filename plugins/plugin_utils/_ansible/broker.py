@@ -43,10 +43,10 @@ def prepare(service: str) -> None:
             this_run().prepare(service)
 
 
-def ask(service: str, request: dict[str, Any], *, repeatable: bool) -> Any:
-    """Return a service's answer. Only a `repeatable` request is sent again if the broker dies over it."""
+def ask(service: str, request: dict[str, Any], *, writes: Callable[[], bool] = bool) -> Any:
+    """Return a service's answer. If the broker dies over a request, it is sent again unless it `writes`."""
     if is_enabled():
-        return this_run().ask(service, request, repeatable=repeatable)
+        return this_run().ask(service, request, writes=writes)
 
     from .._broker.services import ask_in_process
 
@@ -59,9 +59,7 @@ def once_for_the_task(name: str, variables: Mapping[str, Any], find: Callable[[]
     if not task or task.loop or task.loop_with or not is_enabled():
         return find()
     key = f"{task._uuid} {variables.get('ansible_play_batch', [])[:1]} {name}"
-    return ask("_broker", {"key": key}, repeatable=True) or ask(
-        "_broker", {"key": key, "value": find()}, repeatable=True
-    )
+    return ask("_broker", {"key": key}) or ask("_broker", {"key": key, "value": find()})
 
 
 def stop() -> None:

@@ -124,7 +124,8 @@ def native(value: Any) -> Any:
     """Return a value in Python's own types, decrypted. What is omitted is left out, or by itself is None."""
     if value is None or type(value) in (bool, int):
         return value
-    if isinstance(value, Mapping):
+    # The first test of a class against Mapping visits all its subclasses, whose pages a new worker must then copy.
+    if not isinstance(value, str) and isinstance(value, Mapping):
         return {native(key): native(item) for key, item in value.items() if not is_omit(item)}
     if isinstance(value, (list, tuple)):
         return [native(item) for item in value if not is_omit(item)]

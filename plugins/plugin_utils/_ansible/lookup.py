@@ -10,13 +10,15 @@ import os
 from typing import Any
 
 from ansible import constants as C
+from ansible import context
+from ansible.module_utils.parsing.convert_bool import boolean
 from ansible.plugins.lookup import LookupBase
 from ansible.utils.display import Display
 
 from .._errors import GatehouseError
 from .broker import run_directory
-from .core import LookupFailure, as_data, keep_types
-from .spelling import spellings, suggestion
+from .core import LookupFailure, as_data, current_task, keep_types
+from .options import spellings, suggestion
 
 
 def _definitions_file(plugin: str) -> str:
@@ -31,6 +33,7 @@ class Lookup(LookupBase):
     Ansible's loader would parse anything.
     """
 
+    _templar: Any
     _definitions_shared = False
 
     def __init_subclass__(cls) -> None:
@@ -66,6 +69,11 @@ class Lookup(LookupBase):
 
     def hint(self, misspelt: str) -> str:
         return suggestion(misspelt, spellings(self.option_definitions))
+
+    def in_check_mode(self) -> bool:
+        """Unlike the variable `ansible_check_mode`, this heeds the `check_mode` keyword."""
+        wanted = task.check_mode if (task := current_task()) else context.CLIARGS.get("check")
+        return bool(boolean(self._templar.template(wanted)) if isinstance(wanted, str) else wanted)
 
     def _share_definitions(self) -> None:
         path = _definitions_file(type(self).__module__)

@@ -12,6 +12,7 @@ from ansible.errors import AnsibleError
 from ansible.module_utils.parsing.convert_bool import boolean
 from ansible.parsing.quoting import unquote
 from ansible.plugins.loader import lookup_loader
+from ansible.utils.display import Display
 
 from .._errors import GatehouseError
 from .core import is_template, might_be_fact, native
@@ -112,6 +113,27 @@ def configured(definition: Mapping[str, Any]) -> tuple[str, str] | None:
             return os.environ[source["name"]], f"the environment variable {source['name']}"
     file = C.config._config_file
     for source in definition.get("ini", ()) if file in C.config._parsers else ():
-        if (text := C.config._parsers[file].get(source["section"], source["key"], raw=True, fallback=None)) is not None:
-            return unquote(text), f"[{source['section']}] {source['key']} in {file}"
+        ini, section, key = C.config._parsers[file], source["section"], source["key"]
+        if ini.has_option(section, key):
+            return unquote(ini.get(section, key, raw=True)), f"[{section}] {key} in {file}"
     return None
+
+
+def spellings(options: Mapping[str, Any]) -> list[str]:
+    """Return each name under which documented options can be given."""
+    return [name for option, spec in options.items() for name in (option, *spec.get("aliases", ())) if option[0] != "_"]
+
+
+def suggestion(name: str, known: Iterable[str]) -> str:
+    """Return a sentence that offers the nearest known name, with a leading space, or nothing if none is near."""
+    import difflib
+
+    nearest = difflib.get_close_matches(name, list(known), n=1, cutoff=0.5)
+    return f" Did you mean '{nearest[0]}'?" if nearest else ""
+
+
+def warn_of_misspelt_variables(variables: Iterable[str], prefix: str, known: set[str]) -> None:
+    """`known` are the names that may follow the prefix."""
+    for name in {name.removeprefix(prefix) for name in variables if name.startswith(prefix)} - known:
+        advice = suggestion(name, known).replace("'", f"'{prefix}", 1)
+        Display().warning(f"The variable {prefix}{name} is no setting, and is ignored.{advice}")

@@ -6,8 +6,6 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-from ansible import context
-from ansible.module_utils.parsing.convert_bool import boolean
 from ansible.parsing.mod_args import ModuleArgsParser
 
 from .core import current_task
@@ -19,12 +17,6 @@ def variable_manager(variables: Mapping[str, Any]) -> Any:
         # A task that Ansible adds itself, such as the gathering of facts, has none of its own.
         return task.get_play().get_variable_manager()
     return getattr(variables.get("hostvars"), "_variable_manager", None)
-
-
-def in_check_mode(templar: Any) -> bool:
-    """Unlike the variable `ansible_check_mode`, this heeds the `check_mode` keyword."""
-    wanted = task.check_mode if (task := current_task()) else context.CLIARGS.get("check")
-    return bool(boolean(templar.template(wanted)) if isinstance(wanted, str) else wanted)
 
 
 def written_layers(task: Any, keyword: str) -> list[Any]:

@@ -6,6 +6,7 @@ from __future__ import annotations
 import contextlib
 import os
 import socket
+from collections.abc import Callable
 from typing import Any
 
 from .._errors import GatehouseError
@@ -34,17 +35,18 @@ class Broker:
         connection.settimeout(PATIENCE)
         return connection
 
-    def ask(self, service: str, request: dict[str, Any], *, repeatable: bool) -> Any:
+    def ask(self, service: str, request: dict[str, Any], *, writes: Callable[[], bool]) -> Any:
         frame = frames.encode({"service": service, "request": request})
-        for _attempt in range(2 if repeatable else 1):
+        for _attempt in range(2):
             try:
                 return unwrap(self._exchange(frame))
             except ConnectionError:
                 problem = "ended"
             except socket.timeout:
                 problem = "stopped responding"
+            if problem != "ended" or writes():
                 break
-        outcome = "" if repeatable else " The request may have been carried out, so it was not sent again."
+        outcome = " The request may have been carried out, so it was not sent again." * writes()
         raise GatehouseError(f"The broker, this run's helper process, {problem} before it answered.{outcome} {WAY_OUT}")
 
     def prepare(self, service: str) -> None:

@@ -13,7 +13,7 @@ from typing import Any
 from ansible.module_utils.common.arg_spec import ArgumentSpecValidator
 from ansible.module_utils.common.yaml import yaml_load
 
-from .._ansible.spelling import suggestion, warn_of_misspelt_variables
+from .._ansible.options import suggestion, warn_of_misspelt_variables
 from .._errors import GatehouseError
 from .files import check_places
 from .node import Node

@@ -33,7 +33,7 @@ def verify_host(node: Node, options: dict[str, Any]) -> dict[str, Any]:
         policy = dataclasses.replace(policy, address=_address(node))
 
     nonce = secrets.token_hex(32)
-    audience = ask("_aws", {"operation": "audience", **aws}, repeatable=True)
+    audience = ask("_aws", {"operation": "audience", **aws})
     wishes = {name: options[name] for name in ("metadata_endpoint", "host_key_files") if options[name] is not None}
     with node.unprivileged():
         token, host_keys = _read_answer(node.run("aws_node_proof", {"nonce": nonce, **audience, **wishes}))
@@ -49,7 +49,7 @@ def refuse_if_gone(node: Node, options: dict[str, Any]) -> None:
     aws, policy = _settings(node, options, node.variable)
     if policy.instance_id is None:
         return
-    state = ask("_aws", {"operation": "state", "instance_id": policy.instance_id, **aws}, repeatable=True)["state"]
+    state = ask("_aws", {"operation": "state", "instance_id": policy.instance_id, **aws})["state"]
     if state not in (None, "pending", "running"):
         raise Refusal(
             "instance_not_running",
@@ -115,4 +115,4 @@ def _judge(aws: dict[str, Any], policy: Policy, token: str, body: bytes) -> dict
         "body_hash": body_hash(body),
         "policy": dataclasses.asdict(policy),
     }
-    return dict(ask("_aws", {**request, **aws}, repeatable=True))
+    return dict(ask("_aws", {**request, **aws}))

@@ -1,30 +1,21 @@
 # GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
-"""One row for each Vault task, and for each lookup that is not the task of its name. Worker and broker both read it."""
+"""One row for each Vault task, and for each lookup that is not the task of its name."""
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Mapping
+from typing import Any, NamedTuple
 
 
-class Operation:
-    """Every worker builds this table, and a NamedTuple would double what that costs."""
-
-    def __init__(
-        self,
-        sends: str,
-        *,
-        writes: bool = False,
-        planned: dict[str, Any] | None = None,
-        arguments: tuple[Any, ...] = (),
-    ) -> None:
-        self.sends = sends
-        """The function in `engines` that makes the requests, as `module.function`."""
-        self.writes = writes
-        """Whether to send it twice, or its paths side by side, could do harm."""
-        self.planned = planned or {}
-        """Its result, beside `changed`, where check mode has stopped it at its first write."""
-        self.arguments = arguments
-        """What the function takes after the client and the options, where several rows share it."""
+class Operation(NamedTuple):
+    sends: str
+    """The function in `engines` that makes the requests, as `module.function`."""
+    writes: bool = False
+    """Whether to send it twice, or its paths side by side, could do harm."""
+    planned: Mapping[str, Any] = {}
+    """Its result, beside `changed`, where check mode has stopped it at its first write."""
+    arguments: tuple[Any, ...] = ()
+    """What the function takes after the client and the options, where several rows share it."""
 
 
 def _database(function: str, *arguments: str) -> Operation:

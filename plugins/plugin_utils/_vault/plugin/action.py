@@ -10,8 +10,7 @@ from ansible.utils.display import Display
 
 from ..._ansible.action import ControllerAction, documented_options
 from ..._ansible.facts import Facts
-from ..._ansible.options import Options
-from ..._ansible.spelling import spellings
+from ..._ansible.options import Options, spellings
 from ..._errors import GatehouseError
 from ..environment import VARIABLES
 from . import request

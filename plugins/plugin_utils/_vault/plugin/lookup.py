@@ -1,5 +1,5 @@
 # GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
-"""The bases of the Vault lookups."""
+"""The base of the Vault lookups."""
 
 from __future__ import annotations
 
@@ -10,7 +10,6 @@ from ansible.utils.display import Display
 from ..._ansible.broker import prepare
 from ..._ansible.lookup import Lookup
 from ..._ansible.options import Options
-from ..._ansible.task import in_check_mode
 from ..._errors import GatehouseError
 from .request import having, perform, resolve
 
@@ -19,7 +18,7 @@ ROUTE = ("url", "via", "proxies", "ca_cert", "ca_path", "validate_certs")
 
 
 class VaultLookup(Lookup):
-    """A lookup whose terms are paths. Its entries are the results of an operation, or their key `entry`."""
+    """Its terms, if it has any, are paths. Its entries are the results of an operation, or their key `entry`."""
 
     operation: ClassVar[str]
     entry: ClassVar[str | None] = None
@@ -32,10 +31,18 @@ class VaultLookup(Lookup):
             prepare("_vault")
 
     def find(self, terms: list[Any], variables: dict[str, Any], options_given: dict[str, Any]) -> list[Any]:
-        results = self.perform(self.items(terms, variables, options_given))
-        return [result[self.entry] for result in results] if self.entry else results
+        """A `default` stays here, since it can be anything, null included. An empty result calls for it."""
+        given = options_given | ({"default": True} if "default" in options_given else {})
+        results = self.perform(self.items(terms, variables, given))
+        if not self.entry:
+            return results
+        return [result[self.entry] if result else options_given["default"] for result in results]
 
     def items(self, terms: list[Any], variables: dict[str, Any], given: dict[str, Any]) -> list[dict[str, Any]]:
+        if "_terms" not in self.option_definitions:
+            if terms:
+                Display().warning(f"The lookup {self.ansible_name} takes no terms, and ignores those given.")
+            return [self.resolve(variables, given)]
         if not all(isinstance(term, (str, int)) for term in terms):
             raise GatehouseError(f"Each term of {self.ansible_name} is one path. To pass a list, write *paths.")
         item = self.resolve(variables, given)
@@ -51,15 +58,4 @@ class VaultLookup(Lookup):
         return resolve(options)
 
     def perform(self, items: list[dict[str, Any]]) -> list[dict[str, Any]]:
-        return perform(self.operation, items, check_mode=self.heeds_check_mode and in_check_mode(self._templar))
-
-
-class TokenLookup(VaultLookup):
-    """A lookup that takes no terms, and returns one response that holds a token."""
-
-    entry = "login"
-
-    def items(self, terms: list[Any], variables: dict[str, Any], given: dict[str, Any]) -> list[dict[str, Any]]:
-        if terms:
-            Display().warning(f"The lookup {self.ansible_name} takes no terms, and ignores those given.")
-        return [self.resolve(variables, given)]
+        return perform(self.operation, items, check_mode=self.heeds_check_mode and self.in_check_mode())

@@ -11,10 +11,8 @@ from ansible.utils.display import Display
 
 from ..._ansible.broker import ask, once_for_the_task
 from ..._ansible.core import mask, native
-from ..._ansible.options import Options, configured, load_lookup
-from ..._ansible.spelling import warn_of_misspelt_variables
+from ..._ansible.options import Options, configured, load_lookup, warn_of_misspelt_variables
 from ..._errors import GatehouseError
-from ..operations import OPERATIONS
 
 Ask = Callable[[str, dict[str, Any]], dict[str, Any]]
 
@@ -110,7 +108,7 @@ def perform(
 ) -> list[dict[str, Any]]:
     """Return the operation's result for each item."""
     request = {"operation": operation, "items": items, "check_mode": check_mode, "environment": environment or {}}
-    reply = ask("_vault", request, repeatable=not OPERATIONS[operation].writes)
+    reply = ask("_vault", request, writes=lambda: _writes(operation))
     mask(reply["secrets"])
     for warning in reply["warnings"]:
         Display().warning(warning)
@@ -118,3 +116,9 @@ def perform(
         raise GatehouseError(reply["failure"], **reply["fields"])
     results: list[dict[str, Any]] = reply["results"]
     return results
+
+
+def _writes(operation: str) -> bool:
+    from ..operations import OPERATIONS  # Only a worker whose broker has died needs the table.
+
+    return OPERATIONS[operation].writes
