@@ -174,6 +174,27 @@ def test_a_database_user_that_a_check_fetched_is_revoked_with_a_warning(ansible,
     assert "leaves 1 Vault lease to expire" in said(run)
 
 
+def test_a_database_user_that_a_look_at_a_path_fetched_is_revoked_with_a_warning(ansible, vault):
+    mount = uuid.uuid4().hex
+    path = f"{mount}/creds/app"
+    tasks = [
+        do("delete", "vault_delete", {"path": path}, vars=vault.approle()),
+        do("creates", "vault_write", {"path": "cubbyhole/never", "creates": path}, vars=vault.variables()),
+    ]
+    audit = vault.watch()
+    with postgres(ansible.folder / "postgres") as database:
+        database.mount(vault, mount)
+        vault.write(f"{mount}/roles/app", db_name="main", creation_statements=['CREATE USER "{{name}}"'])
+        before = sorted(database.users())
+        run = ansible.tasks(tasks, env=CALLBACK)
+        wait_until(lambda: sorted(database.users()) == before, "the users that nobody asked for to be dropped")
+
+    assert [vault.is_valid(token) for token in audit.tokens()] == [False]
+    assert "refused to delete" in run.failed("delete")["msg"]
+    assert not run.ok("creates")["changed"]
+    assert "even to see whether it exists" in run.ok("creates")["warnings"][0]
+
+
 def test_the_manuals_play_runs_under_its_least_policy_and_leaves_no_token(ansible, vault):
     (playbook,), (rules,), (cfg,) = (release.code_blocks("docs/vault.md", kind) for kind in ("yaml", "hcl", "ini"))
     vault.write("sys/policies/acl/manuals-login", policy=rules)

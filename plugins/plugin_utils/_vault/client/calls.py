@@ -30,8 +30,8 @@ class Call:
     is_login: bool = False
     is_query: bool = False
     """It is a POST that only reads."""
-    is_private: bool = False
-    """No cache on the way may share its answer."""
+    is_probe: bool = False
+    """Nobody will use a lease in its answer. That is revoked, so no cache on the way may share it."""
 
     def __post_init__(self) -> None:
         refuse_deep(self.body, "The data to write")

@@ -177,7 +177,7 @@ class Client:
         with self._identity.lend(self.log_in, spend=not call.path.startswith(mounts.ENDPOINT)) as token:
             if call.path == "auth/token/lookup-self":
                 self.hide([token.value])
-            reply = self._send(dataclasses.replace(call, is_private=True) if self.check_mode else call, token.value)
+            reply = self._send(dataclasses.replace(call, is_probe=True) if self.check_mode else call, token.value)
             if reply.ok and reply.body and dependants.exist_in(call, reply.body):
                 self._note_dependants(token, call, reply.body)
         return token, reply
@@ -192,9 +192,10 @@ class Client:
         return token.is_unknown(reply, lambda call: self._send(call, token.value))
 
     def _note_dependants(self, token: Token, call: Call, body: Json) -> None:
-        if body.get("lease_id") and (self.check_mode or self.caller_is_gone):
+        if body.get("lease_id") and (call.is_probe or self.check_mode or self.caller_is_gone):
             token.unwanted_leases.append(body["lease_id"])
-            self.warn(f"Reading '{call.path}' issues a credential, even in check mode. It is revoked as the run ends.")
+            when = "to see whether it exists" if call.is_probe else "in check mode"
+            self.warn(f"Reading '{call.path}' issues a credential, even {when}. It is revoked as the run ends.")
             return
         token.has_dependants = True
         if warning := dependants.warning(token, call, body):

@@ -123,7 +123,7 @@ class Transport:
             "X-Vault-Namespace": server.namespace,
             "X-Vault-Wrap-Ttl": call.wrap_ttl,
             # A caching Vault Proxy answers equal requests with one token or lease, which is then not ours to revoke.
-            "X-Gatehouse-Nonce": (call.method != "GET" or call.is_private) and os.urandom(12).hex(),
+            "X-Gatehouse-Nonce": (call.method != "GET" or call.is_probe) and os.urandom(12).hex(),
         }
         # A user and password in the URL are for a proxy in front of Vault.
         basic_auth = server.address.basic_auth("Authorization") if origin == server.address.origin else {}

@@ -60,7 +60,7 @@ def write(client: Client, options: Json) -> Json:
     _guard(client, call, gaps.in_api_path(options["path"]))
     if "creates" not in options:
         return _write(client, call)
-    proof = api_call("GET", options["creates"])
+    proof = api_call("GET", options["creates"], is_probe=True)
     if not _exists(client, proof):
         # Of the hosts that find it missing together, only the first may write.
         with client.turn(proof.path):
@@ -153,7 +153,7 @@ def _exists(client: Client, call: Call) -> bool:
 
 def _glimpse(client: Client, path: str) -> Json | None:
     """Return a path's fields, or None if it is absent. One that cannot be read may well exist, and has no fields."""
-    call = Call("GET", path)
+    call = Call("GET", path, is_probe=True)
     try:
         reply = client.send(call)
     except OversizeError:
