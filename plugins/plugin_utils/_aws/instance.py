@@ -16,42 +16,22 @@ OUTER_NAMES = ("PublicIp", "CarrierIp", "CustomerOwnedIp", "PublicDnsName")
 
 
 @dataclasses.dataclass(frozen=True)
-class Interface:
-    """Each list of addresses starts with the primary one."""
-
-    device_index: int
-    ipv4: list[str]
-    ipv6: list[str]
-    public: str | None
-    """That of the primary address."""
-    other_names: list[str]
-
-
-@dataclasses.dataclass(frozen=True)
 class Instance:
     id: str
     state: str
     vpc_id: str | None
     profile: Arn | None
     private_dns_name: str | None
-    public_dns_name: str | None
-    interfaces: list[Interface]
+    private_addresses: list[str]
+    primary_addresses: list[str]
+    """The primary interface's first private IPv4, first IPv6 and public address."""
+    known_as: list[str]
+    """Everything by which a connection can address this instance."""
     tags: dict[str, str]
 
-    @property
-    def private_addresses(self) -> list[str]:
-        return _present(address for each in self.interfaces for address in (*each.ipv4, *each.ipv6))
-
-    @property
-    def known_as(self) -> list[str]:
-        """Everything by which a connection can address this instance."""
-        others = (name for each in self.interfaces for name in each.other_names)
-        return _present([*self.private_addresses, *others, self.private_dns_name, self.public_dns_name, self.id])
-
     def kops_result(self, use_instance_id: bool) -> dict[str, Any]:
-        first, address = self.interfaces[0], self.private_addresses[0]
-        addresses = [*first.ipv4[:1], *first.ipv6[:1], first.public] if first.device_index == 0 else []
-        names = _present([self.id if use_instance_id else None, self.private_dns_name, *addresses]) or [self.id]
+        address, own_names = self.private_addresses[0], [self.id if use_instance_id else None, self.private_dns_name]
+        names = _present([*own_names, *self.primary_addresses]) or [self.id]
         return {
             "node_name": names[0],
             "certificate_names": names,
@@ -67,33 +47,28 @@ def read_instance(described: dict[str, Any]) -> Instance:
         (each for each in described.get("NetworkInterfaces", []) if "DeviceIndex" in each.get("Attachment", {})),
         key=lambda each: (each["Attachment"]["DeviceIndex"], each["Attachment"].get("NetworkCardIndex", 0)),
     )
+    private, primary, others = [], [], []
+    for interface in interfaces:
+        # The interface itself repeats its primary address, and so puts it first.
+        entries = [interface, *interface.get("PrivateIpAddresses", [])]
+        associations = [entry.get("Association", {}) for entry in entries]
+        ipv4 = _present(entry.get("PrivateIpAddress") for entry in entries)
+        ipv6 = _present(entry.get("Ipv6Address") for entry in interface.get("Ipv6Addresses", []))
+        private += ipv4 + ipv6
+        others += [entry.get("PrivateDnsName") for entry in entries]
+        others += [association.get(kind) for association in associations for kind in OUTER_NAMES]
+        if interface is interfaces[0] and interface["Attachment"]["DeviceIndex"] == 0:
+            primary = _present([*ipv4[:1], *ipv6[:1], associations[0].get("PublicIp")])
     return Instance(
         id=described["InstanceId"],
         state=described["State"]["Name"],
         vpc_id=described.get("VpcId"),
         profile=parse_arn(profile["Arn"]) if profile else None,
         private_dns_name=described.get("PrivateDnsName"),
-        public_dns_name=described.get("PublicDnsName"),
-        interfaces=[_read_interface(each) for each in interfaces],
+        private_addresses=_present(private),
+        primary_addresses=primary,
+        known_as=_present([*private, *others, *map(described.get, ("PrivateDnsName", "PublicDnsName", "InstanceId"))]),
         tags={tag["Key"]: tag.get("Value", "") for tag in described.get("Tags", [])},
-    )
-
-
-def _read_interface(described: dict[str, Any]) -> Interface:
-    # The interface itself repeats its primary address, and so puts it first.
-    entries = [described, *described.get("PrivateIpAddresses", [])]
-    associations = [entry.get("Association", {}) for entry in entries]
-    return Interface(
-        device_index=described["Attachment"]["DeviceIndex"],
-        ipv4=_present(entry.get("PrivateIpAddress") for entry in entries),
-        ipv6=_present(entry.get("Ipv6Address") for entry in described.get("Ipv6Addresses", [])),
-        public=associations[0].get("PublicIp"),
-        other_names=_present(
-            [
-                *(entry.get("PrivateDnsName") for entry in entries),
-                *(entry.get(kind) for entry in associations for kind in OUTER_NAMES),
-            ]
-        ),
     )
 
 
