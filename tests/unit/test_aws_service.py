@@ -64,7 +64,7 @@ def test_a_profile_supplies_credentials_and_region_and_beats_keys_in_the_environ
 
 def test_a_key_is_never_paired_with_a_session_token_from_elsewhere(monkeypatch):
     monkeypatch.setenv("AWS_SESSION_TOKEN", "another identity's")
-    assert read_access(KEYS, {})["access"]["credentials"]["session_token"] is None
+    assert read_access(KEYS, {})["access"]["session_token"] is None
 
 
 def request(aws, signer, **options):

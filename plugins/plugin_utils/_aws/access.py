@@ -27,7 +27,7 @@ def read_access(options: Mapping[str, Any], task_environment: Mapping[str, Any])
     if bundle and not os.path.exists(bundle := os.path.abspath(os.path.expanduser(bundle))):
         raise GatehouseError(f"The controller has no file {bundle}. Correct aws_ca_bundle or AWS_CA_BUNDLE.")
     access = {
-        "credentials": {name: settings[name] for name in CREDENTIALS},
+        **{name: settings[name] for name in CREDENTIALS},
         "assume_role_arn": given["assume_role_arn"] or None,
         "endpoint_url": settings["endpoint_url"],
         "ca_bundle": bundle,

@@ -30,13 +30,10 @@ BAD_CREDENTIALS = {"AuthFailure", "ExpiredToken", "InvalidClientTokenId", "Reque
 
 
 @dataclasses.dataclass(frozen=True)
-class Access:
-    """Everything that decides who the controller is, and whom it believes. It holds no region."""
+class Access(BotoSettings):
+    """Everything that decides who the controller is, and whom it believes. Its region is unset."""
 
-    credentials: BotoSettings
     assume_role_arn: str | None = None
-    endpoint_url: str | None = None
-    ca_bundle: str | None = None
 
 
 class Clients:
@@ -78,10 +75,7 @@ class Clients:
 
     def _session(self, region: str | None) -> Any:
         """Each region has its own, because a session's credential chain asks the STS of one region."""
-        access = self._access
-        settings = dataclasses.replace(
-            access.credentials, region=region, endpoint_url=access.endpoint_url, ca_bundle=access.ca_bundle
-        )
+        settings = dataclasses.replace(self._access, region=region)
         with _as_refusal():
             return self._once.get(settings, lambda: make_session(settings))
 

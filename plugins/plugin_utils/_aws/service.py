@@ -7,7 +7,6 @@ import time
 from typing import Any
 from urllib.parse import urlsplit
 
-from .._boto import BotoSettings
 from .._threads import within
 from . import verdict
 from .clients import Access
@@ -38,7 +37,7 @@ class Service:
             ) from None
 
     def _answer(self, request: dict[str, Any]) -> Any:
-        access = Access(**{**request["access"], "credentials": BotoSettings(**request["access"]["credentials"])})
+        access = Access(**request["access"])
         cloud = self._clouds.get(access, lambda: Cloud(access))
         region = cloud.clients.region(request["region"])
         if request["operation"] == "audience":

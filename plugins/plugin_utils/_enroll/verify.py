@@ -76,7 +76,7 @@ def _settings(node: Node, options: dict[str, Any], variable: Callable[[str], Any
     if not options["region"]:
         options["region"] = region_of(variable)
     aws = read_access(options, node.task_environment(ENVIRONMENT))
-    mask(aws["access"]["credentials"][name] for name in ("secret_key", "session_token"))
+    mask(aws["access"][name] for name in ("secret_key", "session_token"))
     return aws, read_policy(options)
 
 
