@@ -5,7 +5,6 @@ from __future__ import annotations
 
 import glob
 import os
-import pwd
 import site
 import sys
 from collections.abc import Iterator
@@ -24,10 +23,11 @@ def sightings(module: str, distribution: str) -> list[str]:
             if os.path.isdir(path) and not os.access(path, os.R_OK | os.X_OK):
                 found[path] = f"This user may not read {path}; an install with `become` and a strict umask does that."
     reachable = set(map(os.path.realpath, sys.path))
-    for directory, why in _other_sites():
-        if (real := os.path.realpath(directory)) not in reachable and _holds(directory, module, distribution):
-            found.setdefault(real, f"There is a copy in {directory}, {why}.")
-    if not found and (root := _home("root")) and os.path.isdir(root) and not os.access(root, os.X_OK):
+    for directories, why in _other_sites():
+        for directory in directories:
+            if (real := os.path.realpath(directory)) not in reachable and _holds(directory, module, distribution):
+                found.setdefault(real, f"There is a copy in {directory}, {why}.")
+    if not found and os.path.isdir(root := os.path.expanduser("~root")) and not os.access(root, os.X_OK):
         return [f"If a task installed it with `become` and --user, it is under {root}, which this user may not read."]
     return list(found.values())
 
@@ -37,28 +37,22 @@ def _holds(directory: str, module: str, distribution: str) -> bool:
     return bool(spec and spec.origin) or record_in(directory, distribution) is not None
 
 
-def _other_sites() -> Iterator[tuple[str, str]]:
-    """Yield directories, each with the reason that this interpreter does not search it. A first reason is the best."""
+def _other_sites() -> Iterator[tuple[list[str], str]]:
+    """Yield directories, with the reason that this interpreter does not search them. A first reason is the best."""
     version = f"{sys.version_info.major}.{sys.version_info.minor}"
-    yield site.getusersitepackages(), f"the user site, which {_why_no_user_site()}"
-    for directory in _sites_under(site.getuserbase()):
-        yield directory, f"the user site of another Python version (this is {version})"
+    yield [site.getusersitepackages()], f"the user site, which {_why_no_user_site()}"
+    yield _sites_under(site.getuserbase()), f"the user site of another Python version (this is {version})"
     if "PYTHONUSERBASE" in os.environ:
-        for directory in _user_sites(os.path.expanduser("~")):
-            yield directory, "the default user site, which PYTHONUSERBASE replaces"
-    for directory in _user_sites(os.path.expanduser("~")):
-        yield directory, "the user site of another Python"
-    for directory in _user_sites(_home("root")):
-        yield directory, f"the user site of root, {_BECOME}"
+        yield _user_sites(), "the default user site, which PYTHONUSERBASE replaces"
+    yield _user_sites(), "the user site of another Python"
+    yield _user_sites("root"), f"the user site of root, {_BECOME}"
     if user := os.environ.get("SUDO_USER"):
-        for directory in _user_sites(_home(user)):
-            yield directory, f"the user site of {user}, while Ansible runs under sudo as another user"
+        yield _user_sites(user), f"the user site of {user}, while Ansible runs under sudo as another user"
     if in_venv():
-        for directory in site.getsitepackages([sys.base_prefix]):
-            yield directory, "among the system's packages, which this virtual environment leaves out"
+        system = site.getsitepackages([sys.base_prefix])
+        yield system, "among the system's packages, which this virtual environment leaves out"
     for prefix in ("/usr/local", "/usr", "/opt/homebrew"):
-        for directory in _sites_under(prefix):
-            yield directory, "which belongs to another Python"
+        yield _sites_under(prefix), "which belongs to another Python"
 
 
 def _why_no_user_site() -> str:
@@ -71,15 +65,9 @@ def _why_no_user_site() -> str:
     return "Python does not use when the real and effective user or group differ"
 
 
-def _home(user: str) -> str:
-    try:
-        return pwd.getpwnam(user).pw_dir
-    except KeyError:
-        return ""
-
-
-def _user_sites(home: str) -> list[str]:
-    return _sites_under(os.path.join(home, ".local")) + _sites_under(home, "Library/Python/*/lib") if home else []
+def _user_sites(user: str = "") -> list[str]:
+    home = os.path.expanduser(f"~{user}")
+    return _sites_under(os.path.join(home, ".local")) + _sites_under(home, "Library/Python/*/lib")
 
 
 def _sites_under(prefix: str, libraries: str = "lib*") -> list[str]:

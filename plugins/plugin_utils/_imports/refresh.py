@@ -7,6 +7,7 @@ cure: it puts the user site after the system's, and runs every line of every .pt
 
 from __future__ import annotations
 
+import glob
 import importlib
 import itertools
 import logging
@@ -84,7 +85,7 @@ class _Refresher:
         steps = []
         for directory in filter(self._watch, _site_directories()):
             steps.append(("", directory))
-            for file in filter(self._watch, _pth_files(directory)):
+            for file in filter(self._watch, sorted(glob.glob(os.path.join(glob.escape(directory), "*.pth")))):
                 for line in _lines(file):
                     if (file, line) in self._failed:
                         break
@@ -109,14 +110,6 @@ def _stamp(path: str) -> _Stamp:
     except (OSError, ValueError):
         return None
     return status.st_ctime, status.st_ino
-
-
-def _pth_files(directory: str) -> list[str]:
-    try:
-        names = sorted(name for name in os.listdir(directory) if name.endswith(".pth") and not name.startswith("."))
-    except OSError:
-        return []
-    return [os.path.join(directory, name) for name in names]
 
 
 def _lines(file: str) -> list[str]:

@@ -25,11 +25,8 @@ def parse(text: object, advice: str = "") -> Requirement:
             "Put them in ~/.netrc instead."
         )
     if isinstance(text, str) and (match := re.fullmatch(r"(\w+(?:[-.]\w+)*)(?![\w.-])(.*)", text.strip())):
-        try:
+        with contextlib.suppress(InvalidRequirement):
             requirement = Requirement(f"name{match[2]}")
-        except InvalidRequirement:
-            pass
-        else:
             requirement.name = match[1]
             return requirement
     raise GatehouseError(
