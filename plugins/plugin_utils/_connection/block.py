@@ -89,9 +89,11 @@ class Block:
         for _attempt in range(2):
             wanted, lines = dict(self.keywords), []
             for keyword in sorted(needed & wanted.keys(), key=lambda it: (rank.get(it, len(rank)), it)):
-                with self._refusing(keyword):
+                try:
                     values = [self._words(keyword, value) for value in wanted[keyword]]
                     lines += [(keyword, self._line(keyword, words)) for words in values]
+                except GatehouseError as error:
+                    raise self._refusal(keyword, str(error)) from None
                 wanted[keyword] = [" ".join(words) for words in values]
             found = self._read_back(lines)
             wrong = {it for it in {*wanted, *found} if wanted.get(it) not in _readings(it, found.get(it))}
@@ -147,13 +149,6 @@ class Block:
             if not (number := re.search(r"/dev/stdin:? line (\d+)", str(error))):
                 raise
         raise self._refusal(lines[int(number[1]) - 1][0], "ssh does not read it in a file. Leave the host out.")
-
-    @contextlib.contextmanager
-    def _refusing(self, keyword: str) -> Iterator[None]:
-        try:
-            yield
-        except GatehouseError as error:
-            raise self._refusal(keyword, str(error)) from None
 
     def _refusal(self, keyword: str, cause: str) -> GatehouseError:
         option = _SPELLINGS.get(keyword, keyword)

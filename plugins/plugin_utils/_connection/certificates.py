@@ -13,8 +13,8 @@ from .._errors import GatehouseError
 from .ssh import Keywords, evaluate, quote, run
 
 
-def offered(executable: str, options: Sequence[str], address: str, keywords: Keywords) -> list[tuple[str, list[str]]]:
-    """Return rows of a field and its values. Without a CertificateFile, ssh looks beside each key."""
+def offered(executable: str, options: Sequence[str], address: str, keywords: Keywords) -> list[tuple[str, str]]:
+    """Return rows of a field and its value. Without a CertificateFile, ssh looks beside each key."""
     named = keywords.get("certificatefile", [])
     rows = []
     for written in named or [f"{key}-cert.pub" for key in keywords.get("identityfile", [])]:
@@ -25,18 +25,18 @@ def offered(executable: str, options: Sequence[str], address: str, keywords: Key
                 asked = evaluate(executable, ["-o", f"ControlPath={quote(written)}", *options], address)
                 path = asked.get("controlpath", [path])[0]
         if named or os.path.exists(path):
-            rows += [("certificate", [path]), *_contents(path)]
+            rows += [("certificate", path), *_contents(path)]
     return rows
 
 
-def _contents(path: str) -> list[tuple[str, list[str]]]:
+def _contents(path: str) -> list[tuple[str, str]]:
     try:
         done = run(["ssh-keygen", "-L", "-f", path])
     except GatehouseError:
-        return [("", ["cannot be read: ssh-keygen does not run"])]
+        return [("", "cannot be read: ssh-keygen does not run")]
     if not (found := re.search(r"^ +Valid: ([^\n]*)\n +Principals:(.*?)^ +Critical Options", done.stdout, re.M | re.S)):
-        return [("", [f"cannot be read: {done.stderr.strip().rpartition(': ')[2]}"])]
+        return [("", f"cannot be read: {done.stderr.strip().rpartition(': ')[2]}")]
     end = re.search(r"(?:to|before) (\S+)$", found[1])
-    expired = [" (expired)"] if end and end[1] < datetime.datetime.now().isoformat() else []
+    expired = " (expired)" if end and end[1] < datetime.datetime.now().isoformat() else ""
     principals = ", ".join(line.strip() for line in found[2].strip().splitlines())
-    return [("  principals", [principals]), ("  valid", ["".join([found[1], *expired])])]
+    return [("  principals", principals), ("  valid", found[1] + expired)]

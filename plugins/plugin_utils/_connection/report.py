@@ -3,6 +3,7 @@
 
 from __future__ import annotations
 
+import itertools
 import os
 import re
 import shlex
@@ -25,7 +26,7 @@ _UNUSED_PASSWORD = "unused without Mitogen: a hop is never offered a password"
 class Stop(NamedTuple):
     fields: Fields
     effective: dict[str, Any] | None = None
-    certificates: Sequence[tuple[str, list[str]]] = ()
+    certificates: Sequence[tuple[str, str]] = ()
 
     @property
     def name(self) -> str:
@@ -135,12 +136,11 @@ def _effective_rows(effective: dict[str, Any], *, follows_route: bool) -> list[R
 
 
 def _certificate_rows(stop: Stop) -> list[Row]:
-    return [row for field, values in stop.certificates for row in _spread(field, values, [])]
+    return [(field, value, "") for field, value in stop.certificates]
 
 
 def _spread(field: str, values: list[str], sources: list[str]) -> list[Row]:
-    height = max(len(values), len(sources))
-    return list(zip(*([*column, *[""] * (height - len(column))] for column in ([field], values, sources))))
+    return list(itertools.zip_longest([field], values, sources, fillvalue=""))
 
 
 def _wrapped(words: tuple[str, ...], commands: list[str]) -> list[str]:

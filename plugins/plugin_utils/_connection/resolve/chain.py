@@ -29,13 +29,6 @@ def parse_via(text: str) -> Via | None:
     return Via(host.strip(), user.strip() or None, method.strip() or None)
 
 
-def hop(hosts: Scope, via: Via, source: tuple[str, ...]) -> HostSettings:
-    """Return a hop, which takes its own variables, and becomes another user only if `via` says so."""
-    given = {"become": bool(via.become_user), "become_user": via.become_user, "become_method": via.become_method}
-    fixed = {name: Setting(value, source) for name, value in given.items() if value is not None}
-    return HostSettings(hosts, via.host, hosts.own_variables(via.host), {}, fixed, is_hop=True)
-
-
 def chain(hosts: Scope, target: HostSettings) -> list[HostSettings]:
     """Return the hops that lead to the target, from the controller outward."""
     hops: list[HostSettings] = []
@@ -52,7 +45,10 @@ def chain(hosts: Scope, target: HostSettings) -> list[HostSettings]:
             raise _refusal([*names, via.host], setting, problem, "Name an inventory host, as [[method:]user@]host.")
         if len(hops) == MAX_HOPS:
             raise _refusal([*names, via.host], setting, f"has more than {MAX_HOPS} hops", "Shorten it.")
-        host = hop(hosts, via, setting.source)
+        # A hop takes its own variables, and becomes another user only if `via` says so.
+        given = {"become": bool(via.become_user), "become_user": via.become_user, "become_method": via.become_method}
+        fixed = {name: Setting(value, setting.source) for name, value in given.items() if value is not None}
+        host = HostSettings(hosts, via.host, hosts.own_variables(via.host), {}, fixed, is_hop=True)
         hops.append(host)
     return hops[::-1]
 

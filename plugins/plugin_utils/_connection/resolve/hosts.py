@@ -12,7 +12,6 @@ from ansible.vars.hostvars import HostVars
 
 from ..._ansible.core import task_variables
 from ..._errors import GatehouseError
-from .chain import hop
 from .plugins import PLAYBOOK_KEYWORDS
 from .scope import Scope, evaluating
 from .settings import HostSettings
@@ -23,8 +22,6 @@ _DELEGATES = "ansible_delegated_vars"
 
 
 class Hosts(Scope):
-    hop = hop
-
     @functools.cached_property
     def keywords(self) -> dict[str, Any]:
         """As the playbook wrote them. The task's own attributes are already templated for its host."""
