@@ -4,7 +4,6 @@
 from __future__ import annotations
 
 import contextlib
-import sys
 from typing import Any
 
 from ansible import constants as C
@@ -20,10 +19,6 @@ def configured(option: str) -> Any:
     """Return an option of the ssh plugin as the controller's configuration has it, before any host's variables."""
     plugin = connection_loader.get("ssh", class_only=True)
     return C.config.get_config_value(option, plugin_type="connection", plugin_name=plugin._load_name)
-
-
-def mitogen_is_loaded() -> bool:
-    return "ansible_mitogen.connection" in sys.modules
 
 
 def connecting_to(templar: Any, variables: dict[str, Any]) -> str:

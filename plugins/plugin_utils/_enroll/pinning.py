@@ -8,13 +8,14 @@ from __future__ import annotations
 
 import os
 import shlex
+import sys
 from collections.abc import Callable, Mapping
 
 from .._connection.sharing import control_path, socket_name
 from .._connection.ssh import Keywords, quote, quote_path
 from .._errors import GatehouseError
 from . import authority
-from .controller import configured, mitogen_is_loaded
+from .controller import configured
 from .known_hosts import KnownHosts
 
 # Each other way in which ssh can come to trust a key, turned off, with what `ssh -G` may then print.
@@ -36,7 +37,7 @@ def ssh_options(options: Mapping[str, str]) -> str:
 
 
 def check_mitogen(checks_host_keys: Callable[[], bool]) -> None:
-    if mitogen_is_loaded() and not checks_host_keys():
+    if "ansible_mitogen.connection" in sys.modules and not checks_host_keys():
         raise GatehouseError(
             "With host key checking off, Mitogen puts its own options before a pin, and accepts any key. "
             "Set ansible_ssh_host_key_checking to true for this host."

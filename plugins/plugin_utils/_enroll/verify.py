@@ -33,7 +33,7 @@ def verify_host(node: Node, options: dict[str, Any]) -> dict[str, Any]:
         policy = dataclasses.replace(policy, address=_address(node))
 
     nonce = secrets.token_hex(32)
-    audience = ask("_aws", {"operation": "audience", **aws})
+    audience = _ask("audience", aws)
     wishes = {name: options[name] for name in ("metadata_endpoint", "host_key_files") if options[name] is not None}
     with node.unprivileged():
         token, host_keys = _read_answer(node.run("aws_node_proof", {"nonce": nonce, **audience, **wishes}))
@@ -49,7 +49,7 @@ def refuse_if_gone(node: Node, options: dict[str, Any]) -> None:
     aws, policy = _settings(node, options, node.variable)
     if policy.instance_id is None:
         return
-    state = ask("_aws", {"operation": "state", "instance_id": policy.instance_id, **aws})["state"]
+    state = _ask("state", aws, instance_id=policy.instance_id)["state"]
     if state not in (None, "pending", "running"):
         raise Refusal(
             "instance_not_running",
@@ -109,10 +109,8 @@ def _read_answer(result: dict[str, Any]) -> tuple[str, list[str]]:
 
 
 def _judge(aws: dict[str, Any], policy: Policy, token: str, body: bytes) -> dict[str, Any]:
-    request = {
-        "operation": "verify",
-        "token": token,
-        "body_hash": body_hash(body),
-        "policy": dataclasses.asdict(policy),
-    }
-    return dict(ask("_aws", {**request, **aws}))
+    return _ask("verify", aws, token=token, body_hash=body_hash(body), policy=dataclasses.asdict(policy))
+
+
+def _ask(operation: str, aws: dict[str, Any], **question: Any) -> dict[str, Any]:
+    return dict(ask("_aws", {"operation": operation, **aws, **question}))
