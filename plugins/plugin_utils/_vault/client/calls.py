@@ -137,13 +137,17 @@ def _children(value: Any) -> Any:
     return value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
 
 
+def depth(value: Any) -> int:
+    levels, level = 0, [value]
+    while level := [child for parent in level for child in _children(parent)]:
+        levels += 1
+    return levels
+
+
 def refuse_deep(value: Any, what: str) -> None:
     """Ansible walks data recursively, and would fail obscurely."""
-    level = [value]
-    for _depth in range(DEEPEST + 1):
-        if not (level := [child for parent in level for child in _children(parent)]):
-            return
-    raise OversizeError(f"{what} is nested more than {DEEPEST} levels deep. Store such a value as text.")
+    if depth(value) > DEEPEST:
+        raise OversizeError(f"{what} is nested more than {DEEPEST} levels deep. Store such a value as text.")
 
 
 def leaves(value: Any) -> Iterator[Any]:

@@ -11,7 +11,7 @@ from ..client.calls import Json, api_call, join
 from ..client.client import Client
 from ..client.errors import VaultError
 from ..client.mounts import Mount
-from . import gaps, lease_record, lease_token, resource, store
+from . import gaps, lease_record, lease_token, store, values
 from .lease_record import Record
 from .lease_token import Held
 from .store import Place, Stored
@@ -89,7 +89,7 @@ class Lease:
             "data": after.record.data if after.record else {},
             "lease_id": after.record.lease_id if after.record else None,
             "ttl": after.seconds_left,
-            "diff": resource.headed(self.place.path, {"before": _outline(before), "after": shown}),
+            "diff": values.headed(self.place.path, {"before": _outline(before), "after": shown}),
         }
 
     def policy(self) -> str:

@@ -17,6 +17,7 @@ from .declared import secrecy
 from .declared.plan import OLD, Plan
 from .declared.schema import Field, Schema
 from .declared.values import Verdict, to_send
+from .values import headed
 
 ATTEMPTS = 3
 
@@ -143,10 +144,6 @@ def _verify(client: Client, path: str, outcome: Plan, *, changed: bool) -> None:
             f"Vault does not read back {', '.join(outcome.unread)} of '{path}', so it may have ignored that. "
             "Each run sends it again, and check mode takes it for a change."
         )
-
-
-def headed(path: str, diff: Json) -> Json:
-    return {**diff, "before_header": path, "after_header": path}
 
 
 def help_of(client: Client, path: str) -> Json:

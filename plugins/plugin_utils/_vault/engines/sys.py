@@ -8,7 +8,7 @@ import dataclasses
 from ..client.calls import Call, Json, given, join
 from ..client.client import Client
 from ..client.errors import VaultError
-from . import absence, gaps, resource
+from . import absence, gaps, resource, values
 from .declared import hcl
 from .declared import schema as schemas
 from .declared.plan import Plan
@@ -53,7 +53,7 @@ def policy(client: Client, options: Json) -> Json:
             write=lambda _held: client.fetch(Call("POST", path, wanted)),
         )[0]
     diff = {"before": text(before), "after": text(wanted)}
-    return {"changed": diff["before"] != diff["after"], "rules": diff["after"], "diff": resource.headed(path, diff)}
+    return {"changed": diff["before"] != diff["after"], "rules": diff["after"], "diff": values.headed(path, diff)}
 
 
 def _ensure_mount(client: Client, table: str, name: str, options: Json) -> Json:
@@ -70,7 +70,7 @@ def _ensure_mount(client: Client, table: str, name: str, options: Json) -> Json:
         gaps.refuse(options["path"].removesuffix("/"))
         before = resource.delete(client, path, read)[0]
         diff = {"before": given(before or {}, ("type",)), "after": {}}
-        return {"changed": before is not None, "diff": resource.headed(path, diff)}
+        return {"changed": before is not None, "diff": values.headed(path, diff)}
 
     schema = _schema(client, table)
     wanted = _wanted(schema, path, options)

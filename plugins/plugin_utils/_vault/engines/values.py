@@ -7,7 +7,7 @@ import json
 from decimal import Decimal
 from typing import Any
 
-from ..client.calls import DEEPEST, Json, leaves
+from ..client.calls import DEEPEST, Json, depth, leaves
 from ..client.errors import OversizeError, VaultError
 from ..client.transport import LARGEST_REPLY
 
@@ -29,7 +29,7 @@ def same(one: Any, other: Any) -> bool:
 
 def flaw(data: Any, path: str, kv_version: int | None) -> VaultError | None:
     """Return the reason why a secret could not be read back as it is, if there is one."""
-    if _levels(data) > MOST_LEVELS:
+    if depth(data) > MOST_LEVELS:
         return OversizeError(
             f"The secret for '{path}' is nested more than {MOST_LEVELS} levels deep, and could not be read again. "
             "Store such a value as text."
@@ -54,24 +54,11 @@ def diff(path: str, before: Json | None, after: Json | None) -> Json:
         return "".join(f"{key}: ({'unchanged' if key in kept else label})\n" for key in sorted(side))
 
     old, new = before or {}, after or {}
-    return {
-        "before": outline(old, new, "old value"),
-        "after": outline(new, old, "new value"),
-        "before_header": path,
-        "after_header": path,
-    }
+    return headed(path, {"before": outline(old, new, "old value"), "after": outline(new, old, "new value")})
 
 
-def _levels(value: Any) -> int:
-    levels, level = 0, [value]
-    while level := [
-        child
-        for parent in level
-        if isinstance(parent, (dict, list))
-        for child in (parent.values() if isinstance(parent, dict) else parent)
-    ]:
-        levels += 1
-    return levels
+def headed(path: str, sides: Json) -> Json:
+    return {**sides, "before_header": path, "after_header": path}
 
 
 def _survives(number: int) -> bool:
