@@ -6,8 +6,8 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import time
-from collections.abc import Callable, Hashable, Iterable, Iterator
-from typing import Any, TypeVar
+from collections.abc import Iterable, Iterator
+from typing import Any
 
 from ..._broker.caller import NOBODY, Caller
 from . import dependants, diagnosis, listing, login, mounts, own_token, retries, sensitive
@@ -17,8 +17,6 @@ from .errors import GoneError, HeldBackError
 from .held import Token
 from .memory import Memory
 from .settings import Settings
-
-T = TypeVar("T")
 
 
 @dataclasses.dataclass
@@ -37,7 +35,7 @@ class Client:
         self._notes, self._caller = notes, caller
         self.warn = notes.warnings.append
         self.hide = notes.secrets.extend
-        self._identity, self._mounts = memory.recall(settings.server, settings.auth)
+        self._identity = memory.recall(settings.server, settings.auth)
         self._asked_at = time.monotonic()
         self._identity.keeps_tokens |= not settings.revoke_token
         self.hide(settings.credentials)
@@ -76,18 +74,9 @@ class Client:
         finally:
             lock.release()
 
-    def at_end(self, job: Callable[[Client], object]) -> None:
-        """Have a job done when the run ends, while the login still holds."""
-        self.memory.last_jobs.append(lambda: job(self.regardless()))
-
-    def memo(self, key: Hashable, find: Callable[[], T]) -> T:
-        """Return what `find` returned for this identity and key. It is forgotten when the run changes a mount."""
-        memos = self._identity.memos
-        with self.memory.crowd.after_the_first((self._identity, key), 0 if key in memos else self.settings.timeout):
-            if key not in memos:
-                memos[key] = find()
-        found: T = memos[key]
-        return found
+    @property
+    def schemas(self) -> list[Any]:
+        return self._identity.schemas
 
     def list(self, call: Call) -> Json:
         """Return the answer to a GET as a listing, with every key in it. An empty one raises AbsentError."""
@@ -140,7 +129,7 @@ class Client:
         return self._identity.attempt(self._log_in, self._asked_at)
 
     def mount_of(self, path: str) -> mounts.Mount | Reply:
-        return self._mounts.find(path, self.send)
+        return self._identity.mounts.find(path, self.send)
 
     def kv_version_of(self, path: str) -> int | None:
         mount = self.mount_of(path)

@@ -7,7 +7,7 @@ import contextlib
 import math
 import threading
 import time
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from . import revocation
@@ -15,6 +15,7 @@ from .auth import Auth
 from .calls import Call, Json
 from .errors import GoneError, RejectedError, VaultError
 from .held import BRIEF, Token
+from .mounts import Mounts
 from .transport import Transport
 
 
@@ -29,7 +30,9 @@ class Identity:
         self._login_lock = threading.Lock()
         self._failure: tuple[float, VaultError] | None = None
         self._closed = threading.Event()
-        self.memos: dict[Hashable, Any] = {}
+        self.mounts = Mounts()
+        self.schemas: list[Any] = []
+        """What Vault has told this identity of its paths. It is forgotten when the run changes a mount."""
 
     @contextlib.contextmanager
     def lend(self, log_in: Callable[[], Json], *, spend: bool) -> Iterator[Token]:
@@ -79,8 +82,9 @@ class Identity:
 
     def notice_write(self, path: str) -> None:
         """A play that changes the auth mount may have mended the account."""
+        self.mounts.notice_write(path)
         if path.startswith(("sys/mounts/", "sys/auth/", "sys/remount", "sys/plugins/")):
-            self.memos = {}
+            self.schemas = []
         if self.auth.mount and f"{path}/".removeprefix("sys/").startswith(f"auth/{self.auth.mount}/"):
             self._failure = None
 

@@ -20,7 +20,6 @@ from .errors import VaultError, redact
 from .held import BRIEF
 from .identity import Identity
 from .login import Wrapping
-from .mounts import Mounts
 from .settings import Server
 from .transport import Transport
 from .tunnel import Tunnel, Via
@@ -34,22 +33,23 @@ class Memory:
         self.held: dict[Hashable, Any] = {}
         """What engines keep for the run, whichever identity asks."""
         self.last_jobs: list[Callable[[], object]] = []
+        """They are done when the run ends, while the logins still hold."""
         self._lock = threading.Lock()
         self._transports: dict[Server, Transport] = {}
-        self._identities: dict[tuple[Server, Auth], tuple[Identity, Mounts]] = {}
+        self._identities: dict[tuple[Server, Auth], Identity] = {}
         self._tunnels: dict[Via, Tunnel] = {}
         self._indexes: dict[Origin, Index] = {}
         self._wrappings: dict[tuple[Origin, Auth], Wrapping] = {}
         self._write_locks: dict[tuple[str, str], threading.Lock] = {}
 
-    def recall(self, server: Server, auth: Auth) -> tuple[Identity, Mounts]:
+    def recall(self, server: Server, auth: Auth) -> Identity:
         with self._lock:
             if server not in self._transports:
                 index = self._indexes.setdefault(server.address.origin, Index())
                 tunnel = self._tunnels.setdefault(server.via, Tunnel(server.via)) if server.via else None
                 self._transports[server] = Transport(server, index, tunnel)
             if (server, auth) not in self._identities:
-                self._identities[server, auth] = (Identity(self._transports[server], auth), Mounts())
+                self._identities[server, auth] = Identity(self._transports[server], auth)
             return self._identities[server, auth]
 
     def wrapping(self, server: Server, auth: Auth) -> Wrapping:
@@ -62,9 +62,8 @@ class Memory:
 
     def notice_write(self, path: str) -> None:
         self.cache.notice_write(path)
-        for identity, mounts in list(self._identities.values()):
+        for identity in list(self._identities.values()):
             identity.notice_write(path)
-            mounts.notice_write(path)
 
     def close(self) -> list[str]:
         """Return warnings of what is left behind."""
@@ -77,7 +76,7 @@ class Memory:
                 warnings.append(f"As the run ended: {error}")
 
         _side_by_side((functools.partial(attempt, job) for job in self.last_jobs), time.monotonic() + 2 * BRIEF)
-        identities = [identity for identity, _mounts in list(self._identities.values())]
+        identities = list(self._identities.values())
         deadline = time.monotonic() + revocation.PATIENCE
         _side_by_side((functools.partial(identity.close, deadline) for identity in identities), deadline)
         warnings += revocation.report([token for identity in identities for token in identity.tokens])

@@ -80,7 +80,7 @@ class Issue:
 
     def __enter__(self) -> Issue:
         self._token = self._create_token()
-        self._client.at_end(lambda _client: self._undo())
+        self._client.memory.last_jobs.append(self._undo)
         return self
 
     def __exit__(self, *_failure: object) -> None:

@@ -162,7 +162,7 @@ def help_of(client: Client, path: str) -> Json:
 
 def schema_of(client: Client, path: str, *, may_be_unmounted: bool = False) -> Schema | None:
     """Return the schema of a path that holds state, asking once for each kind of path. None means no such mount."""
-    known: list[Schema] = client.memo("schemas", list)
+    known: list[Schema] = client.schemas
 
     def recall() -> Schema | None:
         return next((schema for schema in known if schema.describes(path)), None)
