@@ -72,6 +72,10 @@ class Reply:
         return 200 <= self.status < 300
 
     @property
+    def data(self) -> Json:
+        return (self.body or {}).get("data") or {}
+
+    @property
     def is_file(self) -> bool:
         """Whether it is text that an engine serves as it is, such as pki/ca/pem. Binary data is not."""
         is_text = bool(self.text) and "\ufffd" not in self.text

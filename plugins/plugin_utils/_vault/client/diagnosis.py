@@ -113,9 +113,8 @@ def wrong_version(mount: Mount, call: Call, assumed: int | None) -> VaultError |
 
 
 def _absence(client: Asker, call: Call, reply: Reply, mount: Mount | None) -> VaultError:
-    metadata = ((reply.body or {}).get("data") or {}).get("metadata")
     version = dict(call.query).get("version", "0")
-    if metadata:
+    if metadata := reply.data.get("metadata"):
         # A secret whose latest version is gone does not exist; a version that was asked for by number should.
         kind = AbsentError if version == "0" else VaultError
         subject = f"Version {metadata.get('version')} of '{call.path}'"
@@ -125,7 +124,7 @@ def _absence(client: Asker, call: Call, reply: Reply, mount: Mount | None) -> Va
     if version != "0":
         unversioned = Call("GET", call.path)
         reply = client.send(unversioned)
-        if latest := ((reply.body or {}).get("data") or {}).get("metadata"):
+        if latest := reply.data.get("metadata"):
             return VaultError(
                 f"No such version: '{call.path}' has no version {version}. Its latest is {latest['version']}."
             )

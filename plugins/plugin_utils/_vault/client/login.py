@@ -48,7 +48,7 @@ def unwrap(settings: Settings, send: Send, wrapping: Wrapping) -> str:
         call = Call("POST", f"sys/wrapping/{endpoint}", body, is_login=True)
         reply = send(call, sender)
         if reply.ok and reply.body:
-            return reply.body.get("data") or {}
+            return reply.data
         raise diagnosis.server_trouble(settings, call, reply) or (RejectedError if reply.status < 500 else VaultError)(
             f"secret_id is no live wrapping token (status {reply.status}): it is not wrapped, has expired, or was "
             "unwrapped before. If that was not you, someone else has the secret ID: destroy it, and issue another.",

@@ -47,16 +47,15 @@ class Mounts:
             if mount := self._recall(path):
                 return mount
             reply = ask(Call("GET", f"{ENDPOINT}/{path}"))
-            data = (reply.body or {}).get("data")
-            if not (reply.ok and isinstance(data, dict) and data.get("path")):
+            if not (reply.ok and (whole := reply.data.get("path"))):
                 return reply
             # Vault names the mount from the root namespace, and the path starts in the one that we are in.
-            names = [data["path"].split("/", depth)[-1] for depth in range(data["path"].count("/"))]
+            names = [whole.split("/", depth)[-1] for depth in range(whole.count("/"))]
             # It leaves out the auth/ before an auth method's mount.
             names += [f"auth/{name}" for name in names]
             if not (name := next((name for name in names if f"{path}/".startswith(name)), "")):
                 return reply
-            self._known.append(mount := Mount.described_by(name, data))
+            self._known.append(mount := Mount.described_by(name, reply.data))
             return mount
 
     def _recall(self, path: str) -> Mount | None:
@@ -68,5 +67,5 @@ class Mounts:
 
 
 def visible(ask: Callable[[Call], Reply]) -> list[Mount]:
-    data = (ask(Call("GET", ENDPOINT)).body or {}).get("data") or {}
-    return [Mount.described_by(path, mount) for path, mount in sorted((data.get("secret") or {}).items())]
+    engines = ask(Call("GET", ENDPOINT)).data.get("secret") or {}
+    return [Mount.described_by(path, mount) for path, mount in sorted(engines.items())]

@@ -54,7 +54,7 @@ def _revoke(token: Token, ask: Ask) -> str:
     reply = ask(Call("GET", "auth/token/lookup-self"))
     if reply.ok:
         token.uses_left -= 1
-        is_ours = ((reply.body or {}).get("data") or {"accessor": token.accessor}).get("accessor") == token.accessor
+        is_ours = not reply.data or reply.data.get("accessor") == token.accessor
     elif reply.status != 403:
         return _refusal(reply, "auth/token/lookup-self")
     elif token.is_unknown(reply, ask):

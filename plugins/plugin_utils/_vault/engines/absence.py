@@ -29,8 +29,7 @@ def is_unmounted(reply: Reply) -> bool:
 
 def is_absent(reply: Reply) -> bool:
     """Judge the reply to a read or a listing. What lies below a missing mount is absent too."""
-    body = reply.body or {}
-    if reply.status == 404 and (body.get("errors") == [] or "metadata" in (body.get("data") or {})):
+    if reply.status == 404 and ((reply.body or {}).get("errors") == [] or "metadata" in reply.data):
         return True
     if reply.status in (400, 404, 500):
         return is_unmounted(reply) or bool(NOT_THERE.fullmatch(reply.complaint))

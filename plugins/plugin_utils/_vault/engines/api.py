@@ -162,5 +162,4 @@ def _glimpse(client: Client, path: str) -> Json | None:
         return None
     if reply.status in (403, 405) or reply.is_file:
         return {}
-    fields = client.accept(call, reply).get("data")
-    return fields if isinstance(fields, dict) else {}
+    return client.accept(call, reply).get("data") or {}

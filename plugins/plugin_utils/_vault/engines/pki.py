@@ -3,7 +3,7 @@
 
 from __future__ import annotations
 
-from ..client.calls import Call, Json, Reply, given, join
+from ..client.calls import Call, Json, given, join
 from ..client.client import Client
 from .advice import advising
 
@@ -49,13 +49,9 @@ def issuer(client: Client, options: Json) -> Json:
     An issuer's certificate is public, and needs no policy. It is empty if there is none.
     """
     role = client.send(Call("GET", join(options["mount"], "roles", options["role"])))
-    reference = _data(role).get("issuer_ref", "default")
+    reference = role.data.get("issuer_ref", "default")
     path = "cert/ca" if reference == "default" else join("issuer", reference, "json")
     reply = client.send(call := Call("GET", join(options["mount"], path)))
     if reply.status not in (400, 403, 404):
         client.accept(call, reply)
-    return {"certificate": _data(reply).get("certificate", "")}
-
-
-def _data(reply: Reply) -> Json:
-    return (reply.ok and reply.body and reply.body.get("data")) or {}
+    return {"certificate": reply.data.get("certificate", "")}
