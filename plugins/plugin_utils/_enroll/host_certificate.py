@@ -6,28 +6,16 @@ The keys and the name come from the verdict. All that the node says here is whic
 
 from __future__ import annotations
 
-import base64
-import io
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 from .._errors import GatehouseError
 from .._vault.plugin.request import Ask
+from .._vault.ssh_certificate import read_claims
 from .authority import principal
 from .renewal import nears_expiry
 
 FOR_A_HOST = 2
-
-
-class Claims(NamedTuple):
-    """What an OpenSSH certificate says of its key."""
-
-    kind: int
-    principals: list[bytes]
-    start: int
-    end: int
-    critical_options: bytes
-    signer: str
 
 
 class HostCertificates:
@@ -77,41 +65,3 @@ def signer_if_it_serves(certificate: str, key: str, name: str) -> str | None:
         return None
     fits = (claims.kind, claims.principals, claims.critical_options) == (FOR_A_HOST, [name.encode()], b"")
     return claims.signer if fits and not nears_expiry(claims.start, claims.end) else None
-
-
-def read_claims(certificate: str, key: str) -> Claims:
-    """Raise ValueError unless the certificate is for that key. cryptography reads the format only from version 40."""
-    fields, own = _Wire.of(certificate), _Wire.of(key)
-    _type, _nonce, _own_type = fields.string(), fields.string(), own.string()
-    material = own.read()
-    if fields.read(len(material)) != material:
-        raise ValueError("it is for another key")
-    _serial, kind, _key_id, names = fields.number(8), fields.number(4), fields.string(), _Wire(fields.string())
-    start, end, critical_options = fields.number(8), fields.number(8), fields.string()
-    _extensions, _reserved, signer, _signature = (fields.string() for _field in range(4))
-    return Claims(kind, names.strings(), start, end, critical_options, base64.b64encode(signer).decode())
-
-
-class _Wire(io.BytesIO):
-    """The encoding of RFC 4251."""
-
-    @classmethod
-    def of(cls, line: str) -> _Wire:
-        return cls(base64.b64decode(line.partition(" ")[2]))
-
-    def number(self, size: int) -> int:
-        return int.from_bytes(self._exactly(size), "big")
-
-    def string(self) -> bytes:
-        return self._exactly(self.number(4))
-
-    def strings(self) -> list[bytes]:
-        found = []
-        while self.tell() < len(self.getbuffer()):
-            found.append(self.string())
-        return found
-
-    def _exactly(self, size: int) -> bytes:
-        if len(data := self.read(size)) < size:
-            raise ValueError("it is cut short")
-        return data

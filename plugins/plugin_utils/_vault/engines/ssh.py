@@ -3,10 +3,8 @@
 
 from __future__ import annotations
 
-import base64
 import contextlib
 import dataclasses
-import io
 import os
 import re
 import threading
@@ -18,6 +16,7 @@ from ..client.calls import Call, Json, given, join
 from ..client.client import Client
 from ..client.errors import VaultError
 from ..client.sources import read_text
+from ..ssh_certificate import read_claims
 
 PUBLIC_KEY = re.compile(r"(?:ssh|ecdsa|sk)-[\w@.-]+ +[A-Za-z0-9+/]+=*")
 NEEDS = {
@@ -72,13 +71,15 @@ def _sign(client: Client, certificate: Certificate, request: Json) -> None:
             "allowed_users, or choose another remote user or principals.",
             status=reply.status,
         )
-    signed = (client.accept(call, reply).get("data") or {}).get("signed_key")
-    if not signed:
-        raise VaultError(f"'{call.path}' gave no ssh certificate. Give the mount of an ssh engine.")
-    ends, certificate.extensions = _read(signed, request["public_key"])
+    signed = (client.accept(call, reply).get("data") or {}).get("signed_key") or ""
+    try:
+        claims = read_claims(signed, request["public_key"])
+    except ValueError:
+        raise VaultError(f"'{call.path}' gave no ssh certificate. Give the mount of an ssh engine.") from None
+    certificate.extensions = claims.extensions
     _written(certificate.file, signed)
     # A single task can outlast its certificate, so the next one does not wait for a lookup.
-    pause = min(max((ends - time.time()) * 2 / 3, 1), threading.TIMEOUT_MAX)
+    pause = min(max((claims.end - time.time()) * 2 / 3, 1), threading.TIMEOUT_MAX)
     certificate.request, certificate.renew_at = request, time.time() + pause
     timer = threading.Timer(pause, _renew, (client.regardless(), certificate, certificate.renew_at))
     timer.daemon = True
@@ -89,7 +90,7 @@ def _renew(client: Client, certificate: Certificate, due: float) -> None:
     """If this fails, the next lookup tries again and reports why."""
     with certificate.lock, contextlib.suppress(GatehouseError, OSError):
         if certificate.renew_at == due:
-            _sign(client.regardless(), certificate, certificate.request)
+            _sign(client, certificate, certificate.request)
 
 
 def _extend(client: Client, certificate: Certificate, extension: str) -> None:
@@ -106,20 +107,6 @@ def _extend(client: Client, certificate: Certificate, extension: str) -> None:
             "Add it to the role's default_extensions.",
             status=400,
         )
-
-
-def _read(signed: str, public_key: str) -> tuple[int, dict[str, str]]:
-    """Return a certificate's end and its extensions (PROTOCOL.certkeys). The key's fields are those of its blob."""
-    key, fields = (io.BytesIO(base64.b64decode(text.split()[1])) for text in (public_key, signed))
-
-    def string(source: io.BytesIO) -> bytes:
-        return source.read(int.from_bytes(source.read(4), "big"))
-
-    _key_type, _type, _nonce = string(key), string(fields), string(fields)
-    fields.read(len(key.read()) + 12)  # The key, the serial number and the kind.
-    _key_id, _principals, _start = string(fields), string(fields), fields.read(8)
-    ends, _critical, listed = int.from_bytes(fields.read(8), "big"), string(fields), io.BytesIO(string(fields))
-    return ends, {name.decode(): string(listed)[4:].decode() for name in iter(lambda: string(listed), b"")}
 
 
 def _users_key(given_key: str) -> tuple[str, str | None]:
