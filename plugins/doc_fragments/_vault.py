@@ -270,6 +270,7 @@ notes:
   - A task that fails has C(status), the HTTP status that decided it or null, and C(reason), which is one of
     V(not_found), V(denied), V(bad_token), V(login_failed), V(sealed), V(unreachable), V(conflict) and V(rejected).
 """
+    TASK += DOCUMENTATION
 
     KV1 = r"""
 options:

@@ -41,7 +41,6 @@ attributes:
 seealso:
   - module: gatehouse.core.vault_resource
 extends_documentation_fragment:
-  - gatehouse.core._vault
   - gatehouse.core._vault.task
 """
 

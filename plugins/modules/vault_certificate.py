@@ -79,7 +79,6 @@ attributes:
     description: In check mode the task says which files would change, and makes no key and no certificate.
     support: full
 extends_documentation_fragment:
-  - gatehouse.core._vault
   - gatehouse.core._vault.task
 seealso:
   - module: gatehouse.core.vault_pki_generate_certificate

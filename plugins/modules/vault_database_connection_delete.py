@@ -14,7 +14,6 @@ attributes:
   diff_mode:
     support: full
 extends_documentation_fragment:
-  - gatehouse.core._vault
   - gatehouse.core._vault.task
   - gatehouse.core._vault_database
   - gatehouse.core._vault_database.connection

@@ -10,7 +10,6 @@ author: The gatehouse.core maintainers (!UNKNOWN)
 description:
   - Returns the user and the password, and rotates nothing.
 extends_documentation_fragment:
-  - gatehouse.core._vault
   - gatehouse.core._vault.task
   - gatehouse.core._vault_database
   - gatehouse.core._vault_database.role

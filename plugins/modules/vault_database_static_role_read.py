@@ -10,7 +10,6 @@ author: The gatehouse.core maintainers (!UNKNOWN)
 description:
   - Returns a static role's settings, without the password.
 extends_documentation_fragment:
-  - gatehouse.core._vault
   - gatehouse.core._vault.task
   - gatehouse.core._vault_database
   - gatehouse.core._vault_database.role

@@ -10,7 +10,6 @@ author: The gatehouse.core maintainers (!UNKNOWN)
 description:
   - Returns the names of a mount's static roles. It fails if there are none, with C(reason) V(not_found).
 extends_documentation_fragment:
-  - gatehouse.core._vault
   - gatehouse.core._vault.task
   - gatehouse.core._vault_database
 """

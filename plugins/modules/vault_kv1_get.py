@@ -16,7 +16,6 @@ options:
     type: str
     required: true
 extends_documentation_fragment:
-  - gatehouse.core._vault
   - gatehouse.core._vault.task
   - gatehouse.core._vault.kv1
 """

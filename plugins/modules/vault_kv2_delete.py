@@ -19,7 +19,6 @@ options:
     type: list
     elements: int
 extends_documentation_fragment:
-  - gatehouse.core._vault
   - gatehouse.core._vault.task
   - gatehouse.core._vault.kv2
 """

@@ -27,7 +27,6 @@ options:
     type: bool
     default: false
 extends_documentation_fragment:
-  - gatehouse.core._vault
   - gatehouse.core._vault.task
   - gatehouse.core._vault.kv2
 """

@@ -46,7 +46,6 @@ attributes:
     support: full
     details: The diff shows the lease's ID and the time that it has left.
 extends_documentation_fragment:
-  - gatehouse.core._vault
   - gatehouse.core._vault.task
 """
 

@@ -16,7 +16,6 @@ options:
   token_validate:
     default: true
 extends_documentation_fragment:
-  - gatehouse.core._vault
   - gatehouse.core._vault.task
 """
 

@@ -60,7 +60,6 @@ options:
     type: bool
     default: false
 extends_documentation_fragment:
-  - gatehouse.core._vault
   - gatehouse.core._vault.task
 """
 

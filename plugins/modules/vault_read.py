@@ -23,7 +23,6 @@ options:
     type: raw
     version_added: 0.2.0
 extends_documentation_fragment:
-  - gatehouse.core._vault
   - gatehouse.core._vault.task
 """
 

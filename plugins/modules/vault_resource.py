@@ -56,7 +56,6 @@ seealso:
   - module: gatehouse.core.vault_auth
   - module: gatehouse.core.vault_policy
 extends_documentation_fragment:
-  - gatehouse.core._vault
   - gatehouse.core._vault.task
 """
 

@@ -46,7 +46,6 @@ attributes:
     support: full
     details: The diff shows keys, and no values.
 extends_documentation_fragment:
-  - gatehouse.core._vault
   - gatehouse.core._vault.task
 """
 

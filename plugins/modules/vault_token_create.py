@@ -13,7 +13,6 @@ description:
   - For a remote host, it refuses to use the controller's machine identity (V(aws_iam), V(azure), V(cert),
     V(kubernetes)) until the task is delegated to localhost.
 extends_documentation_fragment:
-  - gatehouse.core._vault
   - gatehouse.core._vault.task
   - gatehouse.core._vault.new_token
   - gatehouse.core._vault.wrapping

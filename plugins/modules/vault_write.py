@@ -31,7 +31,6 @@ attributes:
     support: full
     details: The diff shows the keys that are sent, and no values.
 extends_documentation_fragment:
-  - gatehouse.core._vault
   - gatehouse.core._vault.task
   - gatehouse.core._vault.wrapping
 """
