@@ -45,6 +45,7 @@ def _overlay(documentation: str) -> str:
 
 class ModuleDocFragment:
     DOCUMENTATION = r"""
+author: The gatehouse.core maintainers (!UNKNOWN)
 options:
   url:
     description:

@@ -6,7 +6,6 @@ DOCUMENTATION = r"""
 name: hashi_vault
 short_description: Read a Vault secret by its API path
 version_added: 0.1.0
-author: The gatehouse.core maintainers (!UNKNOWN)
 description:
   - Reads an API path, and unwraps a KV version 2 secret. It serves playbooks written for community.hashi_vault;
     P(gatehouse.core.vault_secret#lookup) is simpler.

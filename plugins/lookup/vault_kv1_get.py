@@ -6,7 +6,6 @@ DOCUMENTATION = r"""
 name: vault_kv1_get
 short_description: Read a secret from Vault's KV version 1 engine
 version_added: 0.1.0
-author: The gatehouse.core maintainers (!UNKNOWN)
 description:
   - Returns a secret of a KV version 1 mount, with its metadata.
   - P(gatehouse.core.vault_secret#lookup) is simpler, and works on both versions.

@@ -6,7 +6,6 @@ DOCUMENTATION = r"""
 name: vault_list
 short_description: List a path of Vault's API
 version_added: 0.1.0
-author: The gatehouse.core maintainers (!UNKNOWN)
 description:
   - Lists the names below a path of Vault's API. A path with nothing below it is an error, unless there is
     a O(default).

@@ -6,7 +6,6 @@ DOCUMENTATION = r"""
 name: vault_read
 short_description: Read any path of Vault's API
 version_added: 0.1.0
-author: The gatehouse.core maintainers (!UNKNOWN)
 description:
   - Sends a GET to any path of Vault's API, and returns the response.
   - A path that serves a file, as C(pki/ca/pem) does, gives its text in place of the response.

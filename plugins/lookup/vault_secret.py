@@ -6,7 +6,6 @@ DOCUMENTATION = r"""
 name: vault_secret
 short_description: Read a Vault KV secret
 version_added: 0.1.0
-author: The gatehouse.core maintainers (!UNKNOWN)
 description:
   - Returns a secret's keys and values, or one field.
   - The path is the one that C(vault kv get) takes. The mount and its KV version are found as that command finds them,

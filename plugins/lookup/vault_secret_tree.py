@@ -6,7 +6,6 @@ DOCUMENTATION = r"""
 name: vault_secret_tree
 short_description: Read every Vault KV secret below a path
 version_added: 0.2.0
-author: The gatehouse.core maintainers (!UNKNOWN)
 description:
   - Returns the secrets below a path, at any depth, on a mount of either KV version. They are read side by side.
   - Deleted secrets are left out, and a path with nothing below it gives an empty mapping.

@@ -5,7 +5,6 @@ DOCUMENTATION = r"""
 name: vault_ssh_args
 short_description: ssh arguments that log in with a certificate from Vault
 version_added: 0.2.0
-author: The gatehouse.core maintainers (!UNKNOWN)
 description:
   - Makes a key for the run, has Vault's ssh engine sign it, and returns the ssh options that use it. Put it in
     C(ansible_ssh_common_args), or in C(ansible_ssh_extra_args), which file transfers do not read.

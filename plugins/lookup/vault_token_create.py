@@ -6,7 +6,6 @@ DOCUMENTATION = r"""
 name: vault_token_create
 short_description: Create a Vault token
 version_added: 0.1.0
-author: The gatehouse.core maintainers (!UNKNOWN)
 description:
   - Creates a token, by default as a child of the one that it logs in with. That login is then not revoked at the end
     of the run, and the child lasts no longer than it.

@@ -6,7 +6,6 @@ DOCUMENTATION = r"""
 name: vault_write
 short_description: Write to any path of Vault's API
 version_added: 0.1.0
-author: The gatehouse.core maintainers (!UNKNOWN)
 description:
   - Sends a POST to any path of Vault's API, and returns the response. In check mode it sends nothing, and returns an
     empty mapping.

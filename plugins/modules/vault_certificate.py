@@ -6,7 +6,6 @@ DOCUMENTATION = r"""
 module: vault_certificate
 short_description: Keep a TLS certificate from Vault's PKI on a host, whose key never leaves it
 version_added: 0.2.0
-author: The gatehouse.core maintainers (!UNKNOWN)
 description:
   - The host makes a key and a request. The controller checks that the request holds the task's names and nothing
     else, and has Vault sign it. The host needs no token, and no route to Vault.

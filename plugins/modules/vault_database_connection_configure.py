@@ -6,7 +6,6 @@ DOCUMENTATION = r"""
 module: vault_database_connection_configure
 short_description: Create or update a database connection in Vault
 version_added: 0.2.0
-author: The gatehouse.core maintainers (!UNKNOWN)
 description:
   - Keeps the connection as given. Vault connects to the database before it accepts a change.
   - The token also needs C(read) on the path, unless O(update_secrets=always), since a write without a read could

@@ -6,7 +6,6 @@ DOCUMENTATION = r"""
 module: vault_database_connection_read
 short_description: Read a database connection from Vault
 version_added: 0.2.0
-author: The gatehouse.core maintainers (!UNKNOWN)
 description:
   - Returns a connection's settings, which never hold its password.
 extends_documentation_fragment:

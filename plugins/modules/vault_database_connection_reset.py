@@ -6,7 +6,6 @@ DOCUMENTATION = r"""
 module: vault_database_connection_reset
 short_description: Have Vault connect to a database anew
 version_added: 0.2.0
-author: The gatehouse.core maintainers (!UNKNOWN)
 description:
   - Closes the connection, and opens it again with its stored settings. It always reports a change.
 attributes:

@@ -6,7 +6,6 @@ DOCUMENTATION = r"""
 module: vault_database_connections_list
 short_description: List the database connections in Vault
 version_added: 0.2.0
-author: The gatehouse.core maintainers (!UNKNOWN)
 description:
   - Returns the names of a mount's connections. It fails if there are none, with C(reason) V(not_found).
 extends_documentation_fragment:

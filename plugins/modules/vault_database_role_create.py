@@ -6,7 +6,6 @@ DOCUMENTATION = r"""
 module: vault_database_role_create
 short_description: Create or update a role for dynamic database users
 version_added: 0.2.0
-author: The gatehouse.core maintainers (!UNKNOWN)
 description:
   - Keeps the role as given. Statements that are left out keep their value.
   - With a token that lacks C(read) on the path, the task always writes, reports a change and warns.

@@ -6,7 +6,6 @@ DOCUMENTATION = r"""
 module: vault_database_role_delete
 short_description: Delete a role for dynamic database users
 version_added: 0.2.0
-author: The gatehouse.core maintainers (!UNKNOWN)
 description:
   - Deletes the role, if it exists. A static role of that name stays, with a warning.
   - With a token that lacks C(read) on the path, the task always writes, reports a change and warns.

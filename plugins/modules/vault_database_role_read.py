@@ -6,7 +6,6 @@ DOCUMENTATION = r"""
 module: vault_database_role_read
 short_description: Read a role for dynamic database users
 version_added: 0.2.0
-author: The gatehouse.core maintainers (!UNKNOWN)
 description:
   - Returns a role's settings. For a credential, use M(gatehouse.core.vault_lease).
 extends_documentation_fragment:

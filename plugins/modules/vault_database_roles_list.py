@@ -6,7 +6,6 @@ DOCUMENTATION = r"""
 module: vault_database_roles_list
 short_description: List the roles for dynamic database users
 version_added: 0.2.0
-author: The gatehouse.core maintainers (!UNKNOWN)
 description:
   - Returns the names of a mount's dynamic roles. It fails if there are none, with C(reason) V(not_found).
 extends_documentation_fragment:

@@ -6,7 +6,6 @@ DOCUMENTATION = r"""
 module: vault_database_rotate_root_credentials
 short_description: Have Vault change its own password for a database
 version_added: 0.2.0
-author: The gatehouse.core maintainers (!UNKNOWN)
 description:
   - Afterwards only Vault knows the password of the connection's user. It always reports a change.
 attributes:

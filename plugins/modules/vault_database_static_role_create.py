@@ -6,7 +6,6 @@ DOCUMENTATION = r"""
 module: vault_database_static_role_create
 short_description: Create or update a role that rotates a database user's password
 version_added: 0.2.0
-author: The gatehouse.core maintainers (!UNKNOWN)
 description:
   - Keeps the static role as given. Vault changes the user's password as soon as the role is made.
   - With a token that lacks C(read) on the path, the task always writes, reports a change and warns.

@@ -6,7 +6,6 @@ DOCUMENTATION = r"""
 module: vault_database_static_role_get_credentials
 short_description: Read the current password of a static database role
 version_added: 0.2.0
-author: The gatehouse.core maintainers (!UNKNOWN)
 description:
   - Returns the user and the password, and rotates nothing.
 extends_documentation_fragment:

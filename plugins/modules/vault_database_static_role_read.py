@@ -6,7 +6,6 @@ DOCUMENTATION = r"""
 module: vault_database_static_role_read
 short_description: Read a static database role
 version_added: 0.2.0
-author: The gatehouse.core maintainers (!UNKNOWN)
 description:
   - Returns a static role's settings, without the password.
 extends_documentation_fragment:

@@ -6,7 +6,6 @@ DOCUMENTATION = r"""
 module: vault_database_static_role_rotate_credentials
 short_description: Change the password of a static database role now
 version_added: 0.2.0
-author: The gatehouse.core maintainers (!UNKNOWN)
 description:
   - Has Vault set a new password ahead of the role's schedule. It always reports a change.
 attributes:

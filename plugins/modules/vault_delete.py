@@ -6,7 +6,6 @@ DOCUMENTATION = r"""
 module: vault_delete
 short_description: Delete any path of Vault's API
 version_added: 0.2.0
-author: The gatehouse.core maintainers (!UNKNOWN)
 description:
   - Sends a DELETE to any path of Vault's API, unless a read shows that the path or its mount does not exist.
   - Where the path cannot be read, or the token may not read it, the DELETE is always sent and reported as a change.

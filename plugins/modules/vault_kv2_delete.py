@@ -6,7 +6,6 @@ DOCUMENTATION = r"""
 module: vault_kv2_delete
 short_description: Delete versions of a secret in Vault's KV version 2 engine
 version_added: 0.1.0
-author: The gatehouse.core maintainers (!UNKNOWN)
 description:
   - Marks versions as deleted, which can be undone. It always reports a change.
 options:

@@ -6,7 +6,6 @@ DOCUMENTATION = r"""
 module: vault_kv2_write
 short_description: Replace a secret in Vault's KV version 2 engine
 version_added: 0.1.0
-author: The gatehouse.core maintainers (!UNKNOWN)
 description:
   - Writes a new version of a secret, which replaces all of its keys.
   - M(gatehouse.core.vault_secret) can also merge, and writes only what is a change.

@@ -6,7 +6,6 @@ DOCUMENTATION = r"""
 module: vault_lease
 short_description: Keep one dynamic credential alive across runs
 version_added: 0.2.0
-author: The gatehouse.core maintainers (!UNKNOWN)
 description:
   - Reads a credential from O(path) once, remembers it in O(store), and gives the same one to every host and later run.
   - It renews the lease in its last third. It issues a new credential when the lease is gone, when it can no longer be

@@ -6,7 +6,6 @@ DOCUMENTATION = r"""
 module: vault_login
 short_description: Log in to Vault and return the token
 version_added: 0.1.0
-author: The gatehouse.core maintainers (!UNKNOWN)
 description:
   - Logs in afresh. The token is yours, so the collection neither renews nor revokes it. The other plugins log in by
     themselves, and need none.

@@ -6,7 +6,6 @@ DOCUMENTATION = r"""
 module: vault_mount
 short_description: Enable, tune or remove a Vault secrets engine
 version_added: 0.2.0
-author: The gatehouse.core maintainers (!UNKNOWN)
 description:
   - Enables the secrets engine if it is missing, and tunes the settings that differ. What is not given keeps its value.
   - A mount of another type is an error and is left alone, since replacing it would destroy its data.

@@ -6,7 +6,6 @@ DOCUMENTATION = r"""
 module: vault_pki_generate_certificate
 short_description: Issue a key and a certificate from Vault's PKI engine
 version_added: 0.1.0
-author: The gatehouse.core maintainers (!UNKNOWN)
 description:
   - Has Vault make a private key and a certificate for it. It always reports a change.
 options:

@@ -6,7 +6,6 @@ DOCUMENTATION = r"""
 module: vault_policy
 short_description: Keep a Vault ACL policy in a given state
 version_added: 0.2.0
-author: The gatehouse.core maintainers (!UNKNOWN)
 description:
   - Writes or removes a policy, and only where that is a change.
   - The token needs C(read) and C(update) on C(sys/policies/acl/NAME), and C(delete) to remove it.

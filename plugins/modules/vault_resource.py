@@ -6,7 +6,6 @@ DOCUMENTATION = r"""
 module: vault_resource
 short_description: Keep any configuration path of Vault in a given state
 version_added: 0.2.0
-author: The gatehouse.core maintainers (!UNKNOWN)
 description:
   - Creates, updates or removes a role, a user, a key, a connection or any other path that can be written and read back,
     and only where that is a change.

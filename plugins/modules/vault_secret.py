@@ -6,7 +6,6 @@ DOCUMENTATION = r"""
 module: vault_secret
 short_description: Keep a Vault KV secret in a given state
 version_added: 0.1.0
-author: The gatehouse.core maintainers (!UNKNOWN)
 description:
   - Writes, merges into, deletes or destroys a secret, and only where that is a change.
   - The path is the one that C(vault kv get) takes. The mount and its KV version are found as that command finds them,

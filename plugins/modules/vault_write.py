@@ -6,7 +6,6 @@ DOCUMENTATION = r"""
 module: vault_write
 short_description: Write to any path of Vault's API
 version_added: 0.1.0
-author: The gatehouse.core maintainers (!UNKNOWN)
 description:
   - Sends a POST to any path of Vault's API. It reports a change whenever it sends one.
   - M(gatehouse.core.vault_resource) keeps configuration in a given state, and M(gatehouse.core.vault_secret) a secret.
