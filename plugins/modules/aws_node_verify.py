@@ -168,20 +168,4 @@ reason:
     - V(aws_unavailable) - AWS could not be asked, or the controller lacks a permission.
   returned: when the node is refused
   type: str
-  choices:
-    - no_instance_credentials
-    - malformed_proof
-    - body_mismatch
-    - sts_rejected
-    - clock_skew
-    - wrong_partition
-    - wrong_account
-    - not_a_role
-    - role_not_allowed
-    - not_an_instance
-    - instance_not_found
-    - instance_not_running
-    - profile_mismatch
-    - host_mismatch
-    - aws_unavailable
 """
