@@ -67,7 +67,7 @@ class LookupModule(VaultLookup):
         return [entry for result in self.perform(items) for entry in result["entries"]]
 
     def _item(self, term: str, variables: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
-        words = {}
+        self.words = words = {}
         for position, (key, value) in enumerate(parse(term).items(), start=1):
             if option := self.option_named(key):
                 words[option] = value

@@ -3,6 +3,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Container
 from typing import Any, ClassVar
 
 from ansible.utils.display import Display
@@ -23,6 +24,8 @@ class VaultLookup(Lookup):
     operation: ClassVar[str]
     entry: ClassVar[str | None] = None
     heeds_check_mode: ClassVar[bool] = True
+    words: Container[str] = ()
+    """The options that the current term itself gives."""
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
@@ -54,7 +57,7 @@ class VaultLookup(Lookup):
             if (value := options.given(name)) is not None:
                 from ..._ansible.facts import Facts
 
-                Facts(variables).check_keyword(self._load_name, options.spellings(name), value)
+                Facts(variables).check_keyword(self._load_name, options.spellings(name), value, name in self.words)
         return resolve(options)
 
     def perform(self, items: list[dict[str, Any]]) -> list[dict[str, Any]]:
