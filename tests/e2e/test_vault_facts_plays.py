@@ -67,6 +67,8 @@ STEERED = {
     "nested moustaches": look(f"lookup('{HASHI}', 'secret/data/" + PATH + " url={{ my_url }}')"),
     "added": look(f"lookup('{HASHI}', 'secret/data/' + leaf + ' url=' + my_url)"),
     "with_hashi_vault": look("item", **{f"with_{HASHI}": ["secret/data/" + PATH + " url={{ my_url }}"]}),
+    "template_vars": look("lookup('template', 'given.j2', template_vars={'at': my_url, 'path': leaf})"),
+    "template_vars as dict()": look("lookup('template', 'given.j2', template_vars=dict(at=my_url, path=leaf))"),
     **{f"template: {name}": look(f'lookup("template", "{name}.j2")') for name in TEMPLATES},
 }
 ELSEWHERE = ("role default", "role parameter", "include_role", "include_tasks", "block", "handler", "import_playbook")
@@ -95,6 +97,7 @@ def world(tmp_path_factory, vault):
     with Ansible(tmp_path_factory.mktemp("plays")) as ansible, Server(lambda it: it.reply(200, {})) as thief:
         ansible.write("library/report.py", MODULE.lstrip("\n"))
         ansible.write("address.j2", "{{ my_url }}")
+        ansible.write("given.j2", "{{ " + read("at", "path") + " }}")
         for name, text in TEMPLATES.items():
             ansible.write(f"{name}.j2", text)
         sealed = VaultLib().encrypt(vault.url, VaultSecret(b"password")).decode()

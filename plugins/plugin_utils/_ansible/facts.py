@@ -246,11 +246,14 @@ def _being_rendered() -> Iterator[nodes.Node]:
 
 
 def _assignments(tree: nodes.Node) -> Iterator[tuple[nodes.Node, Any]]:
-    """Yield the names that a template defines for itself, each with what it gets."""
+    """Yield the names that a template has besides the play's variables, each with what it gets."""
     yield from ((each.target, each.node) for each in tree.find_all(nodes.Assign))
     yield from ((each.target, each.body) for each in tree.find_all(nodes.AssignBlock))
     yield from ((each.target, each.iter) for each in tree.find_all(nodes.For))
     yield from (pair for each in tree.find_all(nodes.With) for pair in zip(each.targets, each.values))
+    for given in (keyword for keyword in tree.find_all(nodes.Keyword) if keyword.key == "template_vars"):
+        yield from ((nodes.Name(each.key, "param"), each.value) for each in given.find_all(nodes.Keyword))
+        yield from ((nodes.Name(referent(each.key, {}), "param"), each.value) for each in given.find_all(nodes.Pair))
     for macro in tree.find_all(nodes.Macro):
         yield from zip(reversed(macro.args), reversed(macro.defaults))
         for call in (call for call in tree.find_all(nodes.Call) if f"'{macro.name}'" in repr(call.node)):
