@@ -49,7 +49,7 @@ from typing import Any
 from ansible.plugins.callback import CallbackBase
 
 from ..plugin_utils._ansible import broker
-from ..plugin_utils._ansible.preload import load_lookups_in_use
+from ..plugin_utils._ansible.lookup import load_lookups_in_use
 from ..plugin_utils._imports.refresh import refresh
 
 

@@ -7,11 +7,13 @@ import abc
 import contextlib
 import json
 import os
+import sys
 from typing import Any
 
 from ansible import constants as C
 from ansible import context
 from ansible.module_utils.parsing.convert_bool import boolean
+from ansible.plugins.loader import lookup_loader
 from ansible.plugins.lookup import LookupBase
 from ansible.utils.display import Display
 
@@ -20,9 +22,18 @@ from .broker import run_directory
 from .core import LookupFailure, as_data, current_task, keep_types
 from .options import spellings, suggestion
 
+SUFFIX = ".gatehouse-options"
+
 
 def _definitions_file(plugin: str) -> str:
-    return os.path.join(run_directory(), f"{plugin}.json")
+    return os.path.join(run_directory(), plugin + SUFFIX)
+
+
+def load_lookups_in_use() -> None:
+    """Load those that a worker has run into Ansible's main process, so that later workers inherit them."""
+    for file in os.listdir(run_directory()):
+        if file.endswith(SUFFIX) and (module := file.removesuffix(SUFFIX)) not in sys.modules:
+            lookup_loader.get(f"gatehouse.core.{module.rpartition('.')[2]}", class_only=True)
 
 
 class Lookup(LookupBase):
