@@ -111,11 +111,16 @@ def configured(definition: Mapping[str, Any]) -> tuple[str, str] | None:
     for source in reversed(definition.get("env", ())):
         if source["name"] in os.environ:
             return os.environ[source["name"]], f"the environment variable {source['name']}"
+    found = in_ansible_cfg(definition)
+    return found and (unquote(found[0]), found[1])
+
+
+def in_ansible_cfg(definition: Mapping[str, Any]) -> tuple[str, str] | None:
     file = C.config._config_file
-    for source in definition.get("ini", ()) if file in C.config._parsers else ():
-        ini, section, key = C.config._parsers[file], source["section"], source["key"]
+    for source in reversed(definition.get("ini", ()) if file in C.config._parsers else ()):
+        ini, section, key = C.config._parsers[file], source.get("section", "defaults"), source["key"]
         if ini.has_option(section, key):
-            return unquote(ini.get(section, key, raw=True)), f"[{section}] {key} in {file}"
+            return ini.get(section, key, raw=True), f"[{section}] {key} in {file}"
     return None
 
 

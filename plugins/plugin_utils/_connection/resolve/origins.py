@@ -17,6 +17,7 @@ from ansible import constants as C
 from ansible import context
 
 from ..._ansible import core
+from ..._ansible.options import in_ansible_cfg
 from ..setting import UNSET, Setting
 
 # A keyword that the playbook leaves out takes a command-line option, whose default is a setting of ansible-core.
@@ -109,9 +110,4 @@ def written(definition: dict[str, Any]) -> Setting:
 
 
 def _ini_entry(definition: dict[str, Any]) -> Setting:
-    file = C.config.get_config_value("CONFIG_FILE")
-    for entry in reversed(definition.get("ini", []) if file in C.config._parsers else []):
-        section, key = entry.get("section", "defaults"), entry["key"]
-        if C.config._parsers[file].has_option(section, key):
-            return Setting(C.config._parsers[file].get(section, key, raw=True), (f"[{section}] {key} in {file}",))
-    return UNSET
+    return Setting(found[0], found[1:]) if (found := in_ansible_cfg(definition)) else UNSET
