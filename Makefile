@@ -3,11 +3,13 @@ PYTHON ?= python3
 NEWEST := 2.22
 CORE ?= $(NEWEST)
 
-# tests/requirements/tools.txt chooses the core by the same pairs.
 PYTHON_FOR_2.15 := 3.9
 PYTHON_FOR_2.16 := 3.10
+PYTHON_FOR_2.17 := 3.11
 PYTHON_FOR_2.18 := 3.11
 PYTHON_FOR_2.19 := 3.12
+PYTHON_FOR_2.20 := 3.12
+PYTHON_FOR_2.21 := 3.14
 PYTHON_FOR_2.22 := 3.13
 ifndef PYTHON_FOR_$(CORE)
 $(error CORE must be one of $(sort $(patsubst PYTHON_FOR_%,%,$(filter PYTHON_FOR_%,$(.VARIABLES)))))
@@ -70,4 +72,5 @@ $(READY): $(BOOTSTRAP)/ready $(TOOLS) meta/requirements.txt
 	python="$$($(BOOTSTRAP)/bin/python -m tests.rig.downloads python $(PYTHON_FOR_$(CORE)))" && \
 		"$$python" -m venv --without-pip $(VENV)
 	$(BOOTSTRAP)/bin/uv pip install --quiet --exact --python $(VENV) --requirement $(TOOLS) --constraint $(CONSTRAINTS)
+	$(BOOTSTRAP)/bin/uv pip install --quiet --python $(VENV) "ansible-core==$(CORE).*"
 	touch $@
