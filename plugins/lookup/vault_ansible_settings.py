@@ -53,7 +53,7 @@ from typing import Any
 
 from ..plugin_utils._ansible.core import mask
 from ..plugin_utils._ansible.lookup import Lookup
-from ..plugin_utils._ansible.options import Options
+from ..plugin_utils._ansible.options import Options, load_lookup
 from ..plugin_utils._errors import GatehouseError
 from ..plugin_utils._vault.plugin.request import CREDENTIALS
 
@@ -63,8 +63,7 @@ class LookupModule(Lookup):
         if not all(isinstance(term, str) for term in terms):
             raise GatehouseError("Each term of vault_ansible_settings is one pattern. To pass a list, write *patterns.")
         own = Options(self._load_name, self._templar, variables, options_given).values(self.option_definitions)
-        plugin = own["plugin"]
-        options = Options.of_lookup(plugin if "." in plugin else f"gatehouse.core.{plugin}", self._templar, variables)
+        options = Options(load_lookup(own["plugin"], self._templar)._load_name, self._templar, variables, {})
 
         names: set[str] = set()
         for term in terms or ["*"]:

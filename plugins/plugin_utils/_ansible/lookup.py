@@ -13,14 +13,13 @@ from typing import Any
 from ansible import constants as C
 from ansible import context
 from ansible.module_utils.parsing.convert_bool import boolean
-from ansible.plugins.loader import lookup_loader
 from ansible.plugins.lookup import LookupBase
 from ansible.utils.display import Display
 
 from .._errors import GatehouseError
 from .broker import run_directory
 from .core import LookupFailure, as_data, current_task, keep_types
-from .options import spellings, suggestion
+from .options import load_lookup, spellings, suggestion
 
 SUFFIX = ".gatehouse-options"
 
@@ -33,7 +32,7 @@ def load_lookups_in_use() -> None:
     """Load those that a worker has run into Ansible's main process, so that later workers inherit them."""
     for file in os.listdir(run_directory()):
         if file.endswith(SUFFIX) and (module := file.removesuffix(SUFFIX)) not in sys.modules:
-            lookup_loader.get(f"gatehouse.core.{module.rpartition('.')[2]}", class_only=True)
+            load_lookup(module.rpartition(".")[2], templar=None)
 
 
 class Lookup(LookupBase):

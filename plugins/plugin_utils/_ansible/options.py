@@ -30,10 +30,6 @@ class Options:
         self.variables = variables
         self._plugin, self.templar, self._given = plugin, templar, given
 
-    @classmethod
-    def of_lookup(cls, name: str, templar: Any, variables: Mapping[str, Any]) -> Options:
-        return cls(load_lookup(name, templar)._load_name, templar, variables, {})
-
     def spellings(self, name: str) -> tuple[str, ...]:
         return (name, *self.definitions[name].get("aliases", ()))
 
@@ -101,6 +97,8 @@ class Options:
 
 
 def load_lookup(name: str, templar: Any) -> Any:
+    """A short name is one of ours."""
+    name = name if "." in name else f"gatehouse.core.{name}"
     if not (plugin := lookup_loader.get(name, templar=templar)):
         raise GatehouseError(f"There is no lookup named {name}. `ansible-doc -t lookup -l` lists them.")
     return plugin

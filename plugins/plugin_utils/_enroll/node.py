@@ -9,10 +9,10 @@ from typing import Any
 from ansible import constants as C
 from ansible.errors import AnsibleError
 from ansible.plugins.action import ActionBase
-from ansible.plugins.loader import lookup_loader
 
 from .._ansible.core import native
 from .._ansible.facts import read_variable
+from .._ansible.options import load_lookup
 from .._ansible.remote import Remote
 from .._connection import spec, ssh
 from .._connection.resolve.hosts import Hosts
@@ -53,7 +53,7 @@ class Node(Remote):
         return TaskSettings(Hosts(self._action._templar, self._task_vars), self._action, self._task_vars)
 
     def lookup_plugin(self, name: str) -> Any:
-        return lookup_loader.get(f"gatehouse.core.{name}", loader=self._action._loader, templar=self._action._templar)
+        return load_lookup(name, self._action._templar)
 
     def lookup(self, plugin: str, term: str, **options: Any) -> Any:
         """Ask one of our lookups directly, so that its answer is in no task's arguments or result."""

@@ -71,7 +71,7 @@ def _ssh_command(options: Options, via: str) -> dict[str, Any]:
 
     def find() -> Any:
         try:
-            return native(load_lookup("gatehouse.core._ssh_command", options.templar).run([via], options.variables)[0])
+            return native(load_lookup("_ssh_command", options.templar).run([via], options.variables)[0])
         except AnsibleError as error:
             raise GatehouseError(error.message, reason="unreachable") from None
 
