@@ -3,7 +3,6 @@
 `python -m tests.rig.downloads` fetches everything ahead of time; `... python 3.13` prints the path of that Python.
 """
 
-import asyncio
 import fcntl
 import functools
 import hashlib
@@ -65,15 +64,10 @@ def conda(name, *specs):
     """Return the prefix of one of `CONDA_PACKAGES`, or of the given packages."""
     specs = specs or (CONDA_PACKAGES[name],)
 
-    async def install(prefix):
-        import rattler
-
-        records = await rattler.solve(["conda-forge"], specs, virtual_packages=rattler.VirtualPackage.detect())
-        await rattler.install(records, prefix, cache_dir=CACHE / "conda-packages", show_progress=False)
-
     def fill(prefix):
         print(f"Installing {', '.join(specs)} from conda-forge", file=sys.stderr)
-        asyncio.run(install(prefix))
+        command = [sys.executable, "-m", "tests.rig.conda", prefix, CACHE / "conda-packages", *specs]
+        subprocess.run(command, cwd=CHECKOUT, check=True)
 
     return once(name, fill, specs)
 
