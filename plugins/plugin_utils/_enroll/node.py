@@ -14,9 +14,7 @@ from .._ansible.core import native
 from .._ansible.facts import read_variable
 from .._ansible.options import load_lookup
 from .._ansible.remote import Remote
-from .._connection import spec, ssh
-from .._connection.resolve.hosts import Hosts
-from .._connection.resolve.running import TaskSettings
+from .._connection.own import OwnConnection, own_connection
 from .._errors import GatehouseError
 
 
@@ -39,18 +37,8 @@ class Node(Remote):
         """Like `variable`, but of the task's own host, also under delegation."""
         return read_variable(self._action._templar, self._task_vars, name)
 
-    def ssh_keywords(self) -> ssh.Keywords | None:
-        """Return what `ssh -G` makes of the connection as it is now, or None if it is not by ssh."""
-        return ssh.keywords_of(self._settings())
-
-    def address(self) -> str:
-        """Return where the connection arrives. A local one goes nowhere, whatever the host's address says."""
-        if keywords := ssh.keywords_of(host := self._settings()):
-            return keywords["hostname"][0]
-        return "localhost" if host.transport.value == "local" else str(spec.address(host).value)
-
-    def _settings(self) -> TaskSettings:
-        return TaskSettings(Hosts(self._action._templar, self._task_vars), self._action, self._task_vars)
+    def connection(self) -> OwnConnection:
+        return own_connection(self._action, self._task_vars)
 
     def lookup_plugin(self, name: str) -> Any:
         return load_lookup(name, self._action._templar)

@@ -78,7 +78,7 @@ def _pin(node: Node, settings: dict[str, Any], identity: dict[str, Any]) -> dict
 
 def _confirm(node: Node, known_hosts: KnownHosts, instance_id: str) -> None:
     """Fail unless ssh heeds the pin, and a new login finds a pinned key at the host's address."""
-    if faults := Pin(known_hosts, instance_id).faults(node.ssh_keywords() or {}):
+    if faults := Pin(known_hosts, instance_id).faults(node.connection().ssh or {}):
         raise GatehouseError(
             f"The host's keys are pinned, but `ssh -G` shows that ssh would not insist on them: {', '.join(faults)}. "
             "Remove what sets that, such as -S, from the host's ssh arguments or from a wrapper around ssh."
@@ -99,7 +99,7 @@ def _confirm(node: Node, known_hosts: KnownHosts, instance_id: str) -> None:
 def _already_pinned(node: Node, settings: dict[str, Any]) -> bool:
     known_hosts = KnownHosts(settings["known_hosts"])
     instance_id = settings["instance_id"] or node.variable("instance_id") or known_hosts.instance_of(node.name)
-    if not (instance_id and (ssh := node.ssh_keywords())):
+    if not (instance_id and (ssh := node.connection().ssh)):
         return False
     files = [known_hosts, _rehearsal()] if node.check_mode else [known_hosts]
     instance_id = str(instance_id).strip()

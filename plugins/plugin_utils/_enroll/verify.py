@@ -30,7 +30,7 @@ def verify_host(node: Node, options: dict[str, Any]) -> dict[str, Any]:
     """Return the identity of the host that the connection reaches."""
     aws, policy = _settings(node, options, node.variable)
     if policy.instance_id is None:
-        policy = dataclasses.replace(policy, address=node.address())
+        policy = dataclasses.replace(policy, address=_address(node))
 
     nonce = secrets.token_hex(32)
     audience = _ask("audience", aws)
@@ -78,6 +78,14 @@ def _settings(node: Node, options: dict[str, Any], variable: Callable[[str], Any
     aws = read_access(options, node.task_environment(ENVIRONMENT))
     mask(aws["access"][name] for name in ("secret_key", "session_token"))
     return aws, read_policy(options)
+
+
+def _address(node: Node) -> str:
+    spec, ssh = node.connection()
+    if ssh:
+        return ssh["hostname"][0]
+    # A local connection goes nowhere, whatever the host's address says.
+    return "localhost" if spec["transport"] == "local" else str(spec["remote_addr"])
 
 
 def _read_answer(result: dict[str, Any]) -> tuple[str, list[str]]:

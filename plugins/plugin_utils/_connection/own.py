@@ -1,0 +1,24 @@
+# GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
+"""The running task's own connection, for any action to ask about. Nothing here connects."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+from ansible.plugins.action import ActionBase
+
+from . import spec, ssh
+from .resolve.hosts import Hosts
+from .resolve.running import TaskSettings
+
+
+class OwnConnection(NamedTuple):
+    spec: dict[str, Any]
+    """As the task connection_spec returns it, with passwords masked."""
+    ssh: ssh.Keywords | None
+    """Everything that `ssh -G` prints, such as `ssh["hostname"][0]`. None unless the transport is ssh."""
+
+
+def own_connection(action: ActionBase, task_vars: dict[str, Any]) -> OwnConnection:
+    host = TaskSettings(Hosts(action._templar, task_vars), action, task_vars)
+    return OwnConnection(spec.values(spec.describe(host)), ssh.keywords_of(host))
