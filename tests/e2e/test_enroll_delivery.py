@@ -11,6 +11,7 @@ from cryptography import x509
 from cryptography.hazmat.primitives import serialization
 
 from tests.rig import aws_front as faults
+from tests.rig import mitogen
 from tests.rig.aws_proofs import altering_python
 
 ENROLL = "Enroll the node"
@@ -180,6 +181,7 @@ def test_a_misspelt_variable_gets_a_warning(first):
 
 def test_vaults_error_is_shown(first):
     assert "no-such-app" in first.failed(ENROLL, "misspelt")["msg"]
+    assert first.failed(ENROLL, "misspelt")["delivery"]["reason"] == "not_found"
 
 
 def test_no_secret_key_or_credential_is_shown_at_the_highest_verbosity(first, site):
@@ -276,3 +278,25 @@ def test_a_field_that_is_given_but_empty_delivers_nothing_and_an_omitted_one_the
     for host in ("empty", "null"):
         assert "Name a field" in run.failed(ENROLL, host)["msg"]
         assert not site.file(host, "").exists()
+
+
+def enroll_by_mitogen(site, name, verbosity, **env):
+    hosts = {"web": site.host(name, {"key_type": "ec"}, ansible_host_key_checking=True)}
+    run = site.enroll(hosts, verbosity, env={**mitogen.ENVIRONMENT, "ANSIBLE_STRATEGY": "mitogen_linear", **env})
+    assert "SSH: EXEC" not in run.output
+    assert [text for text in ("pässword", "e3sgNiAqIDcgfX0g", "x-aws-sts ey") if text in run.output] == []
+    return run
+
+
+def test_mitogen_delivers_the_same_and_shows_no_secret(site):
+    assert len(enroll_by_mitogen(site, "mitogen", "-vvvvv").ok(ENROLL)["delivery"]["files"]) == 4
+    assert site.file("mitogen", "password").read_bytes() == SECRET["password"].encode()
+    assert site.certificate("mitogen").subject.rfc4514_string() == f"CN={site.name}"
+    again = enroll_by_mitogen(site, "mitogen", "-vv", MITOGEN_LOG_LEVEL="debug")
+    assert again.ok(ENROLL)["delivery"]["files"] == []
+
+
+def test_nothing_passes_through_mitogens_debug_log(site):
+    run = enroll_by_mitogen(site, "logged", "-vvv", MITOGEN_LOG_LEVEL="debug")
+    assert "Mitogen's debug log would show" in run.failed(ENROLL)["msg"]
+    assert not site.file("logged", "").exists()

@@ -4,6 +4,7 @@
 from __future__ import annotations
 
 import contextlib
+import logging
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -26,6 +27,7 @@ class Remote:
         self._task_vars = task_vars
         self.check_mode = bool(action._task.check_mode)
         self.transport = str(self._connection.transport)
+        self._is_mitogen = hasattr(self._connection, "get_chain")
 
     def option(self, name: str) -> Any:
         return self._connection.get_option(name)
@@ -67,8 +69,12 @@ class Remote:
 
         The task's environment stays behind: it often holds the controller's credentials.
         """
+        # The host writes to that log too, so it cannot be silenced from here.
+        if self._is_mitogen and logging.getLogger("mitogen").isEnabledFor(logging.DEBUG):
+            raise GatehouseError("Mitogen's debug log would show the host's proof and secrets. Use at most -vv.")
         with self.options(pipelining=True), _replaced(self._action._task, "environment", []):
-            if secret and not self._pipelines():
+            # Mitogen sends every module's arguments in memory, and must not be asked.
+            if secret and not (self._is_mitogen or self._action._is_pipelining_enabled("new")):
                 raise GatehouseError(
                     "Secrets are delivered only by pipelining, which keeps them out of temporary files, and this "
                     "connection cannot pipeline. Unset ANSIBLE_KEEP_REMOTE_FILES, remove -t from the ssh arguments, "
@@ -85,10 +91,6 @@ class Remote:
                 finally:
                     self._action._remove_tmp_path(self._connection._shell.tmpdir)
         return dict(result)
-
-    def _pipelines(self) -> bool:
-        # Mitogen sends every module's arguments in memory, and must not be asked.
-        return hasattr(self._connection, "get_chain") or bool(self._action._is_pipelining_enabled("new"))
 
     @contextlib.contextmanager
     def _unlogged(self) -> Iterator[None]:

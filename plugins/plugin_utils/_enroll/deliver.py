@@ -11,12 +11,16 @@ import json
 from collections.abc import Mapping, Sequence
 from typing import Any, Protocol
 
+from .._ansible.options import load_lookup
 from .._aws.refusal import printable
 from .._errors import GatehouseError
 from .._imports.require import require
-from .._vault.plugin.request import Ask, asking
+from .._vault.plugin.request import Ask, asking, resolve
 from .files import Place, check_places, place
 from .node import Node
+
+# Delivery has the settings of a lookup. Ansible imports an action in its main process, so workers inherit this one.
+_VAULT_LOOKUP = load_lookup("vault_read", templar=None)._load_name
 
 
 class Certificates(Protocol):
@@ -26,19 +30,22 @@ class Certificates(Protocol):
 
 
 def deliver(node: Node, settings: dict[str, Any], identity: dict[str, Any]) -> dict[str, Any]:
-    secrets = [(place(secret), _content(node, secret)) for secret in settings["secrets"]]
+    if not (settings["secrets"] or settings["certificate"] or settings["host_certificate"]):
+        return {"changed": False, "files": []}
+    vault = asking(resolve(node.options_of(_VAULT_LOOKUP)), check_mode=node.check_mode)
+    secrets = [(place(secret), _content(vault, secret)) for secret in settings["secrets"]]
     kinds: dict[str, Certificates] = {}
     # Each worker compiles what it imports, so a kind of certificate is imported only where it is wanted.
     if settings["certificate"]:
         require("cryptography")
         from .tls import TlsCertificate
 
-        kinds["tls"] = TlsCertificate(_vault(node), settings["certificate"], identity["certificate_names"])
+        kinds["tls"] = TlsCertificate(vault, settings["certificate"], identity["certificate_names"])
     # This kind comes second, so that nothing is signed for a host that forges its request.
     if settings["host_certificate"]:
         from .host_certificate import HostCertificates
 
-        kinds["ssh"] = HostCertificates(_vault(node), settings, identity)
+        kinds["ssh"] = HostCertificates(vault, settings, identity)
     return _install(node, kinds, secrets)
 
 
@@ -73,12 +80,8 @@ def _install(
     return {"changed": bool(changed), "files": list(dict.fromkeys(changed))}
 
 
-def _vault(node: Node) -> Ask:
-    return asking(node.lookup_plugin("vault_read").resolve(node.variables, {}), check_mode=node.check_mode)
-
-
-def _content(node: Node, secret: dict[str, Any]) -> str:
-    value = node.lookup("vault_secret", secret["path"], **({"field": secret["field"]} if secret["field"] else {}))
+def _content(vault: Ask, secret: dict[str, Any]) -> str:
+    value = vault("secret_get", {name: secret[name] for name in ("path", "field") if secret[name] is not None})["value"]
     if isinstance(value, str):
         return value
     return json.dumps(value, indent=2, sort_keys=True, ensure_ascii=False) + ("" if secret["field"] else "\n")

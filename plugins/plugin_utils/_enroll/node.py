@@ -1,5 +1,5 @@
 # GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
-"""A host as enrolment sees it: its variables without its facts, its route, and our lookups on its behalf."""
+"""A host as enrolment sees it: its variables without its facts, and its route."""
 
 from __future__ import annotations
 
@@ -7,15 +7,12 @@ from collections.abc import Iterable
 from typing import Any
 
 from ansible import constants as C
-from ansible.errors import AnsibleError
 from ansible.plugins.action import ActionBase
 
-from .._ansible.core import native
 from .._ansible.facts import read_variable
-from .._ansible.options import load_lookup
+from .._ansible.options import Options
 from .._ansible.remote import Remote
 from .._connection.own import OwnConnection, own_connection
-from .._errors import GatehouseError
 
 
 class Node(Remote):
@@ -40,15 +37,8 @@ class Node(Remote):
     def connection(self) -> OwnConnection:
         return own_connection(self._action, self._task_vars)
 
-    def lookup_plugin(self, name: str) -> Any:
-        return load_lookup(name, self._action._templar)
-
-    def lookup(self, plugin: str, term: str, **options: Any) -> Any:
-        """Ask one of our lookups directly, so that its answer is in no task's arguments or result."""
-        try:
-            return native(self.lookup_plugin(plugin).run([term], variables=self.variables, **options)[0])
-        except AnsibleError as error:
-            raise GatehouseError(error.message) from None
+    def options_of(self, lookup: str) -> Options:
+        return Options(lookup, self._action._templar, self.variables, {})
 
     def facts_were_gathered(self) -> bool:
         """Tell whether this run has gathered the host's facts. A lasting fact cache may have them from another."""
