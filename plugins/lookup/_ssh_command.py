@@ -30,9 +30,10 @@ _raw:
 from typing import Any
 
 from ..plugin_utils._ansible.lookup import Lookup
-from ..plugin_utils._reach.via import hosts_for, ssh_command
+from ..plugin_utils._connection.jump import other_hosts
+from ..plugin_utils._reach.via import ssh_command
 
 
 class LookupModule(Lookup):
     def find(self, terms: list[Any], variables: dict[str, Any], options_given: dict[str, Any]) -> list[Any]:
-        return [ssh_command(hosts_for(self._templar, variables), name) for name in terms]
+        return [ssh_command(other_hosts(self._templar, variables), name) for name in terms]

@@ -52,6 +52,7 @@ from typing import Any
 
 from ansible.utils.display import Display
 
+from ..plugin_utils._ansible.options import spellings, suggestion
 from ..plugin_utils._errors import GatehouseError
 from ..plugin_utils._vault.plugin.lookup import VaultLookup
 from ..plugin_utils._vault.plugin.term import parse
@@ -68,13 +69,14 @@ class LookupModule(VaultLookup):
 
     def _item(self, term: str, variables: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
         self.words = words = {}
+        known = spellings(self.option_definitions)
         for position, (key, value) in enumerate(parse(term).items(), start=1):
-            if option := self.option_named(key):
-                words[option] = value
+            if key in known:
+                words[known[key]] = value
             else:
                 # The word is not quoted, because it may be the rest of a password.
                 Display().warning(
-                    f"Word {position} of a hashi_vault term is no option, and is ignored.{self.hint(key)}"
+                    f"Word {position} of a hashi_vault term is no option, and is ignored.{suggestion(key, known)}"
                 )
         item = self.resolve(variables, given | words)
         if not item["options"].get("secret"):

@@ -69,6 +69,7 @@ from ansible.module_utils.parsing.convert_bool import boolean
 from ..plugin_utils._ansible.core import native
 from ..plugin_utils._ansible.facts import Facts, read_variable
 from ..plugin_utils._ansible.lookup import Lookup
+from ..plugin_utils._ansible.underway import Underway
 from ..plugin_utils._enroll import authority
 from ..plugin_utils._enroll.controller import configured, connecting_to, login_user
 from ..plugin_utils._enroll.known_hosts import KnownHosts
@@ -80,15 +81,14 @@ MARK = "<the pin>"
 CHECKING = ("ansible_ssh_host_key_checking", "ansible_host_key_checking")
 # ssh names this in its complaint that it knows no key.
 NOT_ENROLLED = "a-host-that-node_enroll-has-not-enrolled"
+_locating = Underway()
 
 
 class LookupModule(Lookup):
-    _locating = False
-
     def find(self, terms: list[Any], variables: dict[str, Any], options_given: dict[str, Any]) -> list[str]:
         if terms:
             raise GatehouseError("pinned_ssh_args takes no terms. It is for the current host, or for instance_id=ID.")
-        if LookupModule._locating:
+        if _locating:
             return [MARK]
         self._insist_on_leading(variables)
         host = connecting_to(self._templar, variables)
@@ -127,13 +127,11 @@ class LookupModule(Lookup):
     def _insist_on_leading(self, variables: dict[str, Any]) -> None:
         """Find where the pin lands, through whatever variables, by evaluating the arguments with a mark for it."""
         for name in ARGUMENTS:
-            LookupModule._locating = True
             try:
-                text = str(self._templar.template(variables.get(name)))
+                with _locating.during():
+                    text = str(self._templar.template(variables.get(name)))
             except AnsibleError:
                 continue  # Ansible reports it when it needs that variable.
-            finally:
-                LookupModule._locating = False
             if MARK in text and not (name == "ansible_ssh_args" and text.lstrip().startswith(MARK)):
                 raise GatehouseError(
                     f"Other settings can override this pin in {name}. Move it to the start of ansible_ssh_args."

@@ -54,13 +54,10 @@ from typing import Any
 
 from ..plugin_utils._ansible.lookup import Lookup
 from ..plugin_utils._connection import ssh_config
-from ..plugin_utils._connection.jump import COMMANDING_VARIABLES
-from ..plugin_utils._connection.resolve.hosts import Hosts
+from ..plugin_utils._connection.jump import other_hosts
 
 
 class LookupModule(Lookup):
     def find(self, terms: list[Any], variables: dict[str, Any], options_given: dict[str, Any]) -> list[Any]:
-        hosts = Hosts(self._templar, variables, guarded=COMMANDING_VARIABLES)
-        # `connection: local` says where the task writes the file, not how the hosts in it are reached.
-        hosts.keywords.pop("connection", None)
+        hosts = other_hosts(self._templar, variables)
         return [ssh_config.render([ssh_config.route_to(hosts, name) for name in hosts.named(terms)])]

@@ -40,6 +40,14 @@ def _argument_spec(options: dict[str, Any]) -> dict[str, Any]:
     }
 
 
+def validated(asker: str, spec: dict[str, Any], given: Mapping[str, Any]) -> dict[str, Any]:
+    """Return each option of an argument spec, in its type. One that is given as null is not given."""
+    outcome = ArgumentSpecValidator(spec).validate({name: value for name, value in given.items() if value is not None})
+    if outcome.error_messages:
+        raise GatehouseError(f"{asker}: {outcome.error_messages[0]}")
+    return {name: outcome.validated_parameters.get(name) for name in spec}
+
+
 class ControllerAction(ActionBase):
     """Validates a task's arguments against the module of its name, and reports our errors as its result."""
 
@@ -92,9 +100,4 @@ class ControllerAction(ActionBase):
         known = spellings(self.options)
         if unknown := sorted(given.keys() - known):
             raise GatehouseError(f"{self._task.action} has no option '{unknown[0]}'.{suggestion(unknown[0], known)}")
-        # An option that is given as null is not given.
-        given = {name: value for name, value in given.items() if value is not None}
-        outcome = ArgumentSpecValidator(_argument_spec(self.options)).validate(given)
-        if outcome.error_messages:
-            raise GatehouseError(f"{self._task.action}: {outcome.error_messages[0]}")
-        return {name: outcome.validated_parameters.get(name) for name in self.options}
+        return validated(self._task.action, _argument_spec(self.options), given)

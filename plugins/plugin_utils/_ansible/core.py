@@ -80,6 +80,7 @@ else:
     from . import copies
 
     LookupFailure = errors.AnsibleLookupError  # type: ignore[misc]
+    is_template, retyped = copies.is_template, copies.retyped
     _OMIT = "__omit_place_holder__"
 
     def current_task() -> Any:
@@ -92,18 +93,12 @@ else:
     def is_omit(value: object) -> bool:
         return isinstance(value, str) and value.startswith(_OMIT) and len(value) == len(_OMIT) + 40
 
-    def is_template(value: object) -> bool:
-        return copies.is_template(value)
-
     def as_data(value: Any) -> Any:
         if isinstance(value, dict):
             return {key: as_data(item) for key, item in value.items()}
         if isinstance(value, list):
             return [as_data(item) for item in value]
         return NativeJinjaUnsafeText(value) if isinstance(value, str) else value
-
-    def retyped(value: Any, written: Any, variables: Mapping[str, Any]) -> Any:
-        return copies.retyped(value, written, variables)
 
     def keep_types(lookup: str, terms: list[Any], keywords: Mapping[str, Any], entries: list[Any]) -> None:
         if current_task():

@@ -58,27 +58,16 @@ class Lookup(LookupBase):
         if not self._definitions_shared:
             self._share_definitions()
         kwargs.pop("wantlist", None)  # `with_NAME` passes it.
-        for name in kwargs:
-            if not self.option_named(name):
-                Display().warning(
-                    f"The lookup {self.ansible_name} has no option '{name}', and ignores it.{self.hint(name)}"
-                )
+        known = spellings(self.option_definitions)
+        for name in (name for name in kwargs if name not in known):
+            hint = suggestion(name, known)
+            Display().warning(f"The lookup {self.ansible_name} has no option '{name}', and ignores it.{hint}")
         try:
             entries = list(as_data(self.find(terms, variables or {}, kwargs)))
         except GatehouseError as error:
             raise LookupFailure(str(error)) from None
         keep_types(str(self.ansible_name), terms, kwargs, entries)
         return entries
-
-    def option_named(self, name: str) -> str | None:
-        """Return the option that has this name or alias."""
-        options: dict[str, Any] = self.option_definitions
-        return (
-            name if name in options else next((key for key in options if name in options[key].get("aliases", ())), None)
-        )
-
-    def hint(self, misspelt: str) -> str:
-        return suggestion(misspelt, spellings(self.option_definitions))
 
     def in_check_mode(self) -> bool:
         """Unlike the variable `ansible_check_mode`, this heeds the `check_mode` keyword."""

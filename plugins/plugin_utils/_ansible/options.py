@@ -122,9 +122,9 @@ def in_ansible_cfg(definition: Mapping[str, Any]) -> tuple[str, str] | None:
     return None
 
 
-def spellings(options: Mapping[str, Any]) -> list[str]:
-    """Return each name under which documented options can be given."""
-    return [name for option, spec in options.items() for name in (option, *spec.get("aliases", ())) if option[0] != "_"]
+def spellings(options: Mapping[str, Any]) -> dict[str, str]:
+    """Return each name under which a documented option can be given, with that option."""
+    return {name: key for key, spec in options.items() for name in (key, *spec.get("aliases", ())) if key[0] != "_"}
 
 
 def suggestion(name: str, known: Iterable[str]) -> str:

@@ -35,18 +35,17 @@ def read_policy(options: Mapping[str, Any]) -> Policy:
         _matching("accounts", account, r"[0-9]{12}", "an account's 12 digits, quoted in YAML")
         for account in options["accounts"]
     ]
-    instance_id, vpc_id = options["instance_id"], options["vpc_id"]
     return Policy(
         node_roles=[_role(role.strip()) for role in options["node_roles"]],
         accounts=accounts,
-        instance_id=None if instance_id is None else checked_instance_id(instance_id),
-        vpc_id=None if vpc_id is None else _matching("vpc_id", vpc_id, r"vpc-[0-9a-f]+", "an ID such as vpc-0a1b2c3d"),
+        instance_id=_id(options, "instance_id", INSTANCE_ID.pattern, "i-0123456789abcdef0"),
+        vpc_id=_id(options, "vpc_id", r"vpc-[0-9a-f]+", "vpc-0a1b2c3d"),
         use_instance_id_for_node_name=options["use_instance_id_for_node_name"],
     )
 
 
-def checked_instance_id(value: object) -> str:
-    return _matching("instance_id", value, INSTANCE_ID.pattern, "an ID such as i-0123456789abcdef0")
+def _id(options: Mapping[str, Any], name: str, pattern: str, example: str) -> str | None:
+    return None if options[name] is None else _matching(name, options[name], pattern, f"an ID such as {example}")
 
 
 def _matching(option: str, value: object, pattern: str, wanted: str) -> str:

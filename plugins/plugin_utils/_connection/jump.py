@@ -10,15 +10,16 @@ from __future__ import annotations
 import contextlib
 import re
 import shlex
-from collections.abc import Iterator
+from typing import Any
 
+from .._ansible.underway import Underway
 from .._errors import GatehouseError
 from . import spec
 from .resolve.chain import chain
 from .resolve.hosts import Hosts
 from .resolve.settings import HostSettings
 from .sharing import names_a_socket, shared_login, socket_arguments
-from .ssh import SshTarget, plain_address
+from .ssh import SshTarget, obstacle, plain_address
 
 # Addresses, users and paths stay text whoever supplies them. These choose the route, or what the controller runs.
 COMMANDING_VARIABLES = frozenset(
@@ -36,18 +37,16 @@ MAX_LENGTH = 120_000
 # A hop's ssh inherits the SSH_ASKPASS that answers with the target's password.
 _NO_PASSWORD = ("-o", "PasswordAuthentication=no", "-o", "KbdInteractiveAuthentication=no")
 
-_routing = False
+_routing = Underway()
+routing = _routing.during
+"""Makes `jump_arguments` empty, so that a hop whose own variables call it yields just its other arguments."""
 
 
-@contextlib.contextmanager
-def routing() -> Iterator[None]:
-    """Make `jump_arguments` empty, so that a hop whose own variables call it yields just its other arguments."""
-    global _routing
-    before, _routing = _routing, True
-    try:
-        yield
-    finally:
-        _routing = before
+def other_hosts(templar: Any, variables: dict[str, Any]) -> Hosts:
+    """The keyword `connection` says where the task itself runs, not how the hosts that it names are reached."""
+    hosts = Hosts(templar, variables, guarded=COMMANDING_VARIABLES)
+    hosts.keywords.pop("connection", None)
+    return hosts
 
 
 def jump_arguments(hosts: Hosts, host: HostSettings) -> str:
@@ -77,20 +76,17 @@ def ssh_hops(hosts: Hosts, host: HostSettings) -> list[SshTarget]:
     targets = []
     for hop in chain(hosts, host):
         if spec.become(hop, spec.login_user(hop).value).value:
-            obstacle = f"becomes {hop.option('become_user', of='become').value!r}. Remove the user from mitogen_via"
+            problem = f"becomes {hop.option('become_user', of='become').value!r}. Remove the user from mitogen_via"
         elif hop.transport.value == "local":
             continue
-        elif hop.transport.value != "ssh":
-            obstacle = f"is reached with {hop.transport.value}. Name an ssh host in mitogen_via"
-        elif hop.secret("private_key", reveal=False).value:
-            obstacle = "has its key in ansible_private_key. Give it an ansible_ssh_private_key_file instead"
         else:
-            targets.append(SshTarget.of(hop))
-            continue
-        raise GatehouseError(
-            f"ssh cannot express the hop {hop.name!r} on the way to {host.name!r}, because it {obstacle}, "
-            "or run the play with Mitogen's strategy."
-        )
+            problem = obstacle(hop)
+        if problem:
+            raise GatehouseError(
+                f"ssh cannot express the hop {hop.name!r} on the way to {host.name!r}, because it {problem}, "
+                "or run the play with Mitogen's strategy."
+            )
+        targets.append(SshTarget.of(hop))
     return targets
 
 

@@ -74,6 +74,15 @@ class SshTarget(NamedTuple):
         ]
 
 
+def obstacle(host: HostSettings) -> str:
+    """Say why an ssh of our own cannot log in to the host, and what to do, as the middle of a sentence about it."""
+    if host.transport.value != "ssh":
+        return f"is reached with {host.transport.value} ({host.transport.source[0]}). Name an ssh host"
+    if host.secret("private_key", reveal=False).value:
+        return "has its key in ansible_private_key. Give it an ansible_ssh_private_key_file"
+    return ""
+
+
 def one_line(text: str) -> str:
     if re.search(r"[\x00-\x08\x0a-\x1f\x7f]", text):
         raise GatehouseError(

@@ -18,7 +18,7 @@ from .block import Block
 from .jump import routing, ssh_hops
 from .resolve.chain import MAX_HOPS, chain
 from .resolve.hosts import Hosts
-from .ssh import SshTarget, plain_address, quote
+from .ssh import SshTarget, obstacle, plain_address, quote
 
 _JUMP = re.compile(r"(?:ssh://)?(?:(?P<user>.*)@)?(?P<host>\[.*\]|[^:]*)(?::(?P<port>\d+))?.*")
 _PROXY = re.compile(r"-J|(-o)?proxy(jump|command)", re.IGNORECASE)
@@ -38,16 +38,8 @@ def render(routes: list[Route]) -> str:
 
 def route_to(hosts: Hosts, name: str) -> Route:
     host = hosts.target(name)
-    if host.transport.value != "ssh":
-        raise GatehouseError(
-            f"Host {name!r} is reached with {host.transport.value} ({host.transport.source[0]}), "
-            "so it has no ssh configuration. Leave it out."
-        )
-    if host.secret("private_key", reveal=False).value:
-        raise GatehouseError(
-            f"Host {name!r} has its key in ansible_private_key, which a configuration cannot name. "
-            "Give it an ansible_ssh_private_key_file, or leave it out."
-        )
+    if problem := obstacle(host):
+        raise GatehouseError(f"No ssh configuration can describe {name!r}, because it {problem}, or leave it out.")
     with routing():
         hops, target = ssh_hops(hosts, host), SshTarget.of(host)
         for stop in (*chain(hosts, host), host):

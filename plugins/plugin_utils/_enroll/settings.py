@@ -10,9 +10,9 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from ansible.module_utils.common.arg_spec import ArgumentSpecValidator
 from ansible.module_utils.common.yaml import yaml_load
 
+from .._ansible.action import validated
 from .._ansible.options import suggestion, warn_of_misspelt_variables
 from .._errors import GatehouseError
 from .files import check_places
@@ -31,15 +31,12 @@ def read_settings(node: Node, parameters: Iterable[str]) -> dict[str, Any]:
     for name in sorted(set(parameters) - known):
         if name.startswith(PREFIX):
             raise GatehouseError(f"node_enroll has no parameter {name}.{suggestion(name, OPTIONS)}")
-    given = {name: value for name in OPTIONS if (value := node.variable(name)) is not None}
-    outcome = ArgumentSpecValidator(OPTIONS).validate(given)
-    if outcome.error_messages:
-        raise GatehouseError(f"node_enroll: {outcome.error_messages[0]}")
-    settings = {name.removeprefix(PREFIX): outcome.validated_parameters.get(name) for name in OPTIONS}
+    given = {name: node.variable(name) for name in OPTIONS}
+    settings = {name.removeprefix(PREFIX): value for name, value in validated("node_enroll", OPTIONS, given).items()}
     warn_of_misspelt_variables(node.variables, PREFIX, {*settings, *OTHER_NAMES})
     if settings["wait"] < 0:
         raise GatehouseError("node_enroll_wait is negative. Give the seconds to wait for a node, or 0.")
-    _check_fields(given.get("node_enroll_secrets", []))
+    _check_fields(given["node_enroll_secrets"] or [])
     check_places("node_enroll", settings["secrets"], settings["certificate"])
     return settings
 

@@ -11,6 +11,7 @@ from ansible.errors import AnsibleError
 
 from .._ansible import broker
 from .._ansible.core import evaluate
+from .._ansible.underway import Underway
 from .._connection import spec, ssh
 from .._connection.jump import routing
 from .._connection.resolve.hosts import Hosts
@@ -22,7 +23,7 @@ from .._vault.plugin.request import having
 # While a host's other arguments are read, ours are this, which ssh takes and which changes nothing.
 MARK = "-oSendEnv=-vault_ssh_args"
 CONCERNS_AN_AGENT = re.compile(r"(?i:forwardagent|identityagent)|^-\w*A")
-_marking: list[bool] = []
+_marking = Underway()
 
 
 def ssh_arguments(lookup: VaultLookup, role: str, variables: dict[str, Any], given: dict[str, Any]) -> str:
@@ -71,17 +72,14 @@ def _needed(host: HostSettings) -> list[str]:
 def _arguments(templar: Any, host: HostSettings) -> dict[str, list[str]]:
     """Return the words of each of the host's ssh arguments."""
     found = {}
-    _marking.append(True)
     try:
-        with routing():
+        with _marking.during(), routing():
             for option in spec.SSH_ARGUMENTS:
                 written = host.variables.get(f"ansible_{option}")
                 text = host.option(option).value if written is None else evaluate(templar, written, host.variables)
                 found[option] = shlex.split(str(text or ""))
     except (AnsibleError, ValueError):
         return {}  # Ansible reports it before it connects.
-    finally:
-        _marking.pop()
     return found
 
 

@@ -6,13 +6,14 @@ from __future__ import annotations
 import shlex
 from typing import Any
 
-from .._connection.jump import COMMANDING_VARIABLES, proxy_arguments, routing, ssh_hops
+from .._ansible.underway import Underway
+from .._connection.jump import proxy_arguments, routing, ssh_hops
 from .._connection.resolve.hosts import Hosts
-from .._connection.ssh import SshTarget
+from .._connection.ssh import SshTarget, obstacle
 from .._errors import GatehouseError
 
 # The hosts whose connections are being resolved, each for the sake of the one before it.
-_trail: list[str] = []
+_trail = Underway()
 # Ansible wraps a template's error, and a password's is not shown at all.
 _circles: list[GatehouseError] = []
 
@@ -27,32 +28,20 @@ def ssh_command(hosts: Hosts, name: str) -> dict[str, Any]:
             )
         )
         raise _circles[0]
-    _trail.append(name)
     try:
-        return _resolve(hosts, name)
+        with _trail.during(name):
+            return _resolve(hosts, name)
     except GatehouseError as error:
         raise _circles[0] if _circles else GatehouseError(f"Vault cannot be reached via {name}: {error}") from None
     finally:
-        _trail.pop()
         if not _trail:
             _circles.clear()
 
 
-def hosts_for(templar: Any, variables: dict[str, Any]) -> Hosts:
-    hosts = Hosts(templar, variables, guarded=COMMANDING_VARIABLES)
-    hosts.keywords.pop("connection", None)  # It says where the task runs.
-    return hosts
-
-
 def _resolve(hosts: Hosts, name: str) -> dict[str, Any]:
     host = hosts.target(name, as_hop=True)
-    if host.transport.value != "ssh":
-        raise GatehouseError(
-            f"that host is reached with {host.transport.value} ({host.transport.source[0]}), and only ssh can carry "
-            "a connection. Name an ssh host, or leave via empty."
-        )
-    if host.secret("private_key", reveal=False).value:
-        raise GatehouseError("its key is in ansible_private_key. Give it an ansible_ssh_private_key_file instead.")
+    if problem := obstacle(host):
+        raise GatehouseError(f"only ssh can carry a connection, and that host {problem}, or leave via empty.")
     with routing():
         hops, target = ssh_hops(hosts, host), SshTarget.of(host)
         password = host.secret("password", reveal=True).value

@@ -13,6 +13,7 @@ from ..._ansible.broker import run_directory
 from ..._ansible.core import clone, current_task, evaluate, native
 from ..._ansible.facts import read_variable
 from ..._ansible.task import variable_manager
+from ..._ansible.underway import Underway
 from ..._errors import GatehouseError
 from ..setting import UNSET, Setting
 from . import origins
@@ -23,8 +24,8 @@ _PROMPTED = {
     "become_pass": "command line --ask-become-pass or --become-password-file",
 }
 
-evaluating: list[tuple[Any, str]] = []
-"""Each host's settings and variable that this process is in the middle of evaluating, the innermost last."""
+evaluating = Underway()
+"""Each entry is a host's settings, and the name of one of its variables."""
 
 
 class Scope:
@@ -77,11 +78,8 @@ class Scope:
             )
         # A delegate's variables hold the original host's name, but its route and its facts are its own.
         variables = {**host.variables, "inventory_hostname": host.name} if name == "mitogen_via" else host.variables
-        evaluating.append((host, name))
-        try:
+        with evaluating.during((host, name)):
             return read_variable(self._templar, variables, name) if guarded else evaluate(self._templar, raw, variables)
-        finally:
-            evaluating.pop()
 
 
 @functools.cache
