@@ -280,6 +280,19 @@ def test_a_field_that_is_given_but_empty_delivers_nothing_and_an_omitted_one_the
         assert not site.file(host, "").exists()
 
 
+def test_without_the_broker_a_template_can_make_a_secret_id_for_each_read(site):
+    site.vault.write("auth/approle/role/once", token_policies=["everything"], secret_id_num_uses=1)
+    issuer = f"auth_method='token', token='{site.vault.variables()['ansible_hashi_vault_token']}'"
+    issued = f"lookup('gatehouse.core.vault_write', 'auth/approle/role/once/secret-id', {issuer})"
+    login = {
+        "ansible_hashi_vault_role_id": site.vault.read("auth/approle/role/once/role-id")["data"]["role_id"],
+        "ansible_hashi_vault_secret_id": f"{{{{ {issued}.data.secret_id }}}}",
+    }
+    host = site.host("once", node_enroll_certificate=None, **login)
+    run = site.enroll({"web": host}, env={"GATEHOUSE_BROKER": "false"})
+    assert run.ok(ENROLL)["delivery"]["files"] == ["~/once/password", "~/once/app.json"]
+
+
 def enroll_by_mitogen(site, name, verbosity, **env):
     hosts = {"web": site.host(name, {"key_type": "ec"}, ansible_host_key_checking=True)}
     run = site.enroll(hosts, verbosity, env={**mitogen.ENVIRONMENT, "ANSIBLE_STRATEGY": "mitogen_linear", **env})

@@ -71,7 +71,10 @@ class Remote:
         """
         # The host writes to that log too, so it cannot be silenced from here.
         if self._is_mitogen and logging.getLogger("mitogen").isEnabledFor(logging.DEBUG):
-            raise GatehouseError("Mitogen's debug log would show the host's proof and secrets. Use at most -vv.")
+            raise GatehouseError(
+                "Mitogen's debug log would show all that this task exchanges with the host. "
+                "Use at most -vv, or with a recent Mitogen unset MITOGEN_LOG_LEVEL."
+            )
         with self.options(pipelining=True), _replaced(self._action._task, "environment", []):
             # Mitogen sends every module's arguments in memory, and must not be asked.
             if secret and not (self._is_mitogen or self._action._is_pipelining_enabled("new")):

@@ -80,7 +80,7 @@ def ssh_hops(hosts: Hosts, host: HostSettings) -> list[SshTarget]:
         elif hop.transport.value == "local":
             continue
         else:
-            problem = obstacle(hop)
+            problem = obstacle(hop, "Name an ssh host in mitogen_via")
         if problem:
             raise GatehouseError(
                 f"ssh cannot express the hop {hop.name!r} on the way to {host.name!r}, because it {problem}, "

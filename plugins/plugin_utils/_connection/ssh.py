@@ -74,10 +74,10 @@ class SshTarget(NamedTuple):
         ]
 
 
-def obstacle(host: HostSettings) -> str:
+def obstacle(host: HostSettings, if_not_ssh: str) -> str:
     """Say why an ssh of our own cannot log in to the host, and what to do, as the middle of a sentence about it."""
     if host.transport.value != "ssh":
-        return f"is reached with {host.transport.value} ({host.transport.source[0]}). Name an ssh host"
+        return f"is reached with {host.transport.value} ({host.transport.source[0]}). {if_not_ssh}"
     if host.secret("private_key", reveal=False).value:
         return "has its key in ansible_private_key. Give it an ansible_ssh_private_key_file"
     return ""

@@ -38,7 +38,7 @@ def render(routes: list[Route]) -> str:
 
 def route_to(hosts: Hosts, name: str) -> Route:
     host = hosts.target(name)
-    if problem := obstacle(host):
+    if problem := obstacle(host, "Reach it by ssh"):
         raise GatehouseError(f"No ssh configuration can describe {name!r}, because it {problem}, or leave it out.")
     with routing():
         hops, target = ssh_hops(hosts, host), SshTarget.of(host)

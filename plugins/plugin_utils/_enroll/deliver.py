@@ -30,22 +30,19 @@ class Certificates(Protocol):
 
 
 def deliver(node: Node, settings: dict[str, Any], identity: dict[str, Any]) -> dict[str, Any]:
-    if not (settings["secrets"] or settings["certificate"] or settings["host_certificate"]):
-        return {"changed": False, "files": []}
-    vault = asking(resolve(node.options_of(_VAULT_LOOKUP)), check_mode=node.check_mode)
-    secrets = [(place(secret), _content(vault, secret)) for secret in settings["secrets"]]
+    secrets = [(place(secret), _content(_vault(node), secret)) for secret in settings["secrets"]]
     kinds: dict[str, Certificates] = {}
     # Each worker compiles what it imports, so a kind of certificate is imported only where it is wanted.
     if settings["certificate"]:
         require("cryptography")
         from .tls import TlsCertificate
 
-        kinds["tls"] = TlsCertificate(vault, settings["certificate"], identity["certificate_names"])
+        kinds["tls"] = TlsCertificate(_vault(node), settings["certificate"], identity["certificate_names"])
     # This kind comes second, so that nothing is signed for a host that forges its request.
     if settings["host_certificate"]:
         from .host_certificate import HostCertificates
 
-        kinds["ssh"] = HostCertificates(vault, settings, identity)
+        kinds["ssh"] = HostCertificates(_vault(node), settings, identity)
     return _install(node, kinds, secrets)
 
 
@@ -78,6 +75,11 @@ def _install(
         written = _on_node(node, {"step": "install", **files, **due}, secret=bool(secrets)).get("files")
         changed += map(printable, written if isinstance(written, list) else [])
     return {"changed": bool(changed), "files": list(dict.fromkeys(changed))}
+
+
+def _vault(node: Node) -> Ask:
+    """Settings are evaluated anew each time, as for a lookup: a template may make a credential that is good once."""
+    return asking(resolve(node.options_of(_VAULT_LOOKUP)), check_mode=node.check_mode)
 
 
 def _content(vault: Ask, secret: dict[str, Any]) -> str:

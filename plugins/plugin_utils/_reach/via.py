@@ -40,8 +40,8 @@ def ssh_command(hosts: Hosts, name: str) -> dict[str, Any]:
 
 def _resolve(hosts: Hosts, name: str) -> dict[str, Any]:
     host = hosts.target(name, as_hop=True)
-    if problem := obstacle(host):
-        raise GatehouseError(f"only ssh can carry a connection, and that host {problem}, or leave via empty.")
+    if problem := obstacle(host, "Name an ssh host, since only ssh can carry a connection"):
+        raise GatehouseError(f"that host {problem}, or leave via empty.")
     with routing():
         hops, target = ssh_hops(hosts, host), SshTarget.of(host)
         password = host.secret("password", reveal=True).value
