@@ -55,7 +55,7 @@ from ..plugin_utils._ansible.core import mask
 from ..plugin_utils._ansible.lookup import Lookup
 from ..plugin_utils._ansible.options import Options, load_lookup
 from ..plugin_utils._errors import GatehouseError
-from ..plugin_utils._vault.plugin.request import CREDENTIALS
+from ..plugin_utils._vault.names import CREDENTIALS
 
 
 class LookupModule(Lookup):

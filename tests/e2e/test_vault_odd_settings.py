@@ -12,7 +12,7 @@ from ansible_collections.gatehouse.core.plugins.plugin_utils._vault.client impor
 from ansible_collections.gatehouse.core.plugins.plugin_utils._vault.client.errors import VaultError
 from ansible_collections.gatehouse.core.plugins.plugin_utils._vault.client.memory import Memory
 from ansible_collections.gatehouse.core.plugins.plugin_utils._vault.client.sources import Sources
-from ansible_collections.gatehouse.core.plugins.plugin_utils._vault.environment import VARIABLES
+from ansible_collections.gatehouse.core.plugins.plugin_utils._vault.names import VARIABLES
 
 from tests.rig.proxy import Server
 from tests.rig.steps import do

@@ -1,12 +1,14 @@
 """A worker has its own table of credentials, because importing the auth methods would slow every lookup."""
 
-from ansible_collections.gatehouse.core.plugins.plugin_utils._vault.client.auth import METHODS, SECRET_OPTIONS
-from ansible_collections.gatehouse.core.plugins.plugin_utils._vault.plugin.request import CREDENTIALS
+from ansible_collections.gatehouse.core.plugins.plugin_utils._vault.client.auth import METHODS
+from ansible_collections.gatehouse.core.plugins.plugin_utils._vault.names import CREDENTIALS
+
+SECRET_OPTIONS = "token password secret_id jwt aws_secret_key aws_security_token azure_client_secret login_data"
 
 
 def test_a_worker_sends_each_credential_for_just_the_methods_that_use_it():
     users = {
         option: {name for name, method in METHODS.items() if option in (*method.needs, *method.takes)}
-        for option in SECRET_OPTIONS
+        for option in SECRET_OPTIONS.split()
     }
     assert {option: set(methods) for option, methods in CREDENTIALS.items()} == users

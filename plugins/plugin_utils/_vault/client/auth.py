@@ -8,6 +8,7 @@ import json
 from collections.abc import Callable
 from typing import Any
 
+from ..names import CREDENTIALS
 from . import cloud, own_token, sensitive
 from .calls import Call, Json, fits_a_header, join
 from .errors import VaultError
@@ -15,16 +16,6 @@ from .sources import Sources, as_mapping, read_text
 
 Values = dict[str, str]
 
-SECRET_OPTIONS = (
-    "token",
-    "password",
-    "secret_id",
-    "jwt",
-    "aws_secret_key",
-    "aws_security_token",
-    "azure_client_secret",
-    "login_data",
-)
 # These become part of the headers of the request that is signed.
 AWS_HEADERS = ("region", "aws_iam_server_id", "aws_access_key", "aws_security_token")
 
@@ -124,7 +115,7 @@ class Auth:
 
     @property
     def secrets(self) -> list[str]:
-        values = {name: value for name, value in self.values if name in SECRET_OPTIONS}
+        values = {name: value for name, value in self.values if name in CREDENTIALS}
         return [*sensitive.in_request(json.loads(values.pop("login_data", "{}"))), *values.values()]
 
     def login_call(self, secret_id: str | None = None) -> Call:

@@ -10,7 +10,7 @@ import os
 from collections.abc import Mapping
 from typing import Any
 
-from ..environment import VARIABLES
+from ..names import VARIABLES
 from .errors import VaultError
 
 # What editors, `echo` and copy and paste leave around a value.

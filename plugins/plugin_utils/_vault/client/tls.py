@@ -10,7 +10,7 @@ import os
 import re
 import ssl
 
-from ..environment import BUNDLES
+from ..names import BUNDLES
 from .errors import VaultError
 from .sources import Sources, read_text
 

@@ -12,7 +12,7 @@ from ..._ansible.action import ControllerAction, documented_options
 from ..._ansible.facts import Facts
 from ..._ansible.options import Options, spellings
 from ..._errors import GatehouseError
-from ..environment import VARIABLES
+from ..names import VARIABLES
 from . import request
 from .data import storable
 

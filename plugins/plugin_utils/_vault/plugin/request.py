@@ -13,21 +13,11 @@ from ..._ansible.broker import ask, once_for_the_task
 from ..._ansible.core import mask, native
 from ..._ansible.options import Options, configured, load_lookup, warn_of_misspelt_variables
 from ..._errors import GatehouseError
+from ..names import CREDENTIALS
 
 Ask = Callable[[str, dict[str, Any]], dict[str, Any]]
 
 PREFIX = "ansible_hashi_vault_"
-# A credential's variable may be undefined, or costly to evaluate, wherever another auth method is in use.
-CREDENTIALS = {
-    "token": ("token",),
-    "password": ("userpass", "ldap"),
-    "secret_id": ("approle",),
-    "jwt": ("jwt", "gcp", "azure", "kubernetes"),
-    "azure_client_secret": ("azure",),
-    "aws_secret_key": ("aws_iam",),
-    "aws_security_token": ("aws_iam",),
-    "login_data": ("generic",),
-}
 AWS_CREDENTIALS = {
     "aws_profile": "profile",
     "aws_access_key": "access_key",
@@ -47,6 +37,7 @@ def resolve(options: Options, task_environment: dict[str, str] | None = None) ->
     """Return the `settings`, which say how to reach Vault and log in, apart from the plugin's own `options`."""
     warn_of_misspelt_variables(options.variables, PREFIX, {*options.definitions, "addr", *OWN_OPTIONS})
     values = options.values(["auth_method"])
+    # A credential's variable may be undefined, or costly to evaluate, wherever another auth method is in use.
     unused = [name for name, methods in CREDENTIALS.items() if values["auth_method"] not in methods]
     values |= options.values(name for name in options.definitions if name not in ("_terms", "auth_method", *unused))
     if values["auth_method"] == "aws_iam":

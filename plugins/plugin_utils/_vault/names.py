@@ -1,8 +1,19 @@
 # GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
-"""The environment variables that a task's `environment:` can set. None of them names a program to run."""
+"""The names of settings that both a worker and the broker must know."""
 
 from __future__ import annotations
 
+# The options that are secret, each with the auth methods that use it.
+CREDENTIALS = {
+    "token": ("token",),
+    "password": ("userpass", "ldap"),
+    "secret_id": ("approle",),
+    "jwt": ("jwt", "gcp", "azure", "kubernetes"),
+    "azure_client_secret": ("azure",),
+    "aws_secret_key": ("aws_iam",),
+    "aws_security_token": ("aws_iam",),
+    "login_data": ("generic",),
+}
 # Each is read as VAULT_NAME, which the `vault` command reads, and then as OpenBao's BAO_NAME.
 COMMAND = (
     *("ADDR", "AGENT_ADDR", "NAMESPACE", "TOKEN", "PROXY_ADDR", "HTTP_PROXY", "HEADERS", "MFA"),
@@ -10,4 +21,5 @@ COMMAND = (
     *("CLIENT_TIMEOUT", "MAX_RETRIES", "DISABLE_REDIRECTS"),
 )
 BUNDLES = ("REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "SSL_CERT_FILE", "SSL_CERT_DIR")
+# A task's `environment:` can set these. None of them names a program to run.
 VARIABLES = (*(f"{product}_{name}" for product in ("VAULT", "BAO") for name in COMMAND), *BUNDLES)
