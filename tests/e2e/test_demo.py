@@ -2,6 +2,7 @@ import re
 import subprocess
 import sys
 
+from tests.rig import cores
 from tests.rig.downloads import CHECKOUT
 
 
@@ -13,4 +14,4 @@ def test_the_demo_serves_the_honest_nodes_waits_for_the_late_one_and_refuses_the
     assert served == ["web1", "web2", "web3", "web5"]
     assert re.findall(r"(web\d) .* booted late", summary) == ["web5"]
     assert re.search(r"ok +web4 .* was refused \(host_mismatch\), and got nothing", summary)
-    assert "WARNING" not in done.stdout
+    assert cores.warnings_in(done.stdout) == []

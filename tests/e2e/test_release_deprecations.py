@@ -5,7 +5,7 @@ import re
 import pytest
 import yaml
 
-from tests.rig import downloads, release
+from tests.rig import cores, downloads, release
 from tests.rig.postgres import CREATE_USER, postgres
 
 # Ansible's workers and the broker have no stderr, and Python hides these warnings outside `__main__`.
@@ -19,8 +19,6 @@ SITECUSTOMIZE = """
     warnings.showwarning = record
     warnings.simplefilter("default")
 """
-# ansible-core 2.16 says this of the task that it adds itself, to validate any role's arguments.
-CORES_OWN = "Using a mapping for `action`"
 LOOKUPS = {
     "_ssh_command": "'web1'",
     "connection_spec": "'web1'",
@@ -166,7 +164,7 @@ def test_the_run_uses_every_plugin_role_and_playbook():
 
 
 def test_ansible_reports_no_deprecation(run):
-    assert [line for line in run.output.splitlines() if "[DEPRECATION WARNING]" in line and CORES_OWN not in line] == []
+    assert [line for line in cores.warnings_in(run.output) if "[DEPRECATION WARNING]" in line] == []
 
 
 def test_python_reports_no_deprecation_in_our_code(run, module_ansible):

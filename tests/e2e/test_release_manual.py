@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.rig import release
+from tests.rig import cores, release
 from tests.rig.downloads import CHECKOUT
 
 PAGES = sorted(
@@ -54,4 +54,4 @@ def test_a_playbook_runs_as_shown_without_a_warning(playbook, ansible, web, aws,
     env = {**aws.env, **release.offline_pip(), "VAULT_ADDR": vault.url, "VAULT_TOKEN": token}
     run = ansible.play(playbook, inventory=inventory, env=env)
     assert "ok" in {event["status"] for event in run.events}, run.output
-    assert "WARNING]" not in run.output
+    assert cores.warnings_in(run.output) == []

@@ -105,7 +105,8 @@ def test_the_broker_answers_any_value_of_the_right_type(usual, name, monkeypatch
 
 def test_a_task_answers_values_of_any_type(ansible, usual):
     draw = random.Random(12)
-    scalars = [text for text in TEXTS if text not in ("/.", "..")] + NUMBERS
+    # Old cores read the last as a dict with bytes, on which 2.16 with Python 3.10 crashes in any loop, even of `debug`.
+    scalars = [text for text in TEXTS if text not in ("/.", "..", "{'a': b'x'}")] + NUMBERS
     cases = [usual(name) | {name: draw.choice(kind)} for name in SETTINGS for kind in (scalars, SHAPES)]
     ansible.write("cases.json", json.dumps(cases))
     arguments = {name: f"{{{{ item.{name} | default(omit) }}}}" for case in cases for name in case}

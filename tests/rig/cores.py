@@ -1,4 +1,4 @@
-"""The features that some supported ansible-core lacks, which are the only reason for a test to differ by core."""
+"""What some supported ansible-core lacks or gets wrong, which is the only reason for a test to differ by core."""
 
 import dataclasses
 from importlib import metadata
@@ -26,3 +26,9 @@ class Feature:
 
 DATA_TAGGING = Feature("data tagging", since="2.19")
 MASKING = Feature("the masking of secrets", since="2.22")
+
+
+def warnings_in(output):
+    """Return each warning's first line, but not what ansible-core 2.16 says of its own check of a role's arguments."""
+    found = [line for line in output.splitlines() if "WARNING" in line]
+    return [line for line in found if VERSION.minor != 16 or "Using a mapping for `action`" not in line]
