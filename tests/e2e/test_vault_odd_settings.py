@@ -14,10 +14,13 @@ from ansible_collections.gatehouse.core.plugins.plugin_utils._vault.client.memor
 from ansible_collections.gatehouse.core.plugins.plugin_utils._vault.client.sources import Sources
 from ansible_collections.gatehouse.core.plugins.plugin_utils._vault.names import VARIABLES
 
+from tests.rig import cores
 from tests.rig.proxy import Server
 from tests.rig.steps import do
 from tests.rig.tls import issue
 
+# With Python 3.10, even `debug` crashes on them. Old cores make bytes of a text that reads as Python.
+BYTES_IN_LOOPS = cores.Feature("bytes in the arguments of a looped task", broken_in="2.16")
 OPTIONS = yaml.safe_load(ModuleDocFragment.DOCUMENTATION)["options"]
 # `via` names a host, which the worker resolves, and the clouds' libraries would leave this machine for the others.
 SETTINGS = [name for name in OPTIONS if name not in ("via", "aws_profile", "aws_access_key", "aws_secret_key")]
@@ -105,9 +108,9 @@ def test_the_broker_answers_any_value_of_the_right_type(usual, name, monkeypatch
 
 def test_a_task_answers_values_of_any_type(ansible, usual):
     draw = random.Random(12)
-    # Old cores read the last as a dict with bytes, on which 2.16 with Python 3.10 crashes in any loop, even of `debug`.
-    scalars = [text for text in TEXTS if text not in ("/.", "..", "{'a': b'x'}")] + NUMBERS
+    scalars = [text for text in TEXTS if text not in ("/.", "..")] + NUMBERS
     cases = [usual(name) | {name: draw.choice(kind)} for name in SETTINGS for kind in (scalars, SHAPES)]
+    cases = [case for case in cases if BYTES_IN_LOOPS or "{'a': b'x'}" not in case.values()]
     ansible.write("cases.json", json.dumps(cases))
     arguments = {name: f"{{{{ item.{name} | default(omit) }}}}" for case in cases for name in case}
     task = do(
