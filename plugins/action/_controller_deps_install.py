@@ -9,9 +9,9 @@ from ansible.errors import AnsibleFileNotFound
 
 from ..plugin_utils._ansible.action import ControllerAction
 from ..plugin_utils._ansible.broker import run_directory
-from ..plugin_utils._errors import GatehouseError
 from ..plugin_utils._imports.install import install
 from ..plugin_utils._imports.installer import SETTING, Installer
+from ..plugin_utils._util.errors import GatehouseError
 
 
 class ActionModule(ControllerAction):

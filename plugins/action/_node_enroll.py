@@ -8,15 +8,15 @@ from ansible.errors import AnsibleError
 from ansible.playbook.task import Task
 
 from ..plugin_utils._ansible.action import ControllerAction
-from ..plugin_utils._ansible.task import variable_manager
-from ..plugin_utils._ansible.watch import watch
-from ..plugin_utils._aws.refusal import printable
-from ..plugin_utils._enroll import trust
-from ..plugin_utils._enroll.deliver import deliver
+from ..plugin_utils._ansible.internals.monkeypatches import watch
+from ..plugin_utils._ansible.internals.task import variable_manager
+from ..plugin_utils._delivery.deliver import deliver
+from ..plugin_utils._delivery.node import Node
+from ..plugin_utils._enroll import admit
 from ..plugin_utils._enroll.gate import gate_of
-from ..plugin_utils._enroll.node import Node
 from ..plugin_utils._enroll.settings import read_settings
-from ..plugin_utils._errors import GatehouseError
+from ..plugin_utils._util.errors import GatehouseError
+from ..plugin_utils._util.refusal import printable
 
 watch(gate_of)
 
@@ -32,10 +32,10 @@ class ActionModule(ControllerAction):
                 "it out. Use linear or free, or a strategy that builds on one of them."
             )
         settings = read_settings(node, self._task._role.get_role_params())
-        admitted = trust.admit(node, settings)
+        admitted = admit.admit(node, settings)
         delivery = {"changed": False, "files": []}
         if self._tags_select_the_role(task_vars):
-            with trust.pinned(node, admitted):
+            with admit.pinned(node, admitted):
                 delivery = _deliver(node, settings, admitted)
         return {**admitted, "changed": admitted["changed"] or delivery["changed"], "delivery": delivery}
 

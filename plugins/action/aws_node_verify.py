@@ -5,9 +5,9 @@ from __future__ import annotations
 from typing import Any
 
 from ..plugin_utils._ansible.action import ControllerAction
-from ..plugin_utils._enroll.node import Node
-from ..plugin_utils._enroll.verify import verify_host, verify_token
-from ..plugin_utils._errors import GatehouseError
+from ..plugin_utils._delivery.node import Node
+from ..plugin_utils._enroll.attestors.aws import verify_host, verify_token
+from ..plugin_utils._util.errors import GatehouseError
 
 
 class ActionModule(ControllerAction):

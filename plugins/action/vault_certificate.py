@@ -5,9 +5,9 @@ from __future__ import annotations
 from typing import Any
 
 from ..plugin_utils._ansible.options import Options
-from ..plugin_utils._enroll.deliver import certify
-from ..plugin_utils._enroll.node import Node
-from ..plugin_utils._vault.plugin.action import VaultAction
+from ..plugin_utils._delivery.deliver import certify
+from ..plugin_utils._delivery.node import Node
+from ..plugin_utils._vault.worker.action import VaultAction
 
 
 class ActionModule(VaultAction):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ..plugin_utils._vault.plugin.action import VaultAction
+from ..plugin_utils._vault.worker.action import VaultAction
 
 
 class ActionModule(VaultAction):

@@ -31,7 +31,7 @@ from typing import Any
 
 from ..plugin_utils._ansible.lookup import Lookup
 from ..plugin_utils._connection.jump import other_hosts
-from ..plugin_utils._reach.via import ssh_command
+from ..plugin_utils._vault_ssh.via import ssh_command
 
 
 class LookupModule(Lookup):

@@ -53,9 +53,9 @@ from typing import Any
 from ansible.utils.display import Display
 
 from ..plugin_utils._ansible.options import spellings, suggestion
-from ..plugin_utils._errors import GatehouseError
-from ..plugin_utils._vault.plugin.lookup import VaultLookup
-from ..plugin_utils._vault.plugin.term import parse
+from ..plugin_utils._util.errors import GatehouseError
+from ..plugin_utils._vault.worker.lookup import VaultLookup
+from ..plugin_utils._vault.worker.term import parse
 
 
 class LookupModule(VaultLookup):

@@ -66,22 +66,22 @@ from typing import Any
 from ansible.errors import AnsibleError
 from ansible.module_utils.parsing.convert_bool import boolean
 
-from ..plugin_utils._ansible.core import native
-from ..plugin_utils._ansible.facts import Facts, read_variable
+from ..plugin_utils._ansible.fact_guard.guard import Facts, read_variable
+from ..plugin_utils._ansible.internals.versions import native
 from ..plugin_utils._ansible.lookup import Lookup
-from ..plugin_utils._ansible.underway import Underway
-from ..plugin_utils._enroll import authority
+from ..plugin_utils._ansible.reentrancy import ReentrancyGuard
+from ..plugin_utils._delivery import authority
 from ..plugin_utils._enroll.controller import configured, connecting_to, login_user
 from ..plugin_utils._enroll.known_hosts import KnownHosts
 from ..plugin_utils._enroll.pinning import Certified, Pin, Trust, check_mitogen
-from ..plugin_utils._errors import GatehouseError
+from ..plugin_utils._util.errors import GatehouseError
 
 ARGUMENTS = ("ansible_ssh_args", "ansible_ssh_common_args", "ansible_ssh_extra_args")
 MARK = "<the pin>"
 CHECKING = ("ansible_ssh_host_key_checking", "ansible_host_key_checking")
 # ssh names this in its complaint that it knows no key.
 NOT_ENROLLED = "a-host-that-node_enroll-has-not-enrolled"
-_locating = Underway()
+_locating = ReentrancyGuard()
 
 
 class LookupModule(Lookup):

@@ -67,7 +67,7 @@ _list:
 import dataclasses
 from typing import Any
 
-from ..plugin_utils._ansible.core import native
+from ..plugin_utils._ansible.internals.versions import native
 from ..plugin_utils._ansible.lookup import Lookup
 from ..plugin_utils._imports.requirement import parse
 from ..plugin_utils._imports.survey import survey

@@ -52,7 +52,7 @@ from typing import Any
 from ..plugin_utils._ansible.lookup import Lookup
 from ..plugin_utils._connection.jump import COMMANDING_VARIABLES, jump_arguments
 from ..plugin_utils._connection.resolve.hosts import Hosts
-from ..plugin_utils._errors import GatehouseError
+from ..plugin_utils._util.errors import GatehouseError
 
 
 class LookupModule(Lookup):

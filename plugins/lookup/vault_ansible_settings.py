@@ -51,10 +51,10 @@ _raw:
 import fnmatch
 from typing import Any
 
-from ..plugin_utils._ansible.core import mask
+from ..plugin_utils._ansible.internals.versions import mask
 from ..plugin_utils._ansible.lookup import Lookup
 from ..plugin_utils._ansible.options import Options, load_lookup
-from ..plugin_utils._errors import GatehouseError
+from ..plugin_utils._util.errors import GatehouseError
 from ..plugin_utils._vault.names import CREDENTIALS
 
 

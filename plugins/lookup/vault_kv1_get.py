@@ -49,7 +49,7 @@ _raw:
       type: dict
 """
 
-from ..plugin_utils._vault.plugin.lookup import VaultLookup
+from ..plugin_utils._vault.worker.lookup import VaultLookup
 
 
 class LookupModule(VaultLookup):

@@ -52,7 +52,7 @@ _raw:
       type: dict
 """
 
-from ..plugin_utils._vault.plugin.lookup import VaultLookup
+from ..plugin_utils._vault.worker.lookup import VaultLookup
 
 
 class LookupModule(VaultLookup):

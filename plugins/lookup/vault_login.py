@@ -32,7 +32,7 @@ _raw:
   elements: dict
 """
 
-from ..plugin_utils._vault.plugin.lookup import VaultLookup
+from ..plugin_utils._vault.worker.lookup import VaultLookup
 
 
 class LookupModule(VaultLookup):

@@ -40,7 +40,7 @@ _raw:
   elements: raw
 """
 
-from ..plugin_utils._vault.plugin.lookup import VaultLookup
+from ..plugin_utils._vault.worker.lookup import VaultLookup
 
 
 class LookupModule(VaultLookup):

@@ -52,8 +52,8 @@ _raw:
 
 from typing import Any
 
-from ..plugin_utils._errors import GatehouseError
-from ..plugin_utils._vault.plugin.lookup import VaultLookup
+from ..plugin_utils._util.errors import GatehouseError
+from ..plugin_utils._vault.worker.lookup import VaultLookup
 
 
 class LookupModule(VaultLookup):

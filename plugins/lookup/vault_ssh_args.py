@@ -52,9 +52,9 @@ _raw:
 
 from typing import Any
 
-from ..plugin_utils._errors import GatehouseError
-from ..plugin_utils._reach.certificate import ssh_arguments
-from ..plugin_utils._vault.plugin.lookup import VaultLookup
+from ..plugin_utils._util.errors import GatehouseError
+from ..plugin_utils._vault.worker.lookup import VaultLookup
+from ..plugin_utils._vault_ssh.user_certificate import ssh_arguments
 
 
 class LookupModule(VaultLookup):

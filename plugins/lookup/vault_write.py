@@ -47,9 +47,9 @@ _raw:
 
 from typing import Any
 
-from ..plugin_utils._vault.plugin.data import with_text_keys
-from ..plugin_utils._vault.plugin.lookup import VaultLookup
-from ..plugin_utils._vault.plugin.request import having
+from ..plugin_utils._vault.worker.data import with_text_keys
+from ..plugin_utils._vault.worker.lookup import VaultLookup
+from ..plugin_utils._vault.worker.request import with_options
 
 
 class LookupModule(VaultLookup):
@@ -58,4 +58,4 @@ class LookupModule(VaultLookup):
 
     def resolve(self, variables: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
         item = super().resolve(variables, given)
-        return having(item, data=with_text_keys(item["options"]["data"]))
+        return with_options(item, data=with_text_keys(item["options"]["data"]))

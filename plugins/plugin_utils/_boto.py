@@ -10,8 +10,8 @@ import re
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
-from ._errors import GatehouseError
 from ._imports.require import require
+from ._util.errors import GatehouseError
 
 if TYPE_CHECKING:
     from boto3.session import Session

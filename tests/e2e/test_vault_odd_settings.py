@@ -8,11 +8,11 @@ import pytest
 import yaml
 from ansible_collections.gatehouse.core.plugins.doc_fragments._vault import ModuleDocFragment
 from ansible_collections.gatehouse.core.plugins.plugin_utils._vault import dispatch
-from ansible_collections.gatehouse.core.plugins.plugin_utils._vault.client import tls
-from ansible_collections.gatehouse.core.plugins.plugin_utils._vault.client.errors import VaultError
-from ansible_collections.gatehouse.core.plugins.plugin_utils._vault.client.memory import Memory
-from ansible_collections.gatehouse.core.plugins.plugin_utils._vault.client.sources import Sources
+from ansible_collections.gatehouse.core.plugins.plugin_utils._vault.config import tls
+from ansible_collections.gatehouse.core.plugins.plugin_utils._vault.config.sources import Sources
+from ansible_collections.gatehouse.core.plugins.plugin_utils._vault.errors import VaultError
 from ansible_collections.gatehouse.core.plugins.plugin_utils._vault.names import VARIABLES
+from ansible_collections.gatehouse.core.plugins.plugin_utils._vault.run_state import Memory
 
 from tests.rig import cores
 from tests.rig.proxy import Server

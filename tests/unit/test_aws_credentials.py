@@ -4,8 +4,8 @@ import pytest
 from ansible_collections.gatehouse.core.plugins.plugin_utils._aws.access import read_access
 from ansible_collections.gatehouse.core.plugins.plugin_utils._aws.service import Service
 from ansible_collections.gatehouse.core.plugins.plugin_utils._aws_environment import CREDENTIALS, aws_settings
-from ansible_collections.gatehouse.core.plugins.plugin_utils._errors import GatehouseError
-from ansible_collections.gatehouse.core.plugins.plugin_utils._vault.client import cloud
+from ansible_collections.gatehouse.core.plugins.plugin_utils._util.errors import GatehouseError
+from ansible_collections.gatehouse.core.plugins.plugin_utils._vault.auth import cloud
 
 from tests.rig import aws_front as faults
 

@@ -6,8 +6,8 @@ import pytest
 from ansible_collections.gatehouse.core.plugins.plugin_utils._aws.arn import Arn, parse_arn
 from ansible_collections.gatehouse.core.plugins.plugin_utils._aws.instance import read_instance
 from ansible_collections.gatehouse.core.plugins.plugin_utils._aws.policy import Policy
-from ansible_collections.gatehouse.core.plugins.plugin_utils._aws.refusal import Refusal
 from ansible_collections.gatehouse.core.plugins.plugin_utils._aws.verdict import check_host, check_running, check_signer
+from ansible_collections.gatehouse.core.plugins.plugin_utils._util.refusal import Refusal
 from hypothesis import given
 from hypothesis import strategies as st
 

@@ -9,7 +9,7 @@ from ansible_collections.gatehouse.core.plugins.modules.aws_node_proof import me
 from ansible_collections.gatehouse.core.plugins.plugin_utils._aws import sharing
 from ansible_collections.gatehouse.core.plugins.plugin_utils._aws.access import read_access
 from ansible_collections.gatehouse.core.plugins.plugin_utils._aws.service import Service
-from ansible_collections.gatehouse.core.plugins.plugin_utils._errors import GatehouseError
+from ansible_collections.gatehouse.core.plugins.plugin_utils._util.errors import GatehouseError
 
 from tests.rig import aws_front as faults
 from tests.rig.aws_http import Reply

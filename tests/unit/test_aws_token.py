@@ -9,8 +9,8 @@ from urllib.parse import parse_qs, urlsplit
 
 import pytest
 from ansible_collections.gatehouse.core.plugins.module_utils._proof import body_hash, sign
-from ansible_collections.gatehouse.core.plugins.plugin_utils._aws.refusal import Refusal
 from ansible_collections.gatehouse.core.plugins.plugin_utils._aws.token import read_token
+from ansible_collections.gatehouse.core.plugins.plugin_utils._util.refusal import Refusal
 from hypothesis import given
 from hypothesis import strategies as st
 

@@ -6,7 +6,7 @@ import tempfile
 
 import pytest
 from ansible_collections.gatehouse.core.plugins.plugin_utils._broker import client
-from ansible_collections.gatehouse.core.plugins.plugin_utils._errors import GatehouseError
+from ansible_collections.gatehouse.core.plugins.plugin_utils._util.errors import GatehouseError
 
 
 def test_a_frozen_broker_is_an_error_and_not_a_hang(monkeypatch):

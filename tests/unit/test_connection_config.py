@@ -8,7 +8,7 @@ import subprocess
 import pytest
 from ansible import constants
 from ansible_collections.gatehouse.core.plugins.plugin_utils._connection import ssh, ssh_config
-from ansible_collections.gatehouse.core.plugins.plugin_utils._errors import GatehouseError
+from ansible_collections.gatehouse.core.plugins.plugin_utils._util.errors import GatehouseError
 from hypothesis import given, settings
 from hypothesis import strategies as st
 

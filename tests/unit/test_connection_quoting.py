@@ -7,7 +7,7 @@ import subprocess
 import pytest
 from ansible_collections.gatehouse.core.plugins.plugin_utils._connection import jump, ssh, ssh_config
 from ansible_collections.gatehouse.core.plugins.plugin_utils._connection.resolve.chain import MAX_HOPS
-from ansible_collections.gatehouse.core.plugins.plugin_utils._errors import GatehouseError
+from ansible_collections.gatehouse.core.plugins.plugin_utils._util.errors import GatehouseError
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 

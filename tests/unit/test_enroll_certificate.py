@@ -5,12 +5,12 @@ import datetime
 import ipaddress
 
 import pytest
-from ansible_collections.gatehouse.core.plugins.plugin_utils._enroll.certificate import (
+from ansible_collections.gatehouse.core.plugins.plugin_utils._delivery.certificate import (
     as_pem,
     checked_request,
     still_serves,
 )
-from ansible_collections.gatehouse.core.plugins.plugin_utils._errors import GatehouseError
+from ansible_collections.gatehouse.core.plugins.plugin_utils._util.errors import GatehouseError
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes
 from cryptography.hazmat.primitives.asymmetric import ec

@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 from ansible_collections.gatehouse.core.plugins.module_utils._sshd import read_command_line
-from ansible_collections.gatehouse.core.plugins.plugin_utils._enroll.host_certificate import signer_if_it_serves
+from ansible_collections.gatehouse.core.plugins.plugin_utils._delivery.host_certificate import signer_if_it_serves
 
 from tests.rig import downloads
 from tests.rig.sshd import generate_key

@@ -4,7 +4,7 @@ import types
 
 import pytest
 from ansible_collections.gatehouse.core.plugins.plugin_utils._enroll import waiting
-from ansible_collections.gatehouse.core.plugins.plugin_utils._errors import GatehouseError
+from ansible_collections.gatehouse.core.plugins.plugin_utils._util.errors import GatehouseError
 
 
 def test_a_cause_is_shown_when_it_changes_and_every_half_minute_and_the_last_try_is_at_the_deadline(monkeypatch):

@@ -18,7 +18,7 @@ import subprocess, sys, types
 sys.path.remove("")
 sys.modules["ours"] = types.ModuleType("ours")
 sys.modules["ours"].__path__ = [{str(downloads.CHECKOUT / "plugins/plugin_utils")!r}]
-from ours._errors import GatehouseError
+from ours._util.errors import GatehouseError
 from ours._imports.require import require, require_installed
 
 def attempt(name="hvac"):

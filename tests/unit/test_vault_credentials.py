@@ -1,6 +1,6 @@
 """A worker has its own table of credentials, because importing the auth methods would slow every lookup."""
 
-from ansible_collections.gatehouse.core.plugins.plugin_utils._vault.client.auth import METHODS
+from ansible_collections.gatehouse.core.plugins.plugin_utils._vault.auth.methods import METHODS
 from ansible_collections.gatehouse.core.plugins.plugin_utils._vault.names import CREDENTIALS
 
 SECRET_OPTIONS = "token password secret_id jwt aws_secret_key aws_security_token azure_client_secret login_data"

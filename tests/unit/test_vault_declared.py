@@ -1,11 +1,11 @@
 """The judgements behind declared state."""
 
 import pytest
-from ansible_collections.gatehouse.core.plugins.plugin_utils._vault.client.calls import Reply
 from ansible_collections.gatehouse.core.plugins.plugin_utils._vault.engines import absence
-from ansible_collections.gatehouse.core.plugins.plugin_utils._vault.engines.declared import secrecy
-from ansible_collections.gatehouse.core.plugins.plugin_utils._vault.engines.declared.schema import Field
-from ansible_collections.gatehouse.core.plugins.plugin_utils._vault.engines.declared.values import Verdict, compare
+from ansible_collections.gatehouse.core.plugins.plugin_utils._vault.http.messages import Reply
+from ansible_collections.gatehouse.core.plugins.plugin_utils._vault.resource import secrecy
+from ansible_collections.gatehouse.core.plugins.plugin_utils._vault.resource.compare import Verdict, compare
+from ansible_collections.gatehouse.core.plugins.plugin_utils._vault.resource.schema import Field
 
 SAME, UNSURE, DIFFERENT = Verdict
 DURATION, TEXT, NUMBER = Field("ttl", "string", "duration"), Field("a", "string"), Field("a", "integer")

@@ -4,10 +4,12 @@ import socket
 import urllib.parse
 
 import pytest
-from ansible_collections.gatehouse.core.plugins.plugin_utils._broker import frames
-from ansible_collections.gatehouse.core.plugins.plugin_utils._errors import GatehouseError
-from ansible_collections.gatehouse.core.plugins.plugin_utils._vault.client import calls, sensitive, sources
-from ansible_collections.gatehouse.core.plugins.plugin_utils._vault.plugin import term
+from ansible_collections.gatehouse.core.plugins.plugin_utils._broker import protocol
+from ansible_collections.gatehouse.core.plugins.plugin_utils._util.errors import GatehouseError
+from ansible_collections.gatehouse.core.plugins.plugin_utils._vault import redaction
+from ansible_collections.gatehouse.core.plugins.plugin_utils._vault.config import sources
+from ansible_collections.gatehouse.core.plugins.plugin_utils._vault.http import messages
+from ansible_collections.gatehouse.core.plugins.plugin_utils._vault.worker import term
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -28,7 +30,7 @@ def received(data):
     with ours:
         with theirs:
             theirs.sendall(data)
-        return frames.receive(ours)
+        return protocol.receive(ours)
 
 
 @given(WORD, st.dictionaries(KEY, WORD), st.sampled_from([" ", "\t", "\r\n  "]))
@@ -46,18 +48,18 @@ def test_a_term_with_a_bare_word_is_refused_without_being_quoted(options, word):
 
 @given(st.lists(SEGMENT, min_size=1, max_size=4))
 def test_a_path_reaches_vault_whole(segments):
-    url = urllib.parse.urlsplit(calls.Call("GET", calls.join(*segments)).target)
+    url = urllib.parse.urlsplit(messages.Call("GET", messages.join(*segments)).target)
     assert (urllib.parse.unquote(url.path), url.query, url.fragment) == ("/v1/" + "/".join(segments), "", "")
 
 
 @given(st.dictionaries(st.text(), JSON, max_size=4))
 def test_a_frame_gives_back_its_message(message):
-    assert received(frames.encode(message)) == message
+    assert received(protocol.encode(message)) == message
 
 
 @given(st.dictionaries(st.text(), JSON, max_size=4), st.data())
 def test_a_frame_that_is_cut_short_is_never_a_message(message, data):
-    frame = frames.encode(message)
+    frame = protocol.encode(message)
     with pytest.raises(ConnectionError):
         received(frame[: data.draw(st.integers(0, len(frame) - 1))])
 
@@ -70,9 +72,9 @@ def test_a_frame_of_anything_but_an_object_is_refused(body):
 
 def test_a_frame_over_the_limit_is_refused_before_it_is_read_or_sent():
     with pytest.raises(GatehouseError, match="limit of 64 MiB"):
-        received((frames.LIMIT + 1).to_bytes(4, "big"))
+        received((protocol.LIMIT + 1).to_bytes(4, "big"))
     with pytest.raises(GatehouseError, match="limit of 64 MiB"):
-        frames.encode({"text": "x" * frames.LIMIT})
+        protocol.encode({"text": "x" * protocol.LIMIT})
 
 
 @pytest.mark.parametrize(
@@ -93,4 +95,4 @@ def test_auto_masks_by_the_name_of_the_key():
     secret = ["password", "DB_PASS", "password_hash", "apiKey", "private_key", "token2", "secret_id", "aws-credentials"]
     ordinary = ["user", "key_type", "public_key", "publicKey", "token_policies", "bypass", "secret_id_ttl"]
     data = {"nested": [{name: name for name in secret + ordinary}]}
-    assert list(sensitive.in_data(data, "auto")) == secret
+    assert list(redaction.in_data(data, "auto")) == secret

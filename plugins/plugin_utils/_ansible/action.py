@@ -14,11 +14,11 @@ from ansible.plugins.action import ActionBase
 from ansible.plugins.loader import fragment_loader
 from ansible.utils.plugin_docs import add_fragments
 
-from .._errors import GatehouseError
-from .core import as_data, native, retyped
-from .facts import Facts
+from .._util.errors import GatehouseError
+from .fact_guard.guard import Facts
+from .internals.task import written_arguments
+from .internals.versions import as_data, native, retyped
 from .options import spellings, suggestion
-from .task import written_arguments
 from .templates import referent, sole_expression
 
 SPEC_KEYS = ("type", "elements", "required", "default", "choices", "aliases")

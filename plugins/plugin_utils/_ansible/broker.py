@@ -14,8 +14,8 @@ from ansible.module_utils.parsing.convert_bool import boolean
 from ansible.utils.display import Display
 
 from .._broker.client import Broker
-from .._errors import GatehouseError
-from .core import current_task
+from .._util.errors import GatehouseError
+from .internals.versions import current_task
 
 
 def run_directory() -> str:

@@ -16,9 +16,9 @@ from ansible.module_utils.parsing.convert_bool import boolean
 from ansible.plugins.lookup import LookupBase
 from ansible.utils.display import Display
 
-from .._errors import GatehouseError
+from .._util.errors import GatehouseError
 from .broker import run_directory
-from .core import LookupFailure, as_data, current_task, keep_types
+from .internals.versions import LookupFailure, as_data, current_task, keep_types
 from .options import load_lookup, spellings, suggestion
 
 SUFFIX = ".gatehouse-options"

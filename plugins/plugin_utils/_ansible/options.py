@@ -14,8 +14,8 @@ from ansible.parsing.quoting import unquote
 from ansible.plugins.loader import lookup_loader
 from ansible.utils.display import Display
 
-from .._errors import GatehouseError
-from .core import is_template, might_be_fact, native
+from .._util.errors import GatehouseError
+from .internals.versions import is_template, might_be_fact, native
 
 TYPES = {"int": "an integer", "bool": "true or false", "dict": "a mapping", "list": "a list"}
 # A variable's template may call the very lookup that is reading it, which must then take it for unset.
@@ -91,7 +91,7 @@ class Options:
         value = self.variables[name]
         if isinstance(value, (str, int)) and not (is_template(value) or might_be_fact(self.variables, name)):
             return native(value)
-        from .facts import read_variable  # A lookup pays for its imports in every worker.
+        from .fact_guard.guard import read_variable
 
         return read_variable(self.templar, self.variables, name)
 

@@ -11,8 +11,8 @@ from typing import Any
 from ansible.errors import AnsibleConnectionFailure
 from ansible.plugins.action import ActionBase
 
-from .._errors import GatehouseError
-from .core import highest_verbosity, module_warnings_diverted
+from .._util.errors import GatehouseError
+from .internals.versions import highest_verbosity, module_warnings_diverted
 
 # From this verbosity on, a connection prints whatever a module returns.
 ECHOING = 3

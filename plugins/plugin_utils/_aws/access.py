@@ -9,7 +9,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from .._aws_environment import CREDENTIALS, TASK_VARIABLES, aws_settings
-from .._errors import GatehouseError
+from .._util.errors import GatehouseError
 
 ENVIRONMENT = tuple(name for names in TASK_VARIABLES.values() for name in names)
 # A shape and no list, since AWS opens regions faster than controllers get a new botocore.

@@ -15,9 +15,9 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from .._boto import TIMEOUT, BotoSettings, aws_error, current_keys, make_session
-from .._errors import GatehouseError
+from .._util.errors import GatehouseError
+from .._util.refusal import Refusal, printable
 from .access import REGION
-from .refusal import Refusal, printable
 from .sharing import Once
 
 ATTEMPTS = 5

@@ -9,10 +9,10 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from .._boto import aws_error
+from .._util.refusal import Refusal
 from .arn import Arn, parse_arn
 from .clients import Access, Clients, asking
 from .instance import Instance, read_instance
-from .refusal import Refusal
 from .sharing import Batches, Once
 from .token import SignedRequest
 from .verdict import Principal

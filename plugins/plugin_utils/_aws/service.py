@@ -7,13 +7,13 @@ import time
 from typing import Any
 from urllib.parse import urlsplit
 
-from .._threads import within
+from .._util.refusal import Refusal
+from .._util.threads import within
 from . import verdict
 from .clients import Access
 from .cloud import Cloud
 from .instance import Instance
 from .policy import Policy
-from .refusal import Refusal
 from .sharing import Once
 from .token import read_token
 

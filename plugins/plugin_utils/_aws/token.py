@@ -16,7 +16,7 @@ from typing import Any
 from urllib.parse import parse_qsl, quote, urlencode, urlsplit
 
 from ...module_utils._proof import CONTENT_TYPE, HASH_HEADER, STS_BODY, V1_PREFIX
-from .refusal import Refusal
+from .._util.refusal import Refusal
 
 LIMIT = 64 * 1024
 V2_PREFIX = "x-aws-sts-v2 "

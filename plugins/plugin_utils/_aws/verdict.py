@@ -8,10 +8,10 @@ import dataclasses
 import ipaddress
 from collections.abc import Sequence
 
+from .._util.refusal import Refusal
 from .arn import Arn, parse_arn
 from .instance import Instance
 from .policy import INSTANCE_ID, Policy
-from .refusal import Refusal
 
 
 @dataclasses.dataclass(frozen=True)

@@ -9,8 +9,8 @@ import socket
 from collections.abc import Callable
 from typing import Any
 
-from .._errors import GatehouseError
-from . import frames
+from .._util.errors import GatehouseError
+from . import protocol
 
 # Seconds of silence after which the broker must show that it is alive. Services bound their own waits.
 PATIENCE = 10
@@ -36,7 +36,7 @@ class Broker:
         return connection
 
     def ask(self, service: str, request: dict[str, Any], *, writes: Callable[[], bool]) -> Any:
-        frame = frames.encode({"service": service, "request": request})
+        frame = protocol.encode({"service": service, "request": request})
         for _attempt in range(2):
             try:
                 return unwrap(self._exchange(frame))
@@ -52,7 +52,7 @@ class Broker:
     def prepare(self, service: str) -> None:
         """Send an empty request, and do not wait for its answer."""
         with self._connect_or_start() as connection:
-            connection.sendall(frames.encode({"service": service, "request": {}}))
+            connection.sendall(protocol.encode({"service": service, "request": {}}))
 
     def _connect_or_start(self) -> socket.socket:
         if connection := self.connect():
@@ -70,7 +70,7 @@ class Broker:
                     break
                 except socket.timeout:
                     self._command("ping")
-            return frames.receive(connection)
+            return protocol.receive(connection)
 
     def _command(self, name: str, patience: float = PATIENCE) -> list[str]:
         """Send a command, wait for the broker to close the connection, and return its warnings."""
@@ -78,8 +78,8 @@ class Broker:
         if connection := self.connect():
             with connection, contextlib.suppress(ConnectionError):
                 connection.settimeout(patience)
-                connection.sendall(frames.encode({"command": name}))
-                warnings = frames.receive(connection)["warnings"]
+                connection.sendall(protocol.encode({"command": name}))
+                warnings = protocol.receive(connection)["warnings"]
                 connection.recv(1)
         return warnings
 

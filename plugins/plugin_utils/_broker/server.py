@@ -18,9 +18,9 @@ import sys
 import threading
 from collections.abc import Callable
 
-from .. import _threads
-from .._errors import GatehouseError
-from . import caller, frames
+from .._util import threads
+from .._util.errors import GatehouseError
+from . import caller, protocol
 from .services import Services
 
 
@@ -40,7 +40,7 @@ def serve(listener_fd: int, owner: int) -> None:
         with contextlib.suppress(OSError):
             os.unlink(path)
             os.rmdir(os.path.dirname(path))
-        farewell = frames.encode({"warnings": services.close()})
+        farewell = protocol.encode({"warnings": services.close()})
         for connection in stoppers:
             with contextlib.suppress(OSError):
                 connection.sendall(farewell)
@@ -60,12 +60,12 @@ def _accept(listener: socket.socket, owner: int, answer: Callable[[socket.socket
     for source in (listener, woken, _watch(owner)):
         selector.register(source, selectors.EVENT_READ)
     while all(key.fileobj is listener for key, _events in selector.select()):
-        _threads.start(functools.partial(answer, listener.accept()[0]))
+        threads.start(functools.partial(answer, listener.accept()[0]))
 
 
 def _answer(services: Services, stoppers: list[socket.socket], connection: socket.socket) -> None:
     with connection, contextlib.suppress(OSError, GatehouseError):
-        message = frames.receive(connection)
+        message = protocol.receive(connection)
         if "service" in message:
             caller.CURRENT.set(caller.Caller(connection))
             connection.sendall(services.answer(message["service"], message["request"]))

@@ -11,8 +11,8 @@ import traceback
 from collections.abc import Callable
 from typing import Any, Protocol
 
-from .._errors import GatehouseError
-from . import frames
+from .._util.errors import GatehouseError
+from . import protocol
 from .client import unwrap
 
 
@@ -33,11 +33,11 @@ class Services:
     def answer(self, name: str, request: dict[str, Any]) -> bytes:
         """Return the frame that answers a request."""
         try:
-            return frames.encode({"value": self._service(name).handle(request)})
+            return protocol.encode({"value": self._service(name).handle(request)})
         except GatehouseError as error:
-            return frames.encode({"error": str(error).encode(errors="replace").decode(), "fields": error.fields})
+            return protocol.encode({"error": str(error).encode(errors="replace").decode(), "fields": error.fields})
         except Exception as error:
-            return frames.encode({"error": _describe_fault(error), "fields": {}})
+            return protocol.encode({"error": _describe_fault(error), "fields": {}})
 
     def _service(self, name: str) -> Service:
         if name not in self._running:
@@ -67,7 +67,7 @@ def ask_in_process(name: str, request: dict[str, Any], warn: Callable[[str], obj
     """Serve one request as a run of its own. It passes through JSON, so that it means what it would to a broker."""
     services = Services()
     try:
-        return unwrap(json.loads(services.answer(name, json.loads(frames.encode(request)[4:]))[4:]))
+        return unwrap(json.loads(services.answer(name, json.loads(protocol.encode(request)[4:]))[4:]))
     finally:
         for warning in services.close():
             warn(warning)

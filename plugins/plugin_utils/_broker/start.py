@@ -16,7 +16,7 @@ import sys
 import tempfile
 from collections.abc import Callable
 
-from .._errors import GatehouseError
+from .._util.errors import GatehouseError
 
 Connect = Callable[[], "socket.socket | None"]
 

@@ -9,7 +9,7 @@ import os
 import re
 from collections.abc import Sequence
 
-from .._errors import GatehouseError
+from .._util.errors import GatehouseError
 from .ssh import Keywords, evaluate, quote, run
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from ansible.utils.display import Display
 
-from .._errors import GatehouseError
+from .._util.errors import GatehouseError
 from . import certificates, report, spec, ssh
 from .jump import proxy_commands
 from .resolve.chain import chain

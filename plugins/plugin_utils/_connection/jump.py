@@ -12,13 +12,13 @@ import re
 import shlex
 from typing import Any
 
-from .._ansible.underway import Underway
-from .._errors import GatehouseError
+from .._ansible.reentrancy import ReentrancyGuard
+from .._util.errors import GatehouseError
 from . import spec
+from .control_path import names_a_socket, shared_login, socket_arguments
 from .resolve.chain import chain
 from .resolve.hosts import Hosts
 from .resolve.settings import HostSettings
-from .sharing import names_a_socket, shared_login, socket_arguments
 from .ssh import SshTarget, obstacle, plain_address
 
 # Addresses, users and paths stay text whoever supplies them. These choose the route, or what the controller runs.
@@ -37,7 +37,7 @@ MAX_LENGTH = 120_000
 # A hop's ssh inherits the SSH_ASKPASS that answers with the target's password.
 _NO_PASSWORD = ("-o", "PasswordAuthentication=no", "-o", "KbdInteractiveAuthentication=no")
 
-_routing = Underway()
+_routing = ReentrancyGuard()
 routing = _routing.during
 """Makes `jump_arguments` empty, so that a hop whose own variables call it yields just its other arguments."""
 

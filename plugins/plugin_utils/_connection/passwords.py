@@ -8,7 +8,7 @@ import re
 import shlex
 from collections.abc import Iterator
 
-from .._errors import GatehouseError
+from .._util.errors import GatehouseError
 from .resolve.chain import chain
 from .resolve.settings import HostSettings
 from .setting import MASK

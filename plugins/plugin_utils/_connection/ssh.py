@@ -8,7 +8,7 @@ import subprocess
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from .._errors import GatehouseError
+from .._util.errors import GatehouseError
 from . import passwords, spec
 from .resolve.settings import HostSettings
 from .setting import MASK

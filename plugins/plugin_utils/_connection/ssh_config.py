@@ -12,13 +12,13 @@ import itertools
 import re
 from collections.abc import Iterable
 
-from .._errors import GatehouseError
+from .._util.errors import GatehouseError
 from . import passwords, spec
-from .block import Block
 from .jump import routing, ssh_hops
 from .resolve.chain import MAX_HOPS, chain
 from .resolve.hosts import Hosts
 from .ssh import SshTarget, obstacle, plain_address, quote
+from .ssh_config_block import Block
 
 _JUMP = re.compile(r"(?:ssh://)?(?:(?P<user>.*)@)?(?P<host>\[.*\]|[^:]*)(?::(?P<port>\d+))?.*")
 _PROXY = re.compile(r"-J|(-o)?proxy(jump|command)", re.IGNORECASE)

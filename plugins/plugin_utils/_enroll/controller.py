@@ -9,10 +9,10 @@ from typing import Any
 from ansible import constants as C
 from ansible.plugins.loader import connection_loader
 
-from .._ansible.core import current_task
+from .._ansible.internals.versions import current_task
 from .._connection import spec
 from .._connection.resolve.hosts import Hosts
-from .._errors import GatehouseError
+from .._util.errors import GatehouseError
 
 
 def configured(option: str) -> Any:

@@ -12,8 +12,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from .._ansible.core import current_task
-from .._ansible.watch import regroup
+from .._ansible.internals.monkeypatches import regroup
+from .._ansible.internals.versions import current_task
 
 # As the role's task has them.
 ACTION, REGISTER = "gatehouse.core._node_enroll", "_node_enroll"

@@ -9,7 +9,7 @@ from collections.abc import Collection
 from pathlib import Path
 from urllib.parse import quote
 
-from .._errors import GatehouseError
+from .._util.errors import GatehouseError
 
 DEFAULT_PATH = "~/.ansible/gatehouse_known_hosts"
 

@@ -11,10 +11,10 @@ import shlex
 import sys
 from collections.abc import Callable, Mapping
 
-from .._connection.sharing import control_path, socket_name
+from .._connection.control_path import control_path, socket_name
 from .._connection.ssh import Keywords, quote, quote_path
-from .._errors import GatehouseError
-from . import authority
+from .._delivery import authority
+from .._util.errors import GatehouseError
 from .controller import configured
 from .known_hosts import KnownHosts
 

@@ -14,9 +14,9 @@ from ansible.module_utils.common.yaml import yaml_load
 
 from .._ansible.action import validated
 from .._ansible.options import suggestion, warn_of_misspelt_variables
-from .._errors import GatehouseError
-from .files import check_places
-from .node import Node
+from .._delivery.files import check_places
+from .._delivery.node import Node
+from .._util.errors import GatehouseError
 
 PREFIX = "node_enroll_"
 # What the role sets, and what only pinned_ssh_args reads.

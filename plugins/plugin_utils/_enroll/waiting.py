@@ -9,7 +9,7 @@ from typing import TypeVar
 
 from ansible.utils.display import Display
 
-from .._errors import GatehouseError
+from .._util.errors import GatehouseError
 
 # sshd penalizes a client for five seconds for each failed login, and locks out one whose penalties add up.
 PAUSE = 5

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from packaging.requirements import Requirement
 
-from .._errors import GatehouseError
+from .._util.errors import GatehouseError
 from . import explain
 from .command import externally_managed, install_command
 from .installer import Installer, cannot_install

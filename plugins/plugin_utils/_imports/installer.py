@@ -13,7 +13,7 @@ from importlib import metadata
 
 from packaging.utils import canonicalize_name
 
-from .._errors import GatehouseError
+from .._util.errors import GatehouseError
 from . import explain
 from .command import install_command
 from .locate import has_name

@@ -9,7 +9,7 @@ import sys
 import threading
 from types import ModuleType
 
-from .._errors import GatehouseError
+from .._util.errors import GatehouseError
 from .locate import find_module, site_of, version_of
 from .refresh import refresh
 

@@ -13,7 +13,7 @@ from importlib import metadata
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.version import InvalidVersion, Version
 
-from .._errors import GatehouseError
+from .._util.errors import GatehouseError
 from .locate import has_name, record_in
 
 

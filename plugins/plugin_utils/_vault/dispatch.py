@@ -7,14 +7,14 @@ import concurrent.futures
 import importlib
 
 from .._broker.caller import CURRENT
-from .._errors import GatehouseError
-from .client.calls import Call, Json
-from .client.client import Client, Notes
-from .client.errors import HeldBackError, redact
-from .client.memory import Memory
-from .client.settings import settings_from
-from .client.sources import Sources
+from .._util.errors import GatehouseError
+from .client import Client, Notes
+from .config.settings import settings_from
+from .config.sources import Sources
+from .errors import HeldBackError, redact
+from .http.messages import Call, Json
 from .operations import OPERATIONS
+from .run_state import Memory
 
 MOST_AT_ONCE = 8
 
@@ -22,8 +22,8 @@ MOST_AT_ONCE = 8
 def perform(request: Json, memory: Memory) -> Json:
     """Return `results` or `failure`, and with either the `warnings` to show and the `secrets` to mask."""
     operation, items, notes = OPERATIONS[request["operation"]], request["items"], Notes()
-    engine, function = operation.sends.split(".")
-    send = getattr(importlib.import_module(f".engines.{engine}", __package__), function)
+    engine, function = operation.sends.rsplit(".", 1)
+    send = getattr(importlib.import_module(f".{engine}", __package__), function)
     caller = CURRENT.get()
 
     def one(item: Json) -> Json:

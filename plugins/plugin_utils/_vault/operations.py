@@ -19,19 +19,19 @@ class Operation(NamedTuple):
 
 
 def _database(function: str, *arguments: str) -> Operation:
-    return Operation(f"database.{function}", writes=function not in ("read", "list_"), arguments=arguments)
+    return Operation(f"engines.database.{function}", writes=function not in ("read", "list_"), arguments=arguments)
 
 
 OPERATIONS = {
-    "hashi_vault": Operation("kv.hashi_vault"),
-    "host_ca": Operation("host_keys.authority"),
-    "host_keys_sign": Operation("host_keys.sign", writes=True),
-    "pki_issuer": Operation("pki.issuer"),
-    "pki_sign": Operation("pki.sign", writes=True),
-    "secret_get": Operation("secret.get"),
-    "secret_tree": Operation("tree.read"),
-    "user_certificate": Operation("ssh.user_certificate"),
-    "vault_auth": Operation("sys.auth", writes=True),
+    "hashi_vault": Operation("kv.compat.hashi_vault"),
+    "host_ca": Operation("engines.host_keys.authority"),
+    "host_keys_sign": Operation("engines.host_keys.sign", writes=True),
+    "pki_issuer": Operation("engines.pki.issuer"),
+    "pki_sign": Operation("engines.pki.sign", writes=True),
+    "secret_get": Operation("kv.secret.get"),
+    "secret_tree": Operation("kv.tree.read"),
+    "user_certificate": Operation("engines.ssh.user_certificate"),
+    "vault_auth": Operation("resource.mounts.auth", writes=True),
     "vault_database_connection_configure": _database("keep_connection", "config/{connection_name}"),
     "vault_database_connection_delete": _database("delete", "config/{connection_name}"),
     "vault_database_connection_read": _database("read", "config/{connection_name}"),
@@ -47,20 +47,22 @@ OPERATIONS = {
     "vault_database_static_role_read": _database("read", "static-roles/{role_name}"),
     "vault_database_static_role_rotate_credentials": _database("act", "rotate-role/{role_name}", "new password"),
     "vault_database_static_roles_list": _database("list_", "static-roles", "roles"),
-    "vault_delete": Operation("api.delete", writes=True),
-    "vault_kv1_get": Operation("kv.kv1_get"),
-    "vault_kv2_delete": Operation("kv.kv2_delete", writes=True, planned={"data": {}}),
-    "vault_kv2_get": Operation("kv.kv2_get"),
-    "vault_kv2_write": Operation("kv.kv2_write", writes=True),
-    "vault_lease": Operation("lease.ensure", writes=True),
-    "vault_list": Operation("api.list_"),
-    "vault_login": Operation("tokens.login", writes=True),
-    "vault_mount": Operation("sys.mount", writes=True),
-    "vault_pki_generate_certificate": Operation("pki.generate_certificate", writes=True, planned={"data": {}}),
-    "vault_policy": Operation("sys.policy", writes=True),
-    "vault_read": Operation("api.read"),
-    "vault_resource": Operation("resource.ensure", writes=True),
-    "vault_secret": Operation("secret.ensure", writes=True),
-    "vault_token_create": Operation("tokens.create", writes=True, planned={"login": {"auth": {"client_token": None}}}),
-    "vault_write": Operation("api.write", writes=True, planned={"data": {}}),
+    "vault_delete": Operation("engines.raw.delete", writes=True),
+    "vault_kv1_get": Operation("kv.compat.kv1_get"),
+    "vault_kv2_delete": Operation("kv.compat.kv2_delete", writes=True, planned={"data": {}}),
+    "vault_kv2_get": Operation("kv.compat.kv2_get"),
+    "vault_kv2_write": Operation("kv.compat.kv2_write", writes=True),
+    "vault_lease": Operation("lease.lease.ensure", writes=True),
+    "vault_list": Operation("engines.raw.list_"),
+    "vault_login": Operation("engines.token.login", writes=True),
+    "vault_mount": Operation("resource.mounts.mount", writes=True),
+    "vault_pki_generate_certificate": Operation("engines.pki.generate_certificate", writes=True, planned={"data": {}}),
+    "vault_policy": Operation("resource.mounts.policy", writes=True),
+    "vault_read": Operation("engines.raw.read"),
+    "vault_resource": Operation("resource.reconcile.ensure", writes=True),
+    "vault_secret": Operation("kv.secret.ensure", writes=True),
+    "vault_token_create": Operation(
+        "engines.token.create", writes=True, planned={"login": {"auth": {"client_token": None}}}
+    ),
+    "vault_write": Operation("engines.raw.write", writes=True, planned={"data": {}}),
 }

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from .._imports.require import require, require_installed
 
 if TYPE_CHECKING:
-    from .client.memory import Memory
+    from .run_state import Memory
 
 
 class Service:
@@ -21,10 +21,9 @@ class Service:
         require_installed("hvac")
         require("urllib3")
         with self._lock:
-            from . import dispatch
-            from .client import memory
+            from . import dispatch, run_state
 
-            self._memory = self._memory or memory.Memory()
+            self._memory = self._memory or run_state.Memory()
         return dispatch.perform(request, self._memory) if request else None
 
     def close(self) -> list[str]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from ..._errors import GatehouseError
+from ..._util.errors import GatehouseError
 from ..setting import Setting
 from .scope import Scope
 from .settings import HostSettings

@@ -10,8 +10,8 @@ from typing import Any
 from ansible.utils.sentinel import Sentinel  # type: ignore[attr-defined]
 from ansible.vars.hostvars import HostVars
 
-from ..._ansible.core import task_variables
-from ..._errors import GatehouseError
+from ..._ansible.internals.versions import task_variables
+from ..._util.errors import GatehouseError
 from .plugins import PLAYBOOK_KEYWORDS
 from .scope import Scope, evaluating
 from .settings import HostSettings

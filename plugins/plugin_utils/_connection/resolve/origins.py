@@ -16,7 +16,7 @@ from typing import Any
 from ansible import constants as C
 from ansible import context
 
-from ..._ansible import core
+from ..._ansible.internals import versions
 from ..._ansible.options import in_ansible_cfg
 from ..setting import UNSET, Setting
 
@@ -32,9 +32,9 @@ COMMAND_LINE = {
 }
 
 
-def place(value: object, fact: object = None, found: Iterator[core.Origin] | None = None) -> str:
+def place(value: object, fact: object = None, found: Iterator[versions.Origin] | None = None) -> str:
     """Return where an untemplated value stands, as the end of a phrase. `found` serves one that does not know."""
-    path, line, is_command_line = core.origin(value)
+    path, line, is_command_line = versions.origin(value)
     if found and not (path or is_command_line or isinstance(value, bool)):  # One `true` cannot be told from another.
         path, line, is_command_line = next(found, (None, None, False))
     if path:
@@ -44,7 +44,7 @@ def place(value: object, fact: object = None, found: Iterator[core.Origin] | Non
     return "from a fact that the host returned" if fact is not None and fact == value else "(file unknown)"
 
 
-def of_keyword(task: Any, name: str, value: object, below: str = "") -> Iterator[core.Origin]:
+def of_keyword(task: Any, name: str, value: object, below: str = "") -> Iterator[versions.Origin]:
     """Yield where a task or its parents hold this very value. Before 2.19, only text in YAML knows its place."""
     while task:
         written = getattr(task, "_ds", None)
@@ -52,7 +52,7 @@ def of_keyword(task: Any, name: str, value: object, below: str = "") -> Iterator
         task = getattr(task, "_parent", None) or getattr(task, "_play", None)
 
 
-def of_variable(manager: Any, task: Any, host: Any, name: str, value: object) -> Iterator[core.Origin]:
+def of_variable(manager: Any, task: Any, host: Any, name: str, value: object) -> Iterator[versions.Origin]:
     if manager.extra_vars.get(name) is value:
         yield from (*_of_key(manager.extra_vars, name, value), (None, None, True))
     yield from of_keyword(task, name, value, "vars")
@@ -69,9 +69,9 @@ def of_variable(manager: Any, task: Any, host: Any, name: str, value: object) ->
             yield from ((str(file), text.count("\n", 0, it.end()) + 1, False) for it in re.finditer(ini, text, re.M))
 
 
-def _of_key(mapping: object, name: str, value: object) -> list[core.Origin]:
+def _of_key(mapping: object, name: str, value: object) -> list[versions.Origin]:
     keys = mapping if isinstance(mapping, Mapping) and mapping.get(name) is value else ()
-    return [core.origin(key) for key in keys if key == name and core.origin(key)[0]]
+    return [versions.origin(key) for key in keys if key == name and versions.origin(key)[0]]
 
 
 def command_line(name: str) -> Setting:
@@ -79,7 +79,7 @@ def command_line(name: str) -> Setting:
     flag, default = COMMAND_LINE.get(name, (f"--{name.replace('_', '-')}", None))
     value = context.CLIARGS.get(name)
     fallback = core_setting(default) if default else UNSET
-    if value is None or (value == fallback.value and not core.origin(value)[2]):
+    if value is None or (value == fallback.value and not versions.origin(value)[2]):
         return fallback
     return Setting(value, (f"command line {flag}",))
 

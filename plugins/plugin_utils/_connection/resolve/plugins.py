@@ -11,7 +11,7 @@ from ansible import constants as C
 from ansible.errors import AnsibleError
 from ansible.plugins import loader
 
-from ..._ansible.core import native
+from ..._ansible.internals.versions import native
 from ..setting import Setting
 from . import origins
 

@@ -8,7 +8,7 @@ from typing import Any
 from ansible import constants as C
 from ansible.plugins.action import ActionBase
 
-from ..._ansible.core import is_omit, native
+from ..._ansible.internals.versions import is_omit, native
 from ..setting import Setting
 from .hosts import Hosts
 from .plugins import Option

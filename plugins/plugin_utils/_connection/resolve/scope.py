@@ -10,11 +10,11 @@ from collections.abc import Collection
 from typing import Any
 
 from ..._ansible.broker import run_directory
-from ..._ansible.core import clone, current_task, evaluate, native
-from ..._ansible.facts import read_variable
-from ..._ansible.task import variable_manager
-from ..._ansible.underway import Underway
-from ..._errors import GatehouseError
+from ..._ansible.fact_guard.guard import read_variable
+from ..._ansible.internals.task import variable_manager
+from ..._ansible.internals.versions import clone, current_task, evaluate, native
+from ..._ansible.reentrancy import ReentrancyGuard
+from ..._util.errors import GatehouseError
 from ..setting import UNSET, Setting
 from . import origins
 
@@ -24,7 +24,7 @@ _PROMPTED = {
     "become_pass": "command line --ask-become-pass or --become-password-file",
 }
 
-evaluating = Underway()
+evaluating = ReentrancyGuard()
 """Each entry is a host's settings, and the name of one of its variables."""
 
 

@@ -18,8 +18,8 @@ from ansible.config.manager import ensure_type
 from ansible.errors import AnsibleError, AnsibleUndefinedVariable
 from ansible.module_utils.parsing.convert_bool import boolean
 
-from ..._ansible.core import CONNECTS_WITH_OMIT, Encrypted, is_template, native
-from ..._errors import GatehouseError
+from ..._ansible.internals.versions import CONNECTS_WITH_OMIT, Encrypted, is_template, native
+from ..._util.errors import GatehouseError
 from ..setting import MASK, UNSET, Setting
 from . import origins
 from .plugins import CONTEXT_KEYWORDS, INTERPRETER, Option, Plugin, below_keywords, checked, load_plugin

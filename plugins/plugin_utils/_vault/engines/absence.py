@@ -8,8 +8,8 @@ from __future__ import annotations
 
 import re
 
-from ..client.calls import Call, Json, Reply
-from ..client.client import Client
+from ..client import Client
+from ..http.messages import Call, Json, Reply
 
 NOT_THERE = re.compile(
     r"No (secret engine mount|auth engine) at .*"

@@ -6,7 +6,7 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Iterator, Mapping
 
-from ..client.errors import VaultError
+from ..errors import VaultError
 
 
 @contextlib.contextmanager

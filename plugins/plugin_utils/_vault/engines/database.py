@@ -7,11 +7,12 @@ import contextlib
 import re
 from collections.abc import Callable, Iterator
 
-from ..client import sensitive
-from ..client.calls import Call, Json, given, join
-from ..client.client import Client
-from ..client.errors import AbsentError, VaultError
-from . import absence, gaps, resource
+from .. import paths, redaction
+from ..client import Client
+from ..errors import AbsentError, VaultError
+from ..http.messages import Call, Json, given, join
+from ..resource import reconcile
+from . import absence
 
 # Vault answers these with status 400 or 500.
 UNKNOWN_NAME = re.compile(r"unknown role: |no static role found|failed to find entry for connection")
@@ -40,8 +41,8 @@ def act(client: Client, options: Json, path: str, effect: str) -> Json:
 
 def delete(client: Client, options: Json, path: str) -> Json:
     target = _fill(path, options)
-    gaps.refuse(f"{options['engine_mount_point'].rstrip('/')}/{path.format_map(options)}")
-    return _or_blindly(client, Call("DELETE", target), lambda: resource.remove(client, target))
+    paths.refuse(f"{options['engine_mount_point'].rstrip('/')}/{path.format_map(options)}")
+    return _or_blindly(client, Call("DELETE", target), lambda: reconcile.remove(client, target))
 
 
 def delete_role(client: Client, options: Json, path: str) -> Json:
@@ -57,7 +58,7 @@ def delete_role(client: Client, options: Json, path: str) -> Json:
 
 def keep_connection(client: Client, options: Json, path: str) -> Json:
     path, user, password = _fill(path, options), options["connection_username"], options["connection_password"]
-    client.hide(sensitive.texts(password))
+    client.hide(redaction.texts(password))
     fields = given(options, ("plugin_name", "allowed_roles", "connection_url"))
     send_password = options["update_secrets"] == "always" or _has_another_user(client, path, user)
     with _refusal_begins("Error creating database connection"):
@@ -75,7 +76,7 @@ def keep_static_role(client: Client, options: Json, path: str) -> Json:
 
 def _keep(client: Client, path: str, fields: Json, *, update_secrets: bool = False) -> Json:
     return _or_blindly(
-        client, Call("POST", path, fields), lambda: resource.keep(client, path, fields, update_secrets=update_secrets)
+        client, Call("POST", path, fields), lambda: reconcile.keep(client, path, fields, update_secrets=update_secrets)
     )
 
 

@@ -3,8 +3,8 @@
 
 from __future__ import annotations
 
-from ..client.calls import Call, Json, given, join
-from ..client.client import Client
+from ..client import Client
+from ..http.messages import Call, Json, given, join
 from .advice import advising
 
 FIELDS = ("common_name", "ttl", "format", "private_key_format", "exclude_cn_from_sans")

@@ -11,12 +11,12 @@ import threading
 import time
 from pathlib import Path
 
-from ..._errors import GatehouseError
-from ..client.calls import Call, Json, given, join
-from ..client.client import Client
-from ..client.errors import VaultError
-from ..client.sources import read_text
-from ..ssh_certificate import read_claims
+from ..._ssh.certificate import read_claims
+from ..._util.errors import GatehouseError
+from ..client import Client
+from ..config.sources import read_text
+from ..errors import VaultError
+from ..http.messages import Call, Json, given, join
 
 PUBLIC_KEY = re.compile(r"(?:ssh|ecdsa|sk)-[\w@.-]+ +[A-Za-z0-9+/]+=*")
 NEEDS = {

@@ -1,0 +1,32 @@
+# GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
+"""Walks the nested dicts and lists that JSON is read into."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+Json = dict[str, Any]
+
+
+def depth(value: Any) -> int:
+    """Return how many levels of dicts and lists a value has. It does not recurse, so any depth is safe."""
+    levels, level = 0, [value]
+    while level := [child for parent in level for child in _children(parent)]:
+        levels += 1
+    return levels
+
+
+def leaves(value: Any) -> Iterator[Any]:
+    """Yield every value in a structure that is neither a dict nor a list."""
+    if isinstance(value, (dict, list)):
+        for child in _children(value):
+            yield from leaves(child)
+    else:
+        yield value
+
+
+def _children(value: Any) -> Iterable[Any]:
+    if isinstance(value, dict):
+        return value.values()
+    return value if isinstance(value, list) else ()

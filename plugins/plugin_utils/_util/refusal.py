@@ -1,0 +1,38 @@
+# GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
+"""The verdict against a node."""
+
+from __future__ import annotations
+
+from typing import Literal
+
+from .errors import GatehouseError
+
+Reason = Literal[
+    "no_instance_credentials",
+    "malformed_proof",
+    "body_mismatch",
+    "sts_rejected",
+    "clock_skew",
+    "wrong_partition",
+    "wrong_account",
+    "not_a_role",
+    "role_not_allowed",
+    "not_an_instance",
+    "instance_not_found",
+    "instance_not_running",
+    "profile_mismatch",
+    "host_mismatch",
+    "aws_unavailable",
+]
+
+
+class Refusal(GatehouseError):
+    """Its message says what was expected, what was found and what to do."""
+
+    def __init__(self, reason: Reason, message: str) -> None:
+        super().__init__(message, reason=reason)
+
+
+def printable(text: object, limit: int = 400) -> str:
+    """Make a stranger's text short, and harmless to a terminal."""
+    return "".join(character if character.isprintable() else " " for character in str(text)[:limit]).strip()

@@ -1,0 +1,177 @@
+# GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
+"""Turns a request's options into frozen settings. Two requests share a login when `server` and `auth` are equal."""
+
+from __future__ import annotations
+
+import dataclasses
+import math
+import re
+
+from urllib3 import Retry
+
+from ..._ssh.tunnel import Via
+from ..auth.methods import Auth, auth_from
+from ..errors import VaultError
+from ..http import retries
+from ..http.messages import fits_a_header
+from . import address
+from .address import Address, Origin
+from .sources import Sources, as_mapping
+from .tls import Tls, tls_from
+
+Pairs = tuple[tuple[str, str], ...]
+
+HEADER_NAME = re.compile(r"(?!(?:content-length|transfer-encoding)$)[\w!#$%&'*+.^`|~-]+", re.ASCII | re.IGNORECASE)
+SECONDS = {"": 1, "ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
+LONGEST_TIMEOUT = 10_000_000
+
+
+@dataclasses.dataclass(frozen=True)
+class Server:
+    url: str = dataclasses.field(repr=False)
+    address: Address = dataclasses.field(repr=False)
+    namespace: str
+    tls: Tls
+    proxies: Pairs = dataclasses.field(repr=False)
+    use_proxy: bool
+    headers: Pairs = dataclasses.field(repr=False)
+    follows_redirects: bool
+    via: Via | None
+    trusted: frozenset[Origin] | None
+
+
+@dataclasses.dataclass(frozen=True)
+class Settings:
+    server: Server
+    auth: Auth
+    timeout: int
+    retries: Retry
+    warn_of_retries: bool
+    validate_token: bool
+    revoke_token: bool
+    cache_ttl: int
+    mask: str
+
+    @property
+    def credentials(self) -> list[str]:
+        urls = (self.server.url, *dict(self.server.proxies).values())
+        passwords = [found[1] for url in urls if (found := re.search(r"://[^/:]*:([^/]*)@", url))]
+        return [*self.auth.secrets, *passwords, *dict(self.server.headers).values()]
+
+
+def settings_from(sources: Sources) -> Settings:
+    server = _server(sources)
+    policy = retries.policy(sources.get("retries", "MAX_RETRIES"), sources.name("retries", "MAX_RETRIES"))
+    if server.via and policy is retries.UNLESS_SET:
+        policy = policy.new(read=1)  # A read that the tunnel drops is sent through a new one.
+    return Settings(
+        server=server,
+        auth=auth_from(sources, server.url),
+        timeout=_timeout(sources),
+        retries=policy,
+        warn_of_retries=sources.get("retry_action") == "warn",
+        validate_token=sources.get("token_validate"),
+        revoke_token=sources.get("revoke_token"),
+        cache_ttl=sources.get("cache_ttl"),
+        mask=sources.get("mask"),
+    )
+
+
+def _server(sources: Sources) -> Server:
+    url = sources.text("url", "ADDR", "AGENT_ADDR").rstrip("/")
+    where = _address(url)
+    namespace = sources.text("namespace", "NAMESPACE")
+    if not fits_a_header(namespace):
+        raise VaultError("The Vault namespace holds a line break, a control character or one that is not ASCII.")
+    logs_in = sources.get("auth_method") == "cert"
+    tls = tls_from(sources, logs_in=logs_in)
+    if logs_in and not (tls.client_cert and where.origin.scheme == "https"):
+        raise VaultError("auth_method cert needs an https address, cert_auth_public_key and cert_auth_private_key.")
+    via = _via(sources, where, tls)
+    return Server(
+        url=url,
+        address=where,
+        namespace=namespace,
+        tls=tls,
+        proxies=_proxies(sources),
+        use_proxy=sources.get("use_proxy") and not via,
+        headers=_headers(sources),
+        follows_redirects=not sources.flag("DISABLE_REDIRECTS"),
+        via=via,
+        trusted=_trusted(sources.get("trusted_urls")),
+    )
+
+
+def _trusted(urls: list[str] | None) -> frozenset[Origin] | None:
+    if urls is None:
+        return None
+    if not all(map(address.parse, urls)):
+        raise VaultError("Each entry of trusted_urls must look like https://HOST:PORT or unix:///PATH.")
+    return frozenset(where.origin for where in map(address.parse, urls) if where)
+
+
+def _address(url: str) -> Address:
+    if not url:
+        raise VaultError(
+            "Vault's address is not set. Set the environment variable VAULT_ADDR, the variable "
+            "ansible_hashi_vault_url or the option url, to an address such as https://vault.example.com:8200."
+        )
+    where = address.parse(url)
+    if not where or where.origin.scheme not in ("http", "https", "unix") or re.search("[?#]", url):
+        # Anything else could hold a password, or be a token that was put into the wrong variable.
+        shown = f" '{url}'" if re.fullmatch(r"[\w.-]+:\d+|\S*://[^?#@]*", url) else ""
+        raise VaultError(f"Vault's address{shown} must look like https://HOST:PORT, http://HOST:PORT or unix:///PATH.")
+    return where
+
+
+def _via(sources: Sources, where: Address, tls: Tls) -> Via | None:
+    if not (given := sources.get("via")):
+        return None
+    via = Via(**{**given["ssh"], "options": tuple(given["ssh"]["options"])})
+    if where.origin.scheme == "unix":
+        raise VaultError(f"A unix:// address cannot be reached via {via.name}. Use http or https, or leave via empty.")
+    if given["by_play"] and sources.get("trusted_urls") and not (where.origin.scheme == "https" and tls.verify):
+        raise VaultError(
+            f"With trusted_urls set, the play may choose {via.name} as via only for an https address whose certificate "
+            "is checked: that host could read the credentials. Use https, or set via in the environment or ansible.cfg."
+        )
+    return via
+
+
+def _timeout(sources: Sources) -> int:
+    timeout = sources.get("timeout", "CLIENT_TIMEOUT")
+    if isinstance(timeout, str):
+        part = r"(\d{1,9}(?:\.\d+)?)(ms|s|m|h|d|$)"
+        parts = re.findall(part, timeout.strip()) if re.fullmatch(f"(?:{part})+", timeout.strip()) else [("-1", "")]
+        timeout = math.ceil(sum(float(number) * SECONDS[unit] for number, unit in parts)) or None
+    if timeout is not None and not 0 < timeout <= LONGEST_TIMEOUT:
+        raise VaultError(
+            f"{sources.name('timeout', 'CLIENT_TIMEOUT')} must be a positive number of seconds, "
+            f"of at most {LONGEST_TIMEOUT:,}."
+        )
+    return int(timeout or 30)
+
+
+def _proxies(sources: Sources) -> Pairs:
+    value = sources.get("proxies", "PROXY_ADDR", "HTTP_PROXY")
+    proxies = as_mapping(value or {})
+    if proxies is None and isinstance(value, str) and not value.lstrip().startswith("{"):
+        proxies = dict.fromkeys(("http", "https"), value.strip())
+    if proxies is None:
+        name = sources.name("proxies", "PROXY_ADDR", "HTTP_PROXY")
+        raise VaultError(f"{name} must be a URL, or a mapping of http and https to URLs.")
+    return tuple(sorted((str(scheme), str(url or "")) for scheme, url in proxies.items()))
+
+
+def _headers(sources: Sources) -> Pairs:
+    headers, name = as_mapping(sources.get("headers", "HEADERS") or {}), sources.name("headers", "HEADERS")
+    if headers is None:
+        raise VaultError(f"{name} must be a mapping of names to values.")
+    pairs = {str(header).title(): str(text).strip() for header, text in headers.items()}
+    if not all(HEADER_NAME.fullmatch(header) and fits_a_header(text) for header, text in pairs.items()):
+        raise VaultError(f"{name} holds a name or a value that HTTP does not allow, such as a line break.")
+    if mfa := sources.text("", "MFA"):
+        if not fits_a_header(mfa):
+            raise VaultError(f"{sources.name('', 'MFA')} holds a character that HTTP does not allow.")
+        pairs.setdefault("X-Vault-Mfa", mfa)
+    return tuple(sorted(pairs.items()))

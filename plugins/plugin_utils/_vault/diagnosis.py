@@ -1,0 +1,246 @@
+# GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
+"""Says why Vault refused, and what would work. Vault itself answers many different mistakes with a bare 403 or 404."""
+
+from __future__ import annotations
+
+import contextlib
+import re
+from typing import Protocol
+
+from . import mounts, redaction
+from .config.settings import Settings
+from .errors import AbsentError, Reason, RejectedError, VaultError, without
+from .http.messages import Call, Reply
+from .mounts import Mount
+
+KV2_ENDPOINTS = ("data", "metadata", "delete", "undelete", "destroy", "config", "subkeys", "detailed-metadata")
+CAPABILITIES = {"read": "read", "list": "list", "delete": "delete", "patch": "patch", "write": "create or update"}
+CONFLICT = re.compile(r"check-and-set|already (in use|exists|configured)")
+SUDO = re.compile(
+    r"sys/(auth/|audit|plugins/catalog|leases/(lookup/|revoke-)|remount|raw|rotate|seal$)|auth/token/accessors"
+)
+# Plays that were written for community.hashi_vault look for these words in a message.
+MISSING = "(Invalid or missing path: it doesn't seem to exist.)"
+DENIED = "(Forbidden: Permission Denied.)"
+INVALID = "(Invalid Vault Token Specified: Permission Denied.)"
+
+
+class Asker(Protocol):
+    """The client, as far as a diagnosis needs it for further questions."""
+
+    settings: Settings
+
+    def send(self, call: Call) -> Reply: ...
+
+    def mount_of(self, path: str) -> Mount | Reply: ...
+
+
+def explain(client: Asker, call: Call, reply: Reply, kv_version: int | None) -> VaultError:
+    if trouble := server_trouble(client.settings, call, reply):
+        return trouble
+    error = _refusal(client, call, reply, kv_version)
+    if reply.status in (204, 404):
+        return type(error)(f"{error} {MISSING}", reason="not_found", status=reply.status)
+    if reply.status == 403:
+        return VaultError(f"{error} {DENIED}", reason="denied", status=403)
+    is_conflict = reply.status in (409, 412) or CONFLICT.search(reply.complaint)
+    return VaultError(str(error), reason="conflict" if is_conflict else "rejected", status=reply.status)
+
+
+def _refusal(client: Asker, call: Call, reply: Reply, kv_version: int | None) -> VaultError:
+    is_own = call.path.startswith(("auth/", "sys/", "identity/"))
+    if "no handler for route" in reply.complaint:
+        advice = " `vault auth list` shows the auth mounts." if call.path.startswith("auth/") else kv_mounts(client)
+        return VaultError(f"No such mount: nothing is mounted at the start of '{call.path}'.{advice}")
+    if reply.lease_was_taken_back:
+        return VaultError(
+            f"Vault revoked what '{call.path}' issued, because the token had one use left and its leases end with it. "
+            "Use a token with more uses, or raise the token_num_uses of the login's role."
+        )
+    if reply.status not in (204, 403, 404):
+        return VaultError(f"Vault refused to {call.verb} '{call.path}': {_complaint(client.settings, call, reply)}")
+
+    if reply.status == 403 and client.settings.auth.method == "none":
+        return VaultError(
+            f"Permission denied on '{call.path}': auth_method none sends no token, and nothing on the way added one "
+            "that is allowed there. Choose another method, or check the Vault agent's auto-auth."
+        )
+    if reply.status == 403 and "permission denied" not in reply.complaint:
+        return VaultError(f"Permission denied on '{call.path}': {_complaint(client.settings, call, reply)}")
+
+    mount = None
+    with contextlib.suppress(VaultError):
+        mount = None if is_own else client.mount_of(call.path)
+    if isinstance(mount, Mount) and (mistake := wrong_version(mount, call, kv_version)):
+        return mistake
+    if reply.status == 403:
+        is_seen = is_own or isinstance(mount, Mount)
+        return VaultError(
+            f"Permission denied on '{call.path}'. The token needs a policy with {CAPABILITIES[call.verb]} on that path"
+            + (", and sudo where Vault protects it." if SUDO.match(call.path) else ".")
+            + ("" if is_seen else f" If it should have that, check the mount's name.{kv_mounts(client)}")
+        )
+    if reply.complaint or call.writes:
+        return VaultError(
+            f"Vault has nothing to {call.verb} at '{call.path}': {_complaint(client.settings, call, reply)}"
+        )
+    return _absence(client, call, reply, mount if isinstance(mount, Mount) else None)
+
+
+def wrong_version(mount: Mount, call: Call, assumed: int | None) -> VaultError | None:
+    """Return the error of using a KV mount as the other version, if that is what the call does."""
+    endpoint, _slash, name = mount.below(call.path).partition("/")
+    if mount.kv_version == 1 and assumed == 2:
+        return VaultError(
+            f"'{mount.path}' is a KV version 1 mount, not version 2. The path that works is '{mount.path}/{name}', "
+            "with vault_secret or vault_kv1_get."
+        )
+    if mount.kv_version != 2:
+        return None
+    if assumed == 1:
+        return VaultError(
+            f"'{mount.path}' is a KV version 2 mount, not version 1. Use vault_kv2_get, or vault_secret with "
+            f"'{call.path}'; the API path is '{mount.path}/data/{mount.below(call.path)}'."
+        )
+    wanted = "metadata" if call.verb == "list" else "data"
+    if endpoint not in KV2_ENDPOINTS or (wanted, endpoint) == ("metadata", "data"):
+        name = name if endpoint == "data" else mount.below(call.path)
+        return VaultError(
+            f"'{call.path}' lacks /{wanted}/, which the API of a KV version 2 mount needs. "
+            f"The path that works is '{mount.path}/{wanted}/{name}'."
+        )
+    return None
+
+
+def _absence(client: Asker, call: Call, reply: Reply, mount: Mount | None) -> VaultError:
+    version = dict(call.query).get("version", "0")
+    if metadata := reply.data.get("metadata"):
+        # A secret whose latest version is gone does not exist; a version that was asked for by number should.
+        kind = AbsentError if version == "0" else VaultError
+        subject = f"Version {metadata.get('version')} of '{call.path}'"
+        if metadata.get("destroyed"):
+            return kind(f"{subject} is destroyed, and cannot be restored. Read another version, or write a new one.")
+        return kind(f"{subject} is deleted. Restore it with `vault kv undelete`, or read another version.")
+    if version != "0":
+        unversioned = Call("GET", call.path)
+        reply = client.send(unversioned)
+        if latest := reply.data.get("metadata"):
+            return VaultError(
+                f"No such version: '{call.path}' has no version {version}. Its latest is {latest['version']}."
+            )
+        if reply.status != 404 or reply.body is None or reply.complaint:
+            raise explain(client, unversioned, reply, None)
+    if call.verb == "list":
+        return AbsentError(f"There is nothing to list at '{call.path}'. Check the path.")
+    advice = "Check the path, or write the secret first."
+    return AbsentError(f"No such secret: '{call.path}'. {likely_slip(call.path, mount) or advice}")
+
+
+def likely_slip(path: str, mount: Mount | None) -> str | None:
+    """Return advice if an API path looks as though a part of it was given twice."""
+    if mount and mount.kv_version:
+        name = mount.below(path).removeprefix("data/" if mount.kv_version == 2 else "")
+        if name.startswith("data/") and mount.kv_version == 1:
+            return f"KV version 1 has no /data/, so you may mean '{mount.path}/{name.removeprefix('data/')}'."
+        if name.startswith("data/"):
+            return "The plugin adds data/ by itself, so leave that out."
+        if name.startswith(f"{mount.path}/"):
+            return f"The path is taken below the mount, so leave out '{mount.path}/'."
+    return None
+
+
+def kv_mounts(client: Asker) -> str:
+    """Return a sentence that lists the KV mounts that the token can see, with a leading space."""
+    try:
+        found = [f"{mount.path} (KV v{mount.kv_version})" for mount in mounts.visible(client.send) if mount.kv_version]
+    except VaultError:
+        return ""
+    return f" The KV mounts that this token can see: {', '.join(found[:20]) or 'none'}."
+
+
+def bad_token(settings: Settings) -> VaultError:
+    if settings.auth.lack:
+        message = settings.auth.lack
+    elif settings.auth.token:
+        message = (
+            f"Bad token: Vault at {settings.server.url} does not know it. It has expired, was revoked, or belongs to "
+            "another Vault or namespace. Run `vault login`, or set a new one in VAULT_TOKEN or the option token."
+        )
+    else:
+        message = (
+            f"Bad token: Vault refuses the one that the {settings.auth.method} login has just given. "
+            "Check the role's token_bound_cidrs and token_ttl, and the namespace."
+        )
+    return VaultError(f"{message} {INVALID}", reason="bad_token", status=403)
+
+
+def wrong_address(settings: Settings, reply: Reply) -> VaultError | None:
+    if settings.server.address.target.endswith("/v1") and reply.status in (400, 403, 404) and reply.complaint:
+        return VaultError(
+            f"Vault's address {settings.server.url} ends in /v1, which every request adds by itself. Leave that out.",
+            status=reply.status,
+        )
+    return None
+
+
+def failed_login(settings: Settings, call: Call, reply: Reply) -> VaultError:
+    if trouble := server_trouble(settings, call, reply):
+        return trouble
+    auth = settings.auth
+    if not reply.refuses_credentials:
+        kind, advice = VaultError, "That is a fault of Vault or of the service that it asks. See Vault's log."
+    else:
+        kind, advice = RejectedError, auth.traits.advice
+        if reply.status in (403, 404) or "missing client token" in reply.complaint:
+            option = "'" if auth.method == "generic" else "mount_point '"
+            advice += f" Vault also says this for a locked account, or if {option}{auth.mount}' is no auth mount."
+    return kind(
+        f"The {auth.method} login at '{call.path}' failed: {_complaint(settings, call, reply)} {advice}",
+        reason="login_failed",
+        status=reply.status,
+    )
+
+
+def server_trouble(settings: Settings, call: Call, reply: Reply) -> VaultError | None:
+    """Return the error of a reply that says nothing about the path, if this is one."""
+    url = settings.server.url
+    doubt = " The write may have been applied, so it was not sent again." * (call.writes and not reply.turned_away)
+    reason: Reason = "unreachable"
+    if "HTTP request to an HTTPS server" in reply.text:
+        message = f"TLS: {url} expects it. Use an https:// address."
+    elif reply.status == 429:
+        wait = f", and asks for a pause of {reply.retry_after[:40]} seconds" if reply.retry_after else ""
+        message = f"Vault at {url} is limiting requests (429){wait}. Raise retries and timeout, or lower forks."
+        reason = "rejected"
+    elif reply.status == 400 and not call.path.isprintable():
+        reason, message = (
+            "rejected",
+            (
+                f"Vault takes no line break or control character in a path, and {call.path!r} has one. "
+                "Check the variable that it is built from."
+            ),
+        )
+    elif reply.body is None and reply.status != 204:
+        advice = "Check the address, and any proxy or load balancer in front of Vault."
+        if reply.ok and reply.content_type.startswith("application/") and reply.text and not call.writes:
+            advice = f"If the path serves a binary file, ask for PEM, or fetch it with ansible.builtin.uri. {advice}"
+        message = (
+            f"{url} answered '{call.path}' with status {reply.status} and {reply.content_type[:60] or 'content'} "
+            f"that is not Vault's JSON. {advice}{doubt}"
+        )
+    elif reply.status == 503 and "sealed" in reply.complaint:
+        reason, message = "sealed", f"Vault at {url} is sealed. Unseal it with `vault operator unseal`."
+    elif reply.status > 500 or (reply.status == 500 and not call.is_login):
+        reason = "rejected" if reply.status == 500 else "unreachable"
+        message = (
+            f"Vault failed to {'log in at' if call.is_login else call.verb} '{call.path}' ({reply.status}): "
+            f"{_complaint(settings, call, reply)}{doubt}"
+        )
+    else:
+        return None
+    return VaultError(message, reason=reason, status=reply.status)
+
+
+def _complaint(settings: Settings, call: Call, reply: Reply) -> str:
+    text = without(reply.complaint, [*settings.credentials, *redaction.in_request(call.body)])[:500]
+    return f"{text.rstrip('.') or f'status {reply.status}'}."

@@ -1,0 +1,66 @@
+# GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
+"""A secret's keys and values: when two are equal, what KV cannot give back, and a diff that hides them."""
+
+from __future__ import annotations
+
+import json
+from decimal import Decimal
+from typing import Any
+
+from ..errors import OversizeError, VaultError
+from ..http.messages import DEEPEST, Json, depth, leaves
+from ..http.transport import LARGEST_REPLY
+
+# A secret must fit into the reply that reads it, beside Vault's envelope and the largest custom metadata.
+LARGEST = LARGEST_REPLY - 64 * 1024
+MOST_LEVELS = DEEPEST - 2
+
+
+def same(one: Any, other: Any) -> bool:
+    """Compare as JSON does. To Python, true is 1, and a large float is not the integer of its digits."""
+    if isinstance(one, dict) and isinstance(other, dict):
+        return one.keys() == other.keys() and all(same(one[key], other[key]) for key in one)
+    if isinstance(one, list) and isinstance(other, list):
+        return len(one) == len(other) and all(map(same, one, other))
+    if {type(one), type(other)} == {int, float}:
+        return Decimal(repr(one)) == Decimal(repr(other))
+    return bool(one == other) and isinstance(one, bool) == isinstance(other, bool)
+
+
+def flaw(data: Any, path: str, kv_version: int | None) -> VaultError | None:
+    """Return the reason why a secret could not be read back as it is, if there is one."""
+    if depth(data) > MOST_LEVELS:
+        return OversizeError(
+            f"The secret for '{path}' is nested more than {MOST_LEVELS} levels deep, and could not be read again. "
+            "Store such a value as text."
+        )
+    text = json.dumps(data)
+    # Vault's JSON spells each of these as six characters.
+    if len(text) + 5 * sum(map(text.count, "<>&")) > LARGEST:
+        return OversizeError(
+            f"The secret for '{path}' is too large to be read again: as JSON, with its metadata, it is over the limit "
+            f"of {LARGEST_REPLY >> 20} MiB. Split it into several secrets."
+        )
+    if kv_version == 2 and any(isinstance(leaf, int) and not _survives(leaf) for leaf in leaves(data)):
+        return VaultError(
+            f"KV version 2 would round an integer in the data for '{path}', as it is beyond 2^53. Quote it."
+        )
+    return None
+
+
+def diff(path: str, before: Json | None, after: Json | None) -> Json:
+    def outline(side: Json, other: Json, label: str) -> str:
+        kept = {key for key in side.keys() & other.keys() if same(side[key], other[key])}
+        return "".join(f"{key}: ({'unchanged' if key in kept else label})\n" for key in sorted(side))
+
+    old, new = before or {}, after or {}
+    return headed(path, {"before": outline(old, new, "old value"), "after": outline(new, old, "new value")})
+
+
+def headed(path: str, sides: Json) -> Json:
+    return {**sides, "before_header": path, "after_header": path}
+
+
+def _survives(number: int) -> bool:
+    """KV version 2 keeps a number as a float, and gives back its shortest digits: below 1e21, with no exponent."""
+    return abs(number) < 10**21 and Decimal(repr(float(number))) == number
