@@ -51,6 +51,7 @@ def _attempt(node: Node, settings: dict[str, Any]) -> dict[str, Any]:
             # Older cores guess an interpreter for a silent host, and one that wakes up just then would fail its proof.
             node.reach()
         identity = verify_host(node, options)
+    identity["id"] = identity["instance_id"]
     if not settings["pin"]:
         return {"changed": False, "node": identity}
     admitted = _pin(node, settings, identity)

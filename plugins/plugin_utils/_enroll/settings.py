@@ -34,6 +34,8 @@ def read_settings(node: Node, parameters: Iterable[str]) -> dict[str, Any]:
     given = {name: node.variable(name) for name in OPTIONS}
     settings = {name.removeprefix(PREFIX): value for name, value in validated("node_enroll", OPTIONS, given).items()}
     warn_of_misspelt_variables(node.variables, PREFIX, {*settings, *OTHER_NAMES})
+    if settings["roles"] is None:
+        raise GatehouseError("node_enroll: missing required arguments: node_enroll_roles")
     if settings["wait"] < 0:
         raise GatehouseError("node_enroll_wait is negative. Give the seconds to wait for a node, or 0.")
     _check_fields(given["node_enroll_secrets"] or [])

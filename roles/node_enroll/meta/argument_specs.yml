@@ -22,11 +22,43 @@ argument_specs:
       - Supports check mode, and a second run changes nothing.
       - None of these variables may be, or refer to, a fact that the host returned.
     options:
-      node_enroll_roles:
-        description: The IAM roles that a node may have, as names or ARNs.
+      node_enroll_attestor:
+        description:
+          - What vouches for the host.
+          - V(aws) has AWS confirm that the host is the EC2 instance in your inventory.
+          - V(host_key) accepts only a server that holds a key in O(node_enroll_host_key).
+          - V(first_use) trusts whichever server answers the first time, which proves nothing. After that it accepts only
+            the recorded key, so it needs O(node_enroll_registry).
+        type: str
+        choices: [aws, host_key, first_use]
+        default: aws
+        version_added: 0.3.0
+      node_enroll_id:
+        description:
+          - The node's ID under the attestors V(host_key) and V(first_use). Defaults to the inventory name.
+          - An ID has at most 64 lower-case letters, digits, dots, hyphens and underscores.
+          - Under V(aws), the ID is always the instance ID.
+        type: str
+        version_added: 0.3.0
+      node_enroll_host_key:
+        description:
+          - The host's public ssh keys or their C(SHA256:) fingerprints, for the attestor V(host_key).
+          - Get them from whoever built the host, and not from the host over the network.
         type: list
         elements: str
-        required: true
+        version_added: 0.3.0
+      node_enroll_registry:
+        description:
+          - A folder in KV version 2, such as V(secret/nodes). The role keeps one record there for each node.
+          - The record shows the node's host keys, certificates and secrets. It is written before anything is delivered.
+          - Set it in the inventory, where P(gatehouse.core.pinned_ssh_args#lookup) finds it too.
+          - V(false) keeps one host out of the registry.
+        type: str
+        version_added: 0.3.0
+      node_enroll_roles:
+        description: The IAM roles that a node may have, as names or ARNs. The attestor V(aws) requires it.
+        type: list
+        elements: str
       node_enroll_accounts:
         description: The accounts that a node may be in. Defaults to the controller's own.
         type: list
@@ -153,10 +185,16 @@ argument_specs:
             type: str
             required: true
           key_type:
-            description: The kind of a new key, RSA 2048 or P-256. It must suit the PKI role.
+            description: The type of a new key. It must suit the PKI role.
             type: str
             choices: [rsa, ec]
             default: rsa
+          key_bits:
+            description:
+              - The size of a new key, such as V(4096) for RSA or V(384) for EC.
+              - Defaults to the PKI role's size if the role can be read, and otherwise to RSA 2048 or P-256.
+            type: int
+            version_added: 0.3.0
           owner:
             description: The owner of both files. Defaults to the user as whom the task runs.
             type: str
@@ -171,6 +209,68 @@ argument_specs:
             description: The key's permissions.
             type: raw
             default: "0600"
+      node_enroll_login:
+        description:
+          - A client certificate with which the node itself logs in to Vault's C(cert) auth method.
+          - Its common name is the node's ID. The private key is made on the node, and stays there.
+          - It is renewed like O(node_enroll_certificate). It needs O(node_enroll_registry), so that it can be withdrawn.
+        type: dict
+        version_added: 0.3.0
+        options:
+          role:
+            description: The PKI role that signs.
+            type: str
+            required: true
+          mount:
+            description: Where the PKI engine is mounted. Its CA must sign nothing but logins.
+            type: str
+            required: true
+          auth:
+            description: Where the C(cert) auth method is mounted.
+            type: str
+            default: cert
+          ttl:
+            description: The lifetime to ask for, such as V(72h). Defaults to the PKI role's.
+            type: str
+          dest:
+            description: The file on the node for the certificate, which its issuers follow.
+            type: str
+            required: true
+          key_dest:
+            description: The file on the node for the private key. A key that is already there is kept.
+            type: str
+            required: true
+          key_type:
+            description: The type of a new key. It must suit the PKI role.
+            type: str
+            choices: [rsa, ec]
+            default: rsa
+          key_bits:
+            description:
+              - The size of a new key, such as V(4096) for RSA or V(384) for EC.
+              - Defaults to the PKI role's size if the role can be read, and otherwise to RSA 2048 or P-256.
+            type: int
+          owner:
+            description: The owner of both files. Defaults to the user as whom the task runs.
+            type: str
+          group:
+            description: The group of both files.
+            type: str
+          mode:
+            description: The certificate's permissions.
+            type: raw
+            default: "0644"
+          key_mode:
+            description: The key's permissions.
+            type: raw
+            default: "0600"
+      node_enroll_rotate:
+        description:
+          - Replace the keys and certificates of O(node_enroll_certificate) and O(node_enroll_login), once in this run.
+          - The old certificates are revoked. Pass it with C(-e).
+        type: bool
+        default: false
+        version_added: 0.3.0
       node_enroll_host_certificate:
         description:
           - Certificates from Vault's ssh engine for the host keys that the proof covered, and no others, with the one
