@@ -72,7 +72,10 @@ class Gate:
         for host, standing in self._standings.items():
             self._stand(host, standing)
 
-    def overruling(self, host: str, task: Any) -> Mapping[str, Any]:
+    def polled(self) -> None:
+        """Notice what workers have done since the last call."""
+
+    def overruling(self, host: str, task: Any, found: Mapping[str, Any] | None = None) -> Mapping[str, Any]:
         if not (standing := self._standings.get(host)):
             return {}
         # An enrolment may reach its own host, and pass through a jump host that is being enrolled beside it.

@@ -1,5 +1,5 @@
 # GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
-"""The verdict against a node."""
+"""The error with which a node is refused, and the reasons that a play can test for."""
 
 from __future__ import annotations
 
@@ -23,16 +23,17 @@ Reason = Literal[
     "profile_mismatch",
     "host_mismatch",
     "aws_unavailable",
+    "withdrawn",
 ]
 
 
 class Refusal(GatehouseError):
-    """Its message says what was expected, what was found and what to do."""
+    """Refuses a node. The message says what was expected, what was found and what to do."""
 
     def __init__(self, reason: Reason, message: str) -> None:
         super().__init__(message, reason=reason)
 
 
 def printable(text: object, limit: int = 400) -> str:
-    """Make a stranger's text short, and harmless to a terminal."""
+    """Shorten text from an untrusted source, and replace the control characters that a terminal would act on."""
     return "".join(character if character.isprintable() else " " for character in str(text)[:limit]).strip()
