@@ -8,11 +8,10 @@ class ModuleDocFragment:
 options:
   access_key:
     description:
-      - The controller's AWS access key ID. Goes with O(secret_key).
-      - With neither this nor O(profile), the controller uses E(AWS_ACCESS_KEY_ID) and E(AWS_SECRET_ACCESS_KEY),
-        E(AWS_PROFILE), or whatever else boto3 finds there. The task's C(environment) comes first.
-      - A profile's role, or a web identity, is assumed at the STS of the host's region. A profile with C(mfa_serial)
-        cannot be used.
+      - The controller's AWS access key ID. It needs O(secret_key).
+      - Without this option and O(profile), the credentials come from E(AWS_ACCESS_KEY_ID) and
+        E(AWS_SECRET_ACCESS_KEY), from E(AWS_PROFILE), or from wherever else boto3 finds them on the controller.
+      - The task's C(environment) outranks the controller's.
     type: str
     aliases: [aws_access_key_id, aws_access_key]
   secret_key:
@@ -24,7 +23,10 @@ options:
     type: str
     aliases: [aws_session_token]
   profile:
-    description: A profile in the controller's AWS configuration. Cannot be given together with O(access_key).
+    description:
+      - A profile in the controller's AWS configuration. It cannot be given together with O(access_key).
+      - A profile's role is assumed at the STS endpoint of the host's region.
+      - A profile with C(mfa_serial) cannot be used, because a play cannot ask for the code.
     type: str
     aliases: [aws_profile]
   assume_role_arn:
@@ -32,7 +34,7 @@ options:
     type: str
   endpoint_url:
     description:
-      - One URL for STS, EC2 and IAM, in place of AWS's own. Plain C(http) is taken only for loopback.
+      - One URL for STS, EC2 and IAM, in place of AWS's own. Plain C(http) is accepted only for a loopback address.
       - Defaults to E(AWS_URL). E(AWS_ENDPOINT_URL) and its forms for one service, such as E(AWS_ENDPOINT_URL_STS),
         work as they do for boto3.
     type: str

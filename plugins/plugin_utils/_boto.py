@@ -1,5 +1,5 @@
 # GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
-"""The one place where settings become a boto3 session, for node verification and for Vault's aws_iam login."""
+"""Creates boto3 sessions, for node verification and for Vault's aws_iam login."""
 
 from __future__ import annotations
 
@@ -26,9 +26,10 @@ class CredentialsError(GatehouseError):
 
 @dataclasses.dataclass(frozen=True)
 class BotoSettings:
-    """Who to be in AWS. A key pair beats a profile; with neither, boto3 searches its usual chain.
+    """The settings of a session. A key pair outranks a profile. With neither, boto3 uses its credential chain.
 
-    The last three say where that chain asks STS, as it does for a profile's role or a web identity.
+    `region`, `endpoint_url` and `ca_bundle` also apply when that chain calls STS, as it does for a profile's role or a
+    web identity.
     """
 
     access_key: str | None = None
@@ -41,18 +42,18 @@ class BotoSettings:
 
 
 def make_session(settings: BotoSettings) -> Session:
-    """Return a session whose `get_credentials()` is not None. Like any session, it is for one thread at a time."""
+    """Return a session that has credentials, or raise CredentialsError. A session is for one thread at a time."""
     require("boto3")
     import boto3.session
 
     if bool(settings.access_key) != bool(settings.secret_key):
         raise CredentialsError("An AWS access key and its secret key go together, and only one of them is set.")
-    with _finding_credentials():
-        core = _core(settings)
+    with _explaining_credential_errors():
+        core = _botocore_session(settings)
         session = boto3.session.Session(
             aws_access_key_id=settings.access_key or None,
             aws_secret_access_key=settings.secret_key or None,
-            aws_session_token=(settings.access_key and settings.session_token) or None,
+            aws_session_token=(settings.session_token or None) if settings.access_key else None,
             profile_name=None if settings.access_key else settings.profile or None,
             region_name=settings.region or None,
             botocore_session=core,
@@ -69,31 +70,38 @@ def make_session(settings: BotoSettings) -> Session:
 
 
 def current_keys(session: Session) -> Any:
-    """Return the session's keys, and fetch them if due. Left to another call, a failure would seem to be its own."""
-    with _finding_credentials():
+    """Return the session's keys, and refresh them if they are due.
+
+    Call this before an API call. Otherwise a failure to refresh would be reported as a failure of that call.
+    """
+    with _explaining_credential_errors():
         return session.get_credentials().get_frozen_credentials()
 
 
 def aws_error(error: Exception) -> tuple[str, str]:
-    """Return AWS's code and message, if `error` has them. The message can quote a session token: never show it."""
+    """Return the code and message of an error from AWS, or empty strings for any other error.
+
+    Never show the message to the user, since it can quote a session token.
+    """
     detail = (getattr(error, "response", None) or {}).get("Error") or {}
     code = str(detail.get("Code") or "")
     return code if re.fullmatch(r"[A-Za-z][\w.]{0,63}", code) else "", str(detail.get("Message") or "")
 
 
-def _core(settings: BotoSettings) -> Any:
+def _botocore_session(settings: BotoSettings) -> Any:
+    """Return a botocore session whose clients all have our timeouts, endpoint and CA bundle."""
     import botocore.session
     from botocore.config import Config
 
     core: Any = botocore.session.Session()
     core.register_component("data_loader", _service_models())
-    # Older botocore sends many regions to STS's global host, for which no node signs.
+    # Older botocore uses STS's global host for many regions, but nodes sign for the regional one.
     core.set_config_variable("sts_regional_endpoints", "regional")
     core.set_default_client_config(Config(connect_timeout=TIMEOUT, read_timeout=TIMEOUT))
     create = core.create_client
 
     def create_client(service: str, **options: Any) -> Any:
-        # The chain makes clients of its own, and has no setting for them.
+        # The credential chain creates its own clients, and offers no other way to set their endpoint.
         endpoint = settings.endpoint_url if service in ("ec2", "iam", "sts") else None
         return create(service, **{**options, "endpoint_url": endpoint, "verify": settings.ca_bundle})
 
@@ -102,7 +110,10 @@ def _core(settings: BotoSettings) -> Any:
 
 
 def _refuse_mfa(profiles: dict[str, Any], name: str) -> None:
-    """botocore would wait for a code at a terminal that the broker does not have."""
+    """Refuse a profile that needs an MFA code, itself or through its source profiles.
+
+    botocore would wait for the code at a terminal, and the broker has none.
+    """
     while "role_arn" in (profile := profiles.pop(name, {})):
         if profile.get("mfa_serial"):
             raise CredentialsError(
@@ -113,7 +124,8 @@ def _refuse_mfa(profiles: dict[str, Any], name: str) -> None:
 
 
 @contextlib.contextmanager
-def _finding_credentials() -> Iterator[None]:
+def _explaining_credential_errors() -> Iterator[None]:
+    """Report any failure to load credentials as a CredentialsError."""
     from botocore.exceptions import ClientError
 
     try:
@@ -127,13 +139,13 @@ def _finding_credentials() -> Iterator[None]:
             else f"AWS answered {call} with {code}. Log in again, and check the profile."
         )
         raise CredentialsError(f"The controller's AWS credentials could not be loaded: {cause}") from None
-    except Exception as error:  # The chain reads files and runs programs, and lets their errors through.
+    except Exception as error:  # The credential chain reads files and runs programs, and passes on their errors.
         raise CredentialsError(f"The controller's AWS credentials could not be loaded: {error}") from None
 
 
 @functools.cache
 def _service_models() -> Loader:
-    """One loader serves every session, because EC2's model is tens of megabytes once parsed."""
+    """Return the loader that all sessions share, because EC2's model takes tens of megabytes once parsed."""
     from botocore.loaders import Loader
 
     return Loader()

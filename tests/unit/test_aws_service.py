@@ -6,9 +6,10 @@ import types
 import pytest
 from ansible_collections.gatehouse.core.plugins.module_utils import _metadata
 from ansible_collections.gatehouse.core.plugins.modules.aws_node_proof import metadata_endpoints
-from ansible_collections.gatehouse.core.plugins.plugin_utils._aws import sharing
+from ansible_collections.gatehouse.core.plugins.plugin_utils._aws import batching
 from ansible_collections.gatehouse.core.plugins.plugin_utils._aws.access import read_access
 from ansible_collections.gatehouse.core.plugins.plugin_utils._aws.service import Service
+from ansible_collections.gatehouse.core.plugins.plugin_utils._util import singleflight
 from ansible_collections.gatehouse.core.plugins.plugin_utils._util.errors import GatehouseError
 
 from tests.rig import aws_front as faults
@@ -93,7 +94,8 @@ def waiting(monkeypatch):
             finally:
                 entries.remove(self)
 
-    monkeypatch.setattr(sharing, "Future", Watched)
+    for module in (batching, singleflight):
+        monkeypatch.setattr(module, "Future", Watched)
     return entries
 
 

@@ -1,5 +1,5 @@
 # GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
-"""Amazon Resource Names of IAM and STS."""
+"""Parses the Amazon Resource Names (ARNs) of IAM and STS."""
 
 from __future__ import annotations
 
@@ -11,7 +11,10 @@ _ARN = re.compile(rf"arn:(aws[a-z-]*):(iam|sts)::(\d{{12}}):([a-z-]+)(?:/(?:([!-
 
 
 class Arn(NamedTuple):
-    """`arn:PARTITION:SERVICE::ACCOUNT:KIND/PATH/NAME`, which for an assumed role ends in `ROLE/SESSION`."""
+    """The parts of `arn:PARTITION:SERVICE::ACCOUNT:KIND/PATH/NAME`.
+
+    For an assumed role, `path` is the role's name and `name` is the session's.
+    """
 
     partition: str
     service: str
@@ -26,6 +29,7 @@ class Arn(NamedTuple):
 
 
 def parse_arn(text: str) -> Arn:
+    """Return an ARN's parts, or raise ValueError."""
     if not (match := _ARN.fullmatch(text)):
         raise ValueError("not an ARN of IAM or STS")
     return Arn(*match.groups(""))

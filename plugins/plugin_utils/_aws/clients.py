@@ -1,5 +1,5 @@
 # GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
-"""boto3 clients for one identity of the controller, and what it means when they fail."""
+"""Creates boto3 clients for one AWS identity of the controller, and explains their failures."""
 
 from __future__ import annotations
 
@@ -10,18 +10,20 @@ import ipaddress
 import os
 import threading
 import time
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Callable, Hashable, Iterator
+from typing import Any, TypeVar
 from urllib.parse import urlsplit
 
 from .._boto import TIMEOUT, BotoSettings, aws_error, current_keys, make_session
 from .._util.errors import GatehouseError
 from .._util.refusal import Refusal, printable
+from .._util.singleflight import Once
 from .access import REGION
-from .sharing import Once
+
+T = TypeVar("T")
 
 ATTEMPTS = 5
-# An assumed role's credentials last an hour.
+# An assumed role's credentials last an hour, so the role is assumed again after this many seconds.
 ASSUME_EVERY = 1800
 
 DENIED = {"AccessDenied", "AccessDeniedException", "UnauthorizedOperation"}
@@ -31,20 +33,54 @@ BAD_CREDENTIALS = {"AuthFailure", "ExpiredToken", "InvalidClientTokenId", "Reque
 
 @dataclasses.dataclass(frozen=True)
 class Access(BotoSettings):
-    """Everything that decides who the controller is, and whom it believes. Its region is unset."""
+    """The settings that decide who the controller is in AWS, and which endpoint it trusts.
+
+    Requests with equal settings share their clients. `region` stays unset, since each request names its own.
+    """
 
     assume_role_arn: str | None = None
 
 
+class _RegionalError(Exception):
+    """Carries an error to the threads that waited for the call, with the region in which it happened."""
+
+    def __init__(self, error: Exception, region: str) -> None:
+        super().__init__(region)
+        self.error, self.region = error, region
+
+
+def once_in_any_region(cache: Once, key: Hashable, region: str, call: Callable[[], T]) -> T:
+    """Return the cached result of a call that every region answers alike. `call` asks in `region`.
+
+    A failure is shared only within its region. A thread that waited for another region's call then makes its own.
+    """
+
+    def call_here() -> T:
+        try:
+            return call()
+        except Exception as error:
+            raise _RegionalError(error, region) from None
+
+    def happened_elsewhere(error: Exception) -> bool:
+        return isinstance(error, _RegionalError) and error.region != region
+
+    try:
+        return cache.get(key, call_here, retry_if=happened_elsewhere)
+    except _RegionalError as failure:
+        raise failure.error from None
+
+
 class Clients:
+    """Creates each boto3 session and client of one identity once, for all the broker's threads."""
+
     def __init__(self, access: Access) -> None:
         self._access = access
         self._session_lock = threading.Lock()
-        self._once = Once()
+        self._cache = Once()
         self._started = time.time()
 
     def region(self, given: str | None) -> str:
-        """Return the region to use. botocore would invent a host name for any text."""
+        """Return the given region, or else the profile's. Refuse a malformed one, for which botocore invents a host."""
         region: str | None = given or self._session(None).region_name
         if not region:
             raise GatehouseError(
@@ -62,34 +98,41 @@ class Clients:
         return region
 
     def signed(self, service: str, region: str) -> Any:
+        """Return a client that signs as the controller, or as the role in `assume_role_arn`."""
         if self._access.assume_role_arn:
             keys = self._assumed_keys(region)
-            return self._once.get((service, region, *keys.values()), lambda: self._new(service, region, keys))
-        return self._own(service, region)
+            return self._cache.get((service, region, *keys.values()), lambda: self._new_client(service, region, keys))
+        return self._with_own_keys(service, region)
 
     def unsigned(self, service: str, region: str) -> Any:
-        """Return a new client that adds no credentials of the controller's."""
+        """Return a new client that does not sign its requests."""
         from botocore import UNSIGNED
 
-        return self._new(service, region, {}, signature_version=UNSIGNED)
+        return self._new_client(service, region, {}, signature_version=UNSIGNED)
 
     def _session(self, region: str | None) -> Any:
-        """Each region has its own, because a session's credential chain asks the STS of one region."""
+        """Return the region's session. Each has its own, because a credential chain asks the STS of one region."""
         settings = dataclasses.replace(self._access, region=region)
         with _as_refusal():
-            return self._once.get(settings, lambda: make_session(settings))
+            return self._cache.get(settings, lambda: make_session(settings))
 
-    def _own(self, service: str, region: str) -> Any:
-        """Making the client checks the endpoint, so that comes before the chain may send a credential there."""
-        client = self._once.get((service, region), lambda: self._new(service, region, {}))
+    def _with_own_keys(self, service: str, region: str) -> Any:
+        """Return a client that signs with the controller's own credentials.
+
+        The client is created first, because that checks the endpoint, and loading the credentials may send a secret
+        there.
+        """
+        client = self._cache.get((service, region), lambda: self._new_client(service, region, {}))
         with _as_refusal():
             current_keys(self._session(region))
         return client
 
     def _assumed_keys(self, region: str) -> dict[str, str]:
+        """Return current credentials of the role in `assume_role_arn`, as boto3's keyword arguments."""
+
         def assume() -> dict[str, str]:
-            sts, role = self._own("sts", region), self._access.assume_role_arn
-            with asking(sts, f"sts:AssumeRole on {role}"):
+            sts, role = self._with_own_keys("sts", region), self._access.assume_role_arn
+            with refusing_on_error(sts, f"sts:AssumeRole on {role}"):
                 found = sts.assume_role(RoleArn=role, RoleSessionName="gatehouse")["Credentials"]
                 return {
                     "aws_access_key_id": found["AccessKeyId"],
@@ -97,13 +140,17 @@ class Clients:
                     "aws_session_token": found["SessionToken"],
                 }
 
-        return self._once.get((time.time() - self._started) // ASSUME_EVERY, assume, region=region)
+        period = (time.time() - self._started) // ASSUME_EVERY
+        return once_in_any_region(self._cache, ("assumed", period), region, assume)
 
-    def _new(self, service: str, region: str, keys: dict[str, str], **settings: Any) -> Any:
+    def _new_client(self, service: str, region: str, keys: dict[str, str], **settings: Any) -> Any:
+        """Create a client, and check its endpoint. `settings` go to botocore's `Config`."""
         from botocore.config import Config
 
         # The standard mode backs off, with jitter, on throttling, on 5xx and on a broken connection.
-        retries = {"mode": "standard"} | ({} if "AWS_MAX_ATTEMPTS" in os.environ else {"total_max_attempts": ATTEMPTS})
+        retries: dict[str, Any] = {"mode": "standard"}
+        if "AWS_MAX_ATTEMPTS" not in os.environ:
+            retries["total_max_attempts"] = ATTEMPTS
         config = Config(retries=retries, **settings)
         session = self._session(region)
         try:
@@ -118,6 +165,7 @@ class Clients:
 
 
 def _check_endpoint(url: str) -> None:
+    """Refuse an endpoint whose answers could be forged on the way, or whose URL has more than an origin."""
     parts = urlsplit(url)
     if parts.path not in ("", "/") or parts.query or parts.username:
         raise GatehouseError("An AWS endpoint is a scheme, a host and perhaps a port. Remove the rest of its URL.")
@@ -136,6 +184,7 @@ def _is_loopback(host: str) -> bool:
 
 @contextlib.contextmanager
 def _as_refusal() -> Iterator[None]:
+    """Report a problem with the controller's credentials as the refusal `aws_unavailable`."""
     try:
         yield
     except GatehouseError as error:
@@ -143,8 +192,8 @@ def _as_refusal() -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def asking(client: Any, action: str) -> Iterator[None]:
-    """Turn whatever goes wrong with a call, or with reading its reply, into a refusal."""
+def refusing_on_error(client: Any, action: str) -> Iterator[None]:
+    """Report any failure of a call to AWS, or of parsing its reply, as the refusal `aws_unavailable`."""
     try:
         yield
     except GatehouseError:
@@ -155,6 +204,7 @@ def asking(client: Any, action: str) -> Iterator[None]:
 
 
 def _cause(error: Exception, action: str) -> str:
+    """Return why a call failed and what to do, as the end of a sentence. It never quotes AWS's own message."""
     from botocore import exceptions
 
     if isinstance(error, exceptions.ClientError):

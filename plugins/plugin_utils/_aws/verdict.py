@@ -1,5 +1,5 @@
 # GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
-"""The checks, in the order in which they run. They judge what AWS said, and do no I/O."""
+"""Decides whether a node is accepted, from what AWS has said. The checks do no I/O, and stand in their order."""
 
 from __future__ import annotations
 
@@ -16,13 +16,17 @@ from .policy import INSTANCE_ID, Policy
 
 @dataclasses.dataclass(frozen=True)
 class Principal:
-    """A caller as STS names it, or a role as IAM does. A role that is deleted and made again gets another `id`."""
+    """An identity in AWS: a caller as STS reports it, or a role as IAM does.
+
+    The `id` tells a role from an earlier one of the same name that was deleted.
+    """
 
     arn: Arn
     id: str
 
 
 def check_signer(signer: Arn, controller: Arn, policy: Policy) -> None:
+    """Refuse a signer that is not an EC2 instance's session of an allowed role, in an allowed account."""
     if signer.partition != controller.partition:
         raise Refusal(
             "wrong_partition",
@@ -42,7 +46,7 @@ def check_signer(signer: Arn, controller: Arn, policy: Policy) -> None:
             f"Expected an instance's assumed role to sign, but found {signer}. "
             "A node must sign with the credentials of its instance profile.",
         )
-    if not any(_names_role_of(signer, role) for role in policy.node_roles):
+    if not any(_is_role_of(signer, role) for role in policy.node_roles):
         raise _role_not_allowed(f"{signer.name} has the role {signer.path} of account {signer.account}", policy)
     if not INSTANCE_ID.fullmatch(signer.name):
         raise Refusal(
@@ -59,6 +63,7 @@ def check_signer(signer: Arn, controller: Arn, policy: Policy) -> None:
 
 
 def check_running(instance: Instance | None, signer: Arn, region: str) -> Instance:
+    """Return the signer's instance, or refuse it if EC2 does not know it or it is not running."""
     if instance is None:
         raise Refusal(
             "instance_not_found",
@@ -76,11 +81,14 @@ def check_running(instance: Instance | None, signer: Arn, region: str) -> Instan
 
 
 def check_profile(instance: Instance, roles: Sequence[Principal], signer: Principal, policy: Policy) -> None:
-    """Whoever may assume a role can name the session after any instance. `roles` are that instance's own."""
+    """Refuse a signer whose role is not among `roles`, which are those of the instance's own profile.
+
+    Whoever may assume a role can name the session after any instance, so the session's name alone proves nothing.
+    """
     role = next((role.arn for role in roles if (role.arn.name, role.id) == (signer.arn.path, signer.id)), None)
     if role is None:
-        held = ", ".join(f"{role.arn.name} ({role.id})" for role in roles) or "no role"
-        found = f"its profile {instance.profile.name} holds {held}" if instance.profile else "it has no profile"
+        names = ", ".join(f"{role.arn.name} ({role.id})" for role in roles) or "no role"
+        found = f"its profile {instance.profile.name} holds {names}" if instance.profile else "it has no profile"
         raise Refusal(
             "profile_mismatch",
             f"Expected {instance.id} to have the signing role {signer.arn.path} ({signer.id}), but {found}. "
@@ -93,6 +101,7 @@ def check_profile(instance: Instance, roles: Sequence[Principal], signer: Princi
 
 
 def check_host(instance: Instance, policy: Policy) -> None:
+    """Refuse a genuine instance that is not the one which the inventory expects at this address."""
     if policy.instance_id not in (None, instance.id):
         raise Refusal(
             "host_mismatch",
@@ -113,7 +122,8 @@ def check_host(instance: Instance, policy: Policy) -> None:
         )
 
 
-def _names_role_of(signer: Arn, role: str) -> bool:
+def _is_role_of(signer: Arn, role: str) -> bool:
+    """Tell whether an entry of node_roles, which is a name or an ARN, matches the signer's role."""
     if not role.startswith("arn:"):
         return role == signer.path
     arn = parse_arn(role)
@@ -129,6 +139,7 @@ def _role_not_allowed(found: str, policy: Policy) -> Refusal:
 
 
 def _canonical(address: str) -> str:
+    """Return an address or host name in one spelling, so that two can be compared."""
     with contextlib.suppress(ValueError):
         return str(ipaddress.ip_address(address.strip("[]")))
     return address.lower().removesuffix(".")

@@ -1,45 +1,21 @@
 # GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
-"""Two ways for the broker's threads to share one call to AWS."""
+"""Combines the questions of many hosts into few calls to AWS, which limits how often it may be asked."""
 
 from __future__ import annotations
 
 import itertools
 import threading
 import time
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Mapping
 from concurrent.futures import Future
-from typing import Any, TypeVar
-
-T = TypeVar("T")
+from typing import Any
 
 
-class Once:
-    """Remembers each key's result. A failure reaches those who were waiting for it, and is then forgotten."""
+class Batcher:
+    """Collects the keys that threads ask for, and fetches up to `size` of them in one call.
 
-    def __init__(self) -> None:
-        self._results: dict[Hashable, tuple[Future[Any], str | None]] = {}
-
-    def get(self, key: Hashable, compute: Callable[[], T], *, region: str | None = None) -> T:
-        """`region` is where `compute` asks. Any region's answer will do, but its failure says nothing of another."""
-        mine: Future[T] = Future()
-        shared: Future[T]
-        while True:
-            shared, asked_in = self._results.setdefault(key, (mine, region))
-            if shared is mine:
-                try:
-                    mine.set_result(compute())
-                except Exception as error:
-                    del self._results[key]
-                    mine.set_exception(error)
-            try:
-                return shared.result()
-            except Exception:
-                if asked_in == region:
-                    raise
-
-
-class Batches:
-    """Has one `fetch` under way at a time, `interval` seconds apart, for all the keys that gathered meanwhile."""
+    One call is in flight at a time, and the next starts `interval` seconds after it has ended.
+    """
 
     def __init__(self, fetch: Callable[[list[str]], Mapping[str, Any]], *, size: int, interval: float) -> None:
         self._fetch, self._size, self._interval = fetch, size, interval
@@ -48,7 +24,7 @@ class Batches:
         self._busy = False
 
     def get(self, key: str) -> Any:
-        """Return what a fetch that starts after this call finds for the key, or None."""
+        """Return the key's value, or None. The answer is never stale: it is from a call that starts after this one."""
         with self._lock:
             result = self._waiting.setdefault(key, Future())
             if not self._busy:
@@ -57,6 +33,7 @@ class Batches:
         return result.result()
 
     def _drain(self) -> None:
+        """Fetch batch after batch, until no key is waiting."""
         while batch := self._next_batch():
             try:
                 found = self._fetch(list(batch))
@@ -69,6 +46,7 @@ class Batches:
             time.sleep(self._interval)
 
     def _next_batch(self) -> dict[str, Future[Any]]:
+        """Take the keys that have waited longest. If there are none, the next `get` must start a new thread."""
         with self._lock:
             keys = list(itertools.islice(self._waiting, self._size))
             self._busy = bool(keys)
