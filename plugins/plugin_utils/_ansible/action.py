@@ -16,7 +16,7 @@ from ansible.utils.plugin_docs import add_fragments
 
 from .._util.errors import GatehouseError
 from .fact_guard.guard import Facts
-from .internals.task import written_arguments
+from .internals.task import task_environment, written_arguments
 from .internals.versions import as_data, native, retyped
 from .options import spellings, suggestion
 from .templates import referent, sole_expression
@@ -82,8 +82,7 @@ class ControllerAction(ActionBase):
 
     def environment(self, task_vars: dict[str, Any], names: Iterable[str]) -> dict[str, str]:
         """Return those of the named settings that the task's `environment:` holds."""
-        found: dict[str, Any] = {}
-        self._compute_environment_string(found)
+        found = task_environment(self)
         settings = native({name: found[name] for name in names if name in found})
         Facts(task_vars).check_environment(self._task, settings)
         return {name: str(value) for name, value in settings.items()}

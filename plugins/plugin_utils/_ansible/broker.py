@@ -58,7 +58,9 @@ def once_for_the_task(name: str, variables: Mapping[str, Any], find: Callable[[]
     task = current_task()
     if not task or task.loop or task.loop_with or not is_enabled():
         return find()
-    key = f"{task._uuid} {variables.get('ansible_play_batch', [])[:1]} {name}"
+    from .internals.task import task_id
+
+    key = f"{task_id(task)} {variables.get('ansible_play_batch', [])[:1]} {name}"
     return ask("_broker", {"key": key}) or ask("_broker", {"key": key, "value": find()})
 
 

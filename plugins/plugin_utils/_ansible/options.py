@@ -15,7 +15,7 @@ from ansible.plugins.loader import lookup_loader
 from ansible.utils.display import Display
 
 from .._util.errors import GatehouseError
-from .internals.versions import is_template, might_be_fact, native
+from .internals.versions import ansible_cfg, is_template, might_be_fact, native
 
 TYPES = {"int": "an integer", "bool": "true or false", "dict": "a mapping", "list": "a list"}
 # A variable's template may call the very lookup that is reading it, which must then take it for unset.
@@ -114,9 +114,11 @@ def configured(definition: Mapping[str, Any]) -> tuple[str, str] | None:
 
 
 def in_ansible_cfg(definition: Mapping[str, Any]) -> tuple[str, str] | None:
-    file = C.config._config_file
-    for source in reversed(definition.get("ini", ()) if file in C.config._parsers else ()):
-        ini, section, key = C.config._parsers[file], source.get("section", "defaults"), source["key"]
+    if not (definition.get("ini") and (found := ansible_cfg())):
+        return None
+    file, ini = found
+    for source in reversed(definition["ini"]):
+        section, key = source.get("section", "defaults"), source["key"]
         if ini.has_option(section, key):
             return ini.get(section, key, raw=True), f"[{section}] {key} in {file}"
     return None

@@ -9,23 +9,21 @@ Only the part of a value that goes into the setting is followed: `cfg.url` is so
 
 from __future__ import annotations
 
-import contextlib
 import functools
 import re
 import traceback
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 from ansible import constants as C
 from ansible.errors import AnsibleUndefinedVariable
-from ansible.vars.hostvars import HostVars
 from jinja2 import nodes
 
 from ..._util.errors import GatehouseError
-from ..internals.task import variable_manager, written_layers
-from ..internals.versions import clone, current_task, evaluate, is_template, might_be_fact
+from ..internals.task import written_layers
+from ..internals.variables import cached_facts, inventory_of, variable_manager, with_only_these_facts
+from ..internals.versions import current_task, evaluate, is_template, might_be_fact
 from ..templates import UNKNOWN, parse, referent, sole_expression
 
 Variables = Mapping[str, Any]
@@ -166,8 +164,8 @@ class Facts:
         """Hosts may refer to each other, so each has one `Facts`, which knows what has been followed."""
         if not (manager := variable_manager(self._variables)):
             return
-        inventory = manager._inventory
-        names = [name for name in inventory.hosts if _cached(manager, name)] if wanted is UNKNOWN else [wanted]
+        inventory = inventory_of(manager)
+        names = [name for name in inventory.hosts if cached_facts(manager, name)] if wanted is UNKNOWN else [wanted]
         for host in filter(None, map(inventory.get_host, names)):
             if host.name not in self._of_host:
                 self._of_host[host.name] = Facts(manager.get_vars(host=host, include_hostvars=False))
@@ -198,15 +196,12 @@ class Facts:
     def _authored(self) -> Variables:
         """The variables as they would be if no host had returned a fact."""
         manager, play = variable_manager(self._variables), self._task and self._task.get_play()
-        if not (host := manager and manager._inventory.get_host(self._variables.get("inventory_hostname"))):
+        if not (host := manager and inventory_of(manager).get_host(self._variables.get("inventory_hostname"))):
             return {}
         # The facts that choose the play's variable files must stay, for those files to be found.
         words = {f"ansible_{word}" for word in re.findall(r"(?:ansible_)?(\w+)", str(play and play.vars_files))}
-        kept = {name: fact for name, fact in _cached(manager, host.name).items() if name in words}
-        manager = clone(manager)
-        manager._fact_cache = SimpleNamespace(get=lambda *_host: kept)
-        HostVars(manager._inventory, manager, manager._loader)  # It makes itself the manager's `hostvars`.
-        found = manager.get_vars(play=play, host=host, task=self._task)
+        kept = {name: fact for name, fact in cached_facts(manager, host.name).items() if name in words}
+        found = with_only_these_facts(manager, kept).get_vars(play=play, host=host, task=self._task)
         # Ansible defines `ansible_local` even where there is none.
         return {name: item for name, item in found.items() if name not in ("ansible_local", *kept)}
 
@@ -216,12 +211,6 @@ class Facts:
             return False
         connection = self._authored.get("ansible_connection", self._task and self._task.get_play().connection)
         return str(connection).rpartition(".")[2] == "local"
-
-
-def _cached(manager: Any, host: str) -> Variables:
-    with contextlib.suppress(KeyError):
-        return manager._fact_cache.get(host) or {}
-    return {}
 
 
 def _loop_variables(task: Any) -> Variables:

@@ -7,10 +7,10 @@ import copy
 import functools
 from typing import Any
 
-from ansible.utils.sentinel import Sentinel  # type: ignore[attr-defined]
 from ansible.vars.hostvars import HostVars
 
-from ..._ansible.internals.versions import task_variables
+from ..._ansible.internals.task import written_keyword
+from ..._ansible.internals.variables import task_variables, variables_for_task
 from ..._util.errors import GatehouseError
 from .plugins import PLAYBOOK_KEYWORDS
 from .scope import Scope, evaluating
@@ -27,9 +27,7 @@ class Hosts(Scope):
         """As the playbook wrote them. The task's own attributes are already templated for its host."""
         found = {}
         for name in ("connection", "become", "become_method", *PLAYBOOK_KEYWORDS) if self.task else ():
-            written = self.task.get_ds() or {}
-            value = written.get(name) if name in written else self.task._get_parent_attribute(name, omit=True)
-            if value is not None and value is not Sentinel:
+            if (value := written_keyword(self.task, name)) is not None:
                 found[name] = value
         return found
 
@@ -51,8 +49,7 @@ class Hosts(Scope):
             raise GatehouseError(
                 f"There is no host {name!r} in the inventory. Give a host's inventory name, not a group or a pattern."
             )
-        play = self.task.get_play() if self.task else None
-        variables = self.manager.get_vars(play, self.host(name), self.task, _hosts=[name], _hosts_all=[name])
+        variables = variables_for_task(self.manager, self.host(name), self.task)
         loop = [self._variables.get(pointer) for pointer in ("ansible_loop_var", "ansible_index_var")]
         variables.update((key, self._variables[key]) for key in (*_PLAY_HOSTS, *loop) if key in self._variables)
         return HostSettings(self, name, variables, self.keywords, is_hop=as_hop)

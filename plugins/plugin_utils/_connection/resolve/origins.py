@@ -16,7 +16,8 @@ from typing import Any
 from ansible import constants as C
 from ansible import context
 
-from ..._ansible.internals import versions
+from ..._ansible.internals.task import parents
+from ..._ansible.internals.variables import Origin, loaded_files, origin
 from ..._ansible.options import in_ansible_cfg
 from ..setting import UNSET, Setting
 
@@ -32,9 +33,9 @@ COMMAND_LINE = {
 }
 
 
-def place(value: object, fact: object = None, found: Iterator[versions.Origin] | None = None) -> str:
+def place(value: object, fact: object = None, found: Iterator[Origin] | None = None) -> str:
     """Return where an untemplated value stands, as the end of a phrase. `found` serves one that does not know."""
-    path, line, is_command_line = versions.origin(value)
+    path, line, is_command_line = origin(value)
     if found and not (path or is_command_line or isinstance(value, bool)):  # One `true` cannot be told from another.
         path, line, is_command_line = next(found, (None, None, False))
     if path:
@@ -44,20 +45,21 @@ def place(value: object, fact: object = None, found: Iterator[versions.Origin] |
     return "from a fact that the host returned" if fact is not None and fact == value else "(file unknown)"
 
 
-def of_keyword(task: Any, name: str, value: object, below: str = "") -> Iterator[versions.Origin]:
+def of_keyword(task: Any, name: str, value: object, below: str = "") -> Iterator[Origin]:
     """Yield where a task or its parents hold this very value. Before 2.19, only text in YAML knows its place."""
-    while task:
-        written = getattr(task, "_ds", None)
+    if not task:
+        return
+    for holder in (task, *parents(task), task.get_play()):
+        written = holder.get_ds()
         yield from _of_key(written.get(below) if below and isinstance(written, Mapping) else written, name, value)
-        task = getattr(task, "_parent", None) or getattr(task, "_play", None)
 
 
-def of_variable(manager: Any, task: Any, host: Any, name: str, value: object) -> Iterator[versions.Origin]:
+def of_variable(manager: Any, task: Any, host: Any, name: str, value: object) -> Iterator[Origin]:
     if manager.extra_vars.get(name) is value:
-        yield from (*_of_key(manager.extra_vars, name, value), (None, None, True))
+        yield from (*_of_key(manager.extra_vars, name, value), Origin(is_command_line=True))
     yield from of_keyword(task, name, value, "vars")
     owners = [host, *sorted(host.get_groups(), key=lambda group: -group.depth)] if host else []
-    for path, content in reversed(manager._loader._FILE_CACHE.items()):
+    for path, content in reversed(loaded_files(manager).items()):
         whose = re.search(r"/(?:host|group)_vars/([^/]+?)(?:\.ya?ml|\.json)?(?:/|$)", path)
         if not whose or any(owner.name == whose[1] for owner in owners):
             yield from _of_key(content, name, value)
@@ -66,12 +68,12 @@ def of_variable(manager: Any, task: Any, host: Any, name: str, value: object) ->
         if (file := Path(host.vars.get("inventory_file") or "")).is_file():
             text, title = file.read_text(errors="replace"), re.escape(owner.name)
             ini = rf"^\[{title}:vars\](.*\n(?!\[))+?[ \t]*{name}\s*=|^[ \t]*{title}[ \t:].*\b{name}="
-            yield from ((str(file), text.count("\n", 0, it.end()) + 1, False) for it in re.finditer(ini, text, re.M))
+            yield from (Origin(str(file), text.count("\n", 0, it.end()) + 1) for it in re.finditer(ini, text, re.M))
 
 
-def _of_key(mapping: object, name: str, value: object) -> list[versions.Origin]:
+def _of_key(mapping: object, name: str, value: object) -> list[Origin]:
     keys = mapping if isinstance(mapping, Mapping) and mapping.get(name) is value else ()
-    return [versions.origin(key) for key in keys if key == name and versions.origin(key)[0]]
+    return [origin(key) for key in keys if key == name and origin(key)[0]]
 
 
 def command_line(name: str) -> Setting:
@@ -79,14 +81,14 @@ def command_line(name: str) -> Setting:
     flag, default = COMMAND_LINE.get(name, (f"--{name.replace('_', '-')}", None))
     value = context.CLIARGS.get(name)
     fallback = core_setting(default) if default else UNSET
-    if value is None or (value == fallback.value and not versions.origin(value)[2]):
+    if value is None or (value == fallback.value and not origin(value)[2]):
         return fallback
     return Setting(value, (f"command line {flag}",))
 
 
 def core_setting(name: str) -> Setting:
-    value, origin = C.config.get_config_value_and_origin(name)
-    return Setting(value, configured(origin, C.config.get_configuration_definition(name)))
+    value, source = C.config.get_config_value_and_origin(name)
+    return Setting(value, configured(source, C.config.get_configuration_definition(name)))
 
 
 def configured(origin: str, definition: dict[str, Any], option: str = "") -> tuple[str, ...]:

@@ -3,16 +3,15 @@
 
 from __future__ import annotations
 
-import copy
 import functools
-import multiprocessing
 from collections.abc import Collection
 from typing import Any
 
 from ..._ansible.broker import run_directory
 from ..._ansible.fact_guard.guard import read_variable
-from ..._ansible.internals.task import variable_manager
-from ..._ansible.internals.versions import clone, current_task, evaluate, native
+from ..._ansible.internals.task import prompted_password
+from ..._ansible.internals.variables import inventory_of, variable_manager, with_cached_files
+from ..._ansible.internals.versions import current_task, evaluate, native
 from ..._ansible.reentrancy import ReentrancyGuard
 from ..._util.errors import GatehouseError
 from ..setting import UNSET, Setting
@@ -51,11 +50,8 @@ class Scope:
         self.task = current_task()
         if not (manager := variable_manager(variables)):
             raise GatehouseError("The inventory is out of reach here. Use this lookup in a task, or in a variable.")
-        # This one does not parse the play's `vars_files` again for each host.
-        self.manager = clone(manager)
-        self.manager._loader = copy.copy(manager._loader)
-        self.manager._loader.load_from_file = functools.cache(manager._loader.load_from_file)
-        self.host = manager._inventory.get_host
+        self.manager = with_cached_files(manager)
+        self.host = inventory_of(manager).get_host
         self.own_variables = functools.cache(lambda name: self.manager.get_vars(host=self.host(name)))
 
     def __contains__(self, name: str) -> bool:
@@ -86,6 +82,5 @@ class Scope:
 def command_line(name: str) -> Setting:
     if name not in _PROMPTED:
         return origins.command_line(name)
-    # Only the worker still has the play context from before a host's variables were written into it.
-    value = getattr(getattr(multiprocessing.current_process(), "_play_context", None), name, None)
+    value = prompted_password(name)
     return Setting(str(value), (_PROMPTED[name],)) if value else UNSET
