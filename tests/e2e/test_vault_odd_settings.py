@@ -7,12 +7,12 @@ import re
 import pytest
 import yaml
 from ansible_collections.gatehouse.core.plugins.doc_fragments._vault import ModuleDocFragment
-from ansible_collections.gatehouse.core.plugins.plugin_utils._vault import dispatch
+from ansible_collections.gatehouse.core.plugins.plugin_utils._vault import operations
 from ansible_collections.gatehouse.core.plugins.plugin_utils._vault.config import tls
 from ansible_collections.gatehouse.core.plugins.plugin_utils._vault.config.sources import Sources
 from ansible_collections.gatehouse.core.plugins.plugin_utils._vault.errors import VaultError
 from ansible_collections.gatehouse.core.plugins.plugin_utils._vault.names import VARIABLES
-from ansible_collections.gatehouse.core.plugins.plugin_utils._vault.run_state import Memory
+from ansible_collections.gatehouse.core.plugins.plugin_utils._vault.run_state import RunState
 
 from tests.rig import cores
 from tests.rig.proxy import Server
@@ -96,12 +96,12 @@ def test_the_broker_answers_any_value_of_the_right_type(usual, name, monkeypatch
     settings = {key: each["default"] for key, each in OPTIONS.items() if "default" in each} | usual(name)
     settings["trusted_urls"] = [usual("")["url"]]
 
-    memory = Memory()
+    run = RunState()
     for odd in values if name == "auth_method" else option.get("choices", values):
         given, environment = ({name: odd}, {}) if name in OPTIONS else ({}, {name: odd})
         item = {"settings": settings | given, "options": {"path": "kv/app"}}
         request = {"operation": "vault_read", "items": [item], "check_mode": False, "environment": environment}
-        outcome = dispatch.perform(request, memory)
+        outcome = operations.perform(request, run)
         assert outcome.get("results") or outcome["fields"]["reason"], odd
         assert len(outcome.get("failure", "")) < 12_000, odd
 

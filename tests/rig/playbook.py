@@ -67,6 +67,7 @@ class Ansible:
             "HOME": str(self.home),
             "TMPDIR": str(self.tmp),
             "LANG": "C.UTF-8",
+            "XDG_CACHE_HOME": str(downloads.CACHE / "user-cache"),
             "AWS_EC2_METADATA_DISABLED": "true",
             "ANSIBLE_CONFIG": str(self.folder / "ansible.cfg"),
             "ANSIBLE_COLLECTIONS_PATH": str(downloads.this_collection()),

@@ -5,7 +5,7 @@ from ansible_collections.gatehouse.core.plugins.plugin_utils._aws.access import 
 from ansible_collections.gatehouse.core.plugins.plugin_utils._aws.service import Service
 from ansible_collections.gatehouse.core.plugins.plugin_utils._aws_environment import CREDENTIALS, aws_settings
 from ansible_collections.gatehouse.core.plugins.plugin_utils._util.errors import GatehouseError
-from ansible_collections.gatehouse.core.plugins.plugin_utils._vault.auth import cloud
+from ansible_collections.gatehouse.core.plugins.plugin_utils._vault.auth import methods
 
 from tests.rig import aws_front as faults
 
@@ -58,7 +58,9 @@ def ask_ec2(profile, region, **options):
 
 def log_in(profile, region):
     unset = ("aws_access_key", "aws_secret_key", "aws_security_token", "aws_iam_server_id")
-    return cloud.aws_iam({**dict.fromkeys(unset, ""), "aws_profile": profile, "region": region, "role_id": "ops"})
+    return methods._login_call(
+        "aws_iam", "aws", {**dict.fromkeys(unset, ""), "aws_profile": profile, "region": region, "role_id": "ops"}
+    )
 
 
 @pytest.mark.parametrize("use", [ask_ec2, log_in])

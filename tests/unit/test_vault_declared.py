@@ -1,8 +1,7 @@
 """The judgements behind declared state."""
 
 import pytest
-from ansible_collections.gatehouse.core.plugins.plugin_utils._vault.engines import absence
-from ansible_collections.gatehouse.core.plugins.plugin_utils._vault.http.messages import Reply
+from ansible_collections.gatehouse.core.plugins.plugin_utils._vault.http.messages import Call, Reply
 from ansible_collections.gatehouse.core.plugins.plugin_utils._vault.resource import secrecy
 from ansible_collections.gatehouse.core.plugins.plugin_utils._vault.resource.compare import Verdict, compare
 from ansible_collections.gatehouse.core.plugins.plugin_utils._vault.resource.schema import Field
@@ -101,4 +100,4 @@ def test_a_secret_is_known_by_its_name_or_its_text(name, value, is_shown):
     ],
 )
 def test_a_failure_is_no_absence(status, body):
-    assert not absence.is_absent(Reply(status, body))
+    assert not Reply(Call("GET", "any"), status, body).is_absent

@@ -6,7 +6,7 @@ import urllib.parse
 import pytest
 from ansible_collections.gatehouse.core.plugins.plugin_utils._broker import protocol
 from ansible_collections.gatehouse.core.plugins.plugin_utils._util.errors import GatehouseError
-from ansible_collections.gatehouse.core.plugins.plugin_utils._vault import redaction
+from ansible_collections.gatehouse.core.plugins.plugin_utils._vault import paths, redaction
 from ansible_collections.gatehouse.core.plugins.plugin_utils._vault.config import sources
 from ansible_collections.gatehouse.core.plugins.plugin_utils._vault.http import messages
 from ansible_collections.gatehouse.core.plugins.plugin_utils._vault.worker import term
@@ -48,7 +48,7 @@ def test_a_term_with_a_bare_word_is_refused_without_being_quoted(options, word):
 
 @given(st.lists(SEGMENT, min_size=1, max_size=4))
 def test_a_path_reaches_vault_whole(segments):
-    url = urllib.parse.urlsplit(messages.Call("GET", messages.join(*segments)).target)
+    url = urllib.parse.urlsplit(messages.Call("GET", paths.join(*segments)).target)
     assert (urllib.parse.unquote(url.path), url.query, url.fragment) == ("/v1/" + "/".join(segments), "", "")
 
 

@@ -9,7 +9,7 @@ import threading
 
 from .._broker.child import Child
 from .._imports.require import require
-from .._vault.errors import VaultError
+from .._util.errors import GatehouseError
 
 PATIENCE = 30
 
@@ -53,8 +53,8 @@ def _add_key(agent: str) -> str:
     return key.public_key().public_bytes(forms.Encoding.OpenSSH, forms.PublicFormat.OpenSSH).decode()
 
 
-def _failure(program: str, cause: str) -> VaultError:
-    return VaultError(
+def _failure(program: str, cause: str) -> GatehouseError:
+    return GatehouseError(
         f"{program} failed on the controller ({cause}). Install OpenSSH's client, or have your own key signed with "
         "public_key."
     )

@@ -1,8 +1,9 @@
 # GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
-"""Connections to Vault through an ssh login that the whole run shares.
+"""Opens connections to Vault through one ssh login, which the whole run shares.
 
-ssh's own forwardings accept a connection before they know whether the far side will, and a write that was never sent
-would look like one whose fate is unknown. So we ask the master for each channel, as `ssh -W` does (PROTOCOL.mux).
+ssh's own port forwarding accepts a connection before it knows whether the far side will. A write that was never sent
+would then look like one that may have been applied. So we ask ssh's master process for each channel, as `ssh -W` does.
+OpenSSH describes that exchange in PROTOCOL.mux.
 """
 
 from __future__ import annotations
@@ -13,30 +14,35 @@ import os
 import re
 import socket
 import struct
-import threading
-import time
 from collections.abc import Iterator
 
 from .._broker.child import Child
 from .._util import threads
-from .._vault.errors import UnsentError
+from .._util.errors import GatehouseError
+from .._util.singleflight import SingleFlight
 
+# The numbers of PROTOCOL.mux.
 HELLO, VERSION, NEW_STDIO_FORWARD, OPENED = 1, 4, 0x10000008, 0x80000006
-# ssh keeps the first value of an option, and the last of a flag.
+# ssh keeps the first value of an option and the last of a flag, so ours go before and after the user's.
 LEADING = (
     *("ControlMaster=yes", "ControlPersist=no", "ClearAllForwardings=yes", "PermitLocalCommand=no", "LogLevel=INFO"),
     "NumberOfPasswordPrompts=1",
 )
 TRAILING = ("-o", "ServerAliveInterval=10", "-N", "-T", "-a", "-x")
 CUT = "the ssh connection was cut"
+# ssh runs this program for each prompt. It answers only a prompt for a password.
 ASKPASS = """#!/bin/sh
 case $1 in *assword*) IFS= read -r line <"${0%/*}/password" && printf '%s\\n' "$line" ;; *) exit 1 ;; esac
 """
 
 
+class TunnelError(GatehouseError):
+    """No connection was made through the tunnel, so nothing was sent."""
+
+
 @dataclasses.dataclass(frozen=True)
 class Via:
-    """How Ansible would run ssh for an inventory host."""
+    """Holds the ssh command that Ansible would run for an inventory host."""
 
     name: str
     executable: str
@@ -46,14 +52,16 @@ class Via:
 
 
 class Tunnel:
+    """Keeps an ssh master process logged in to one host, and opens connections through it."""
+
     def __init__(self, via: Via) -> None:
         self._via = via
-        self._lock = threading.Lock()
+        self._logins = SingleFlight()
         self._master: Child | None = None
-        self._failure = (0.0, "")
+        self._is_closed = False
 
     def connect(self, host: str, port: int, timeout: float) -> socket.socket:
-        """Return a connection that the far side has made, to a name that it has resolved."""
+        """Return a socket that is connected to `host`. The ssh host resolves that name, and makes the connection."""
         master = None
         for _attempt in range(2):  # A master may have lost its connection without having ended yet.
             master = self._logged_in(timeout, broken=master)
@@ -72,50 +80,53 @@ class Tunnel:
             if cause != CUT:
                 break
         if "administratively prohibited" in cause:
-            raise UnsentError(
+            raise TunnelError(
                 f"The sshd of {self._via.name} forbids forwarding to Vault at {host}:{port}. Set AllowTcpForwarding "
                 "there, and check PermitOpen and the restrictions on the key."
             )
-        raise UnsentError(
+        raise TunnelError(
             f"{self._via.name} cannot reach Vault at {host}:{port} ({cause or 'refused'}). "
             "Give the address as that host knows it, and check its route there."
         )
 
     def close(self) -> None:
-        self._failure = (float("inf"), "The run is ending.")
+        self._is_closed = True
         if self._master:
             self._master.stop()
 
     def _logged_in(self, timeout: float, broken: Child | None) -> Child:
-        """Those who waited for one attempt share its failure, rather than queue up for a timeout each."""
-        asked_at = time.monotonic()
-        with self._lock:
-            if asked_at < self._failure[0]:
-                raise UnsentError(self._failure[1])
-            if not self._master or self._master is broken or not self._master.serves:
-                if self._master:
-                    self._master.stop()
-                self._master = master = Child()
-                via = self._via
-                leading = [word for option in LEADING for word in ("-o", option)]
-                command = [via.executable, *leading, *via.options, *TRAILING, "-S", master.socket, "--", via.address]
-                with _answering(master, via.password) as environment:
-                    started = master.start(command, timeout, environment)
-                if not started:
-                    said = " ".join(master.said()[-3:]) or f"No login in {timeout:.0f} seconds."
-                    master.stop()
-                    message = (
-                        f"The host {via.name}, through which Vault is reached, is unreachable: {said} "
-                        "The playbook gatehouse.core.explain shows its route."
-                    )
-                    self._failure = (time.monotonic(), message)
-                    raise UnsentError(message)
-            return self._master
+        """Return a master that is logged in and is not `broken`. Threads that wait for one login share its failure."""
+
+        def current_or_new() -> Child:
+            if self._is_closed:
+                raise TunnelError("The run is ending.")
+            if self._master and self._master is not broken and self._master.serves:
+                return self._master
+            return self._log_in(timeout)
+
+        return self._logins.run_in_turn("login", current_or_new)
+
+    def _log_in(self, timeout: float) -> Child:
+        if self._master:
+            self._master.stop()
+        self._master = master = Child()
+        via = self._via
+        leading = [word for option in LEADING for word in ("-o", option)]
+        command = [via.executable, *leading, *via.options, *TRAILING, "-S", master.socket, "--", via.address]
+        with _password_prompt(master, via.password) as environment:
+            if master.start(command, timeout, environment):
+                return master
+        said = " ".join(master.said()[-3:]) or f"No login in {timeout:.0f} seconds."
+        master.stop()
+        raise TunnelError(
+            f"The host {via.name}, through which Vault is reached, is unreachable: {said} "
+            "The playbook gatehouse.core.explain shows its route."
+        )
 
 
 @contextlib.contextmanager
-def _answering(master: Child, password: str) -> Iterator[dict[str, str]]:
-    """Yield the environment in which ssh gets the password from a pipe, which holds it in memory."""
+def _password_prompt(master: Child, password: str) -> Iterator[dict[str, str]]:
+    """Yield the environment in which ssh reads the password from a named pipe, so that it never reaches the disk."""
     if not password:
         yield {"SSH_ASKPASS_REQUIRE": "never"}
         return
@@ -129,7 +140,7 @@ def _answering(master: Child, password: str) -> Iterator[dict[str, str]]:
 
 
 def _forward(path: str, end: socket.socket, host: str, port: int, timeout: float) -> bool:
-    """Have the master join a socket to a new channel. Return whether the far side has opened that."""
+    """Ask the master at `path` to join the socket `end` to a new channel. Return whether the far side opened it."""
     control = socket.socket(socket.AF_UNIX)
 
     def send(packet: bytes) -> None:
@@ -139,8 +150,8 @@ def _forward(path: str, end: socket.socket, host: str, port: int, timeout: float
         kind: int = struct.unpack_from(">I", replies.read(struct.unpack(">I", replies.read(4))[0]))[0]
         return kind
 
-    def hold() -> None:
-        """The channel lasts as long as this connection, which the master closes when the channel has ended."""
+    def keep_open() -> None:
+        """Keep the control connection open until the master closes it, because the channel ends with it."""
         with control, replies, contextlib.suppress(OSError):
             control.settimeout(None)
             while control.recv(1024):
@@ -157,4 +168,4 @@ def _forward(path: str, end: socket.socket, host: str, port: int, timeout: float
             socket.send_fds(control, [b"\0"], [end.fileno()])
         return receive() == OPENED
     finally:
-        threads.start(hold)
+        threads.start(keep_open)

@@ -1,12 +1,17 @@
 # GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
-"""Walks the nested dicts and lists that JSON is read into."""
+"""Helpers for the nested dicts and lists that JSON is read into."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 Json = dict[str, Any]
+
+
+def given(options: Mapping[str, Any], names: Iterable[str]) -> Json:
+    """Return those of the named entries that are present and not None."""
+    return {name: options[name] for name in names if options.get(name) is not None}
 
 
 def depth(value: Any) -> int:

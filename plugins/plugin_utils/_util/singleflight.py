@@ -20,6 +20,17 @@ def _never(_error: Exception) -> bool:
     return False
 
 
+def _succeeds(flight: Future[Any], retry_if: Callable[[Exception], bool]) -> bool:
+    """Wait for another thread's work. Raise its error, or return False if `retry_if` picks that error."""
+    try:
+        flight.result()
+    except Exception as error:
+        if not retry_if(error):
+            raise
+        return False
+    return True
+
+
 class SingleFlight:
     """Tracks the work that is in flight, by key. It remembers nothing once the work has ended."""
 
@@ -37,11 +48,15 @@ class SingleFlight:
             flight: Future[T] = self._flights.setdefault(key, own)
             if flight is own:
                 return self._lead(key, own, work)
-            try:
+            if _succeeds(flight, retry_if):
                 return flight.result()
-            except Exception as error:
-                if not retry_if(error):
-                    raise
+
+    def run_in_turn(self, key: Hashable, work: Callable[[], T], *, retry_if: Callable[[Exception], bool] = _never) -> T:
+        """Like `run`, but only errors are shared. After another thread's success, this one does its own work."""
+        own: Future[T] = Future()
+        while (flight := self._flights.setdefault(key, own)) is not own:
+            _succeeds(flight, retry_if)
+        return self._lead(key, own, work)
 
     @contextlib.contextmanager
     def after_first(self, key: Hashable, timeout: float) -> Iterator[None]:

@@ -1,7 +1,7 @@
 # GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
-"""Runs work beside the caller, on threads that are used again: starting one is a good part of a request's cost.
+"""Runs work on background threads. Idle threads are reused, since starting one is a good part of a request's cost.
 
-Python's own pool does not serve, because it queues work behind a stalled server, and waits for that at exit.
+Python's own thread pool does not suit: it queues work behind a stalled server, and waits for that work at exit.
 """
 
 from __future__ import annotations
@@ -9,7 +9,8 @@ from __future__ import annotations
 import os
 import queue
 import threading
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Iterable
 from concurrent.futures import Future, wait
 from typing import TypeVar
 
@@ -53,3 +54,12 @@ def within(seconds: float, work: Callable[[], T]) -> T:
     if not wait([outcome], seconds).done:
         raise TimeoutError
     return outcome.result()
+
+
+def run_in_parallel(jobs: Iterable[Callable[[], object]], deadline: float) -> None:
+    """Run all jobs at once, and wait for them until `deadline`, a value of `time.monotonic`."""
+    threads = [threading.Thread(target=job, daemon=True) for job in jobs]
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join(deadline - time.monotonic())

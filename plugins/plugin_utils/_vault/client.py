@@ -1,75 +1,240 @@
 # GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
-"""What an operation talks to Vault through: one request's settings, joined to what the run remembers."""
+"""The client through which every operation talks to Vault."""
 
 from __future__ import annotations
 
 import contextlib
 import dataclasses
-import time
+import threading
 from collections.abc import Iterable, Iterator
 from typing import Any
 
 from .._broker.caller import NOBODY, Caller
-from . import diagnosis, listing, mounts, redaction
-from .auth import dependants, login
-from .auth.held import Token
-from .auth.methods import Auth
-from .config import token_source
+from .._util.json_values import Json
+from . import diagnosis, paths, redaction
+from .adapter import Adapter
+from .auth import methods, revocation
+from .config.credentials import Auth
 from .config.settings import Settings
-from .errors import GoneError, HeldBackError
+from .errors import CancelledError, CheckModeStop, OversizeError, VaultError
 from .http import retries
-from .http.messages import Call, Json, Reply
-from .run_state import Memory
+from .http.messages import Call, Reply
+from .mounts import Mount
+from .run_state import RunState
+
+MOST_KEYS = 1_000_000
 
 
 @dataclasses.dataclass
 class Notes:
-    """What a request has to tell the worker beside its results, also when it fails."""
+    """Collects what a request tells the worker beside its results, also when it fails."""
 
     warnings: list[str] = dataclasses.field(default_factory=list)
     secrets: list[str] = dataclasses.field(default_factory=list)
+    """The values that Ansible is to mask."""
 
 
 class Client:
-    def __init__(self, settings: Settings, memory: Memory, notes: Notes, caller: Caller, *, check_mode: bool) -> None:
+    """Sends the calls of one request, with that request's settings and with the run's shared login.
+
+    It enforces check mode, so an operation needs no branch for that: the first write raises `CheckModeStop`.
+    """
+
+    def __init__(self, settings: Settings, run: RunState, notes: Notes, caller: Caller, *, check_mode: bool) -> None:
         self.settings = settings
-        self.memory = memory
+        self.run = run
         self.check_mode = check_mode
         self._notes, self._caller = notes, caller
-        self.warn = notes.warnings.append
-        self.hide = notes.secrets.extend
-        self._identity = memory.recall(settings.server, settings.auth)
-        self._asked_at = time.monotonic()
-        self._identity.keeps_tokens |= not settings.revoke_token
-        self.hide(settings.credentials)
+        self._identity = run.identity(settings.server, settings.auth)
+        if not settings.revoke_token:
+            self._identity.session.keep_tokens()
+        self.mask_values(settings.credentials)
 
-    def using(self, token: str) -> Client:
-        """Return a client that sends with another token. That one is neither renewed nor revoked for you."""
-        settings = dataclasses.replace(self.settings, auth=Auth("token", "", (("token", token),)))
-        return Client(settings, self.memory, self._notes, self._caller, check_mode=self.check_mode)
+    # Sending
 
-    def regardless(self) -> Client:
-        """Return a client that sends even in check mode or after the caller has gone, as undoing something must."""
-        return Client(self.settings, self.memory, self._notes, NOBODY, check_mode=False)
+    def adapter(self, *, cached: bool = False, is_query: bool = False) -> Adapter:
+        """Return the adapter for hvac's classes, as in `KvV2(client.adapter())`. Their methods then return a `Reply`.
 
-    def on_behalf_of(self, others: Iterable[Client]) -> Client:
-        """Return a client that stops as soon as its own caller or one of theirs has gone."""
-        callers = Caller.any_of([self._caller, *(other._caller for other in others)])
-        return Client(self.settings, self.memory, self._notes, callers, check_mode=self.check_mode)
+        With `cached`, a read may come from the cache. `is_query` marks a POST that only reads.
+        """
+        send = self.send_cached if cached else self.send
+        return Adapter(lambda call: send(dataclasses.replace(call, is_query=True) if is_query else call))
+
+    def send(self, call: Call) -> Reply:
+        """Send a call with the identity's token, and return the reply whatever its status. A bad token raises."""
+        self.stop_in_check_mode(call)
+        self.wait(0)
+        if self.check_mode:
+            call = dataclasses.replace(call, is_probe=True)
+        try:
+            if call.path in paths.UNAUTHENTICATED:
+                return self.send_with_token(call, self.settings.auth.token)
+            return self._identity.session.send(call, self)
+        finally:
+            if call.writes:
+                self.run.notice_write(call.path)
+
+    def send_cached(self, call: Call) -> Reply:
+        """Send the read of a KV secret, unless `cache_ttl` allows an earlier reply to be used."""
+        ttl, timeout = self.settings.cache_ttl, self.settings.timeout
+        if ttl <= 0:
+            return self.send(call)
+        return self.run.cache.read(self._identity, call, ttl, timeout, lambda: self.send(call))
+
+    def send_read(self, call: Call) -> Reply:
+        """Send a read of any path. Only a KV secret is cached: other reads can issue something new each time."""
+        is_cacheable = self.settings.cache_ttl > 0 and call.verb == "read" and self.kv_version_of(call.path)
+        return self.send_cached(call) if is_cacheable else self.send(call)
+
+    def accept(self, reply: Reply, kv_version: int | None = None) -> Json:
+        """Return a good reply's body, or raise the diagnosis. `kv_version` is what the caller took the mount for."""
+        if reply.ok and reply.body is not None:
+            return reply.body
+        if reply.status == 204 and reply.call.writes:
+            return {}
+        raise diagnosis.explain(self, reply, kv_version)
+
+    def fetch(self, call: Call) -> Json:
+        """Send a call and return Vault's response, or raise the reason why there is none."""
+        return self.accept(self.send(call))
+
+    def fetch_if_present(self, call: Call) -> Json | None:
+        """Like `fetch`, but return None if the path does not exist."""
+        reply = self.send(call)
+        return None if reply.is_absent else self.accept(reply)
+
+    def list_all(self, call: Call) -> Json:
+        """List the path of a GET, and return one response with every key. An empty listing raises AbsentError.
+
+        A policy of OpenBao can cut a listing to one page, and nothing in the reply says so. So we ask for what comes
+        after the last key, until nothing does. Vault has no pages, and repeats its answer.
+        """
+        query = dict(call.query) | {"list": "true"}
+        response = self.fetch(dataclasses.replace(call, query=tuple(query.items())))
+        first = page = response.get("data") or {}
+        if "limit" in query or not isinstance(first.get("keys"), list):
+            return response
+        keys, info = [*first["keys"]], dict(first.get("key_info") or {})
+        while previous := page.get("keys"):
+            if len(keys) > MOST_KEYS:
+                raise OversizeError(f"The listing of '{call.path}' is over the limit of {MOST_KEYS:,} keys.")
+            after = dataclasses.replace(call, query=tuple((query | {"after": str(previous[-1])}).items()))
+            page = self._next_page(after, is_second=page is first)
+            if not set(map(str, previous)).isdisjoint(map(str, page.get("keys") or ())):
+                break
+            keys += page.get("keys") or ()
+            info |= page.get("key_info") or {}
+        return {**response, "data": {**first, "keys": keys, **({"key_info": info} if info else {})}}
+
+    def _next_page(self, call: Call, *, is_second: bool) -> Json:
+        """Return the data of a further page of a listing. It is empty after the last page."""
+        try:
+            reply = self.send(call)
+            return {} if reply.is_not_found else self.accept(reply).get("data") or {}
+        except VaultError as error:
+            # A policy may allow no parameters, and a token may have had just one use.
+            if error.status != 403 or not is_second:
+                raise
+        self.warn(f"The token may not ask for a second page of '{call.path}', so on OpenBao keys may be missing.")
+        return {}
+
+    def stop_in_check_mode(self, call: Call) -> None:
+        """In check mode, end the operation at a write. Its result is then the one in its row of `operations`."""
+        if self.check_mode and call.writes:
+            raise CheckModeStop
+
+    # What the run knows
+
+    def mount_of(self, path: str) -> Mount | Reply:
+        """Return the mount that a path lies in, or else the reply in which Vault refused to tell."""
+        return self._identity.mounts.find(path, self.send)
+
+    def kv_version_of(self, path: str) -> int | None:
+        """Return the KV version of a path's mount. None means another engine, or that Vault did not tell."""
+        if path in paths.UNAUTHENTICATED:
+            return None
+        mount = self.mount_of(path)
+        return mount.kv_version if isinstance(mount, Mount) else None
 
     @property
-    def caller_is_gone(self) -> bool:
+    def schemas(self) -> list[Any]:
+        """The descriptions of paths that this identity has collected."""
+        return self._identity.schemas
+
+    # Tokens
+
+    def log_in(self) -> Json:
+        """Log in afresh for a token that the user keeps, and return Vault's response."""
+        return self._identity.session.log_in_for_user(self)
+
+    def token_reaches_vault(self, token: str, accessor: str) -> bool:
+        """Tell whether Vault sees this token when we send it. A proxy can put its own token in its place."""
+        return revocation.whose_token(self.send_with_token, token, accessor) is not revocation.Seen.ANOTHER
+
+    def revoke_token(self, token: str, accessor: str) -> None:
+        """Revoke a token that an operation has created, even if its task has ended. Raise if it is still valid."""
+        revocation.revoke_token(self.for_cleanup().send_with_token, token, accessor)
+
+    def send_login(self) -> Json:
+        """Send the login for the session. Operations call `log_in`, which protects the account from a lockout."""
+        settings, secret_id = self.settings, None
+        if settings.auth.is_wrapped:
+            # A wrapping token opens once, so all the routes to one server share what it held.
+            key = ("unwrap", settings.server.address.origin, settings.auth)
+            secret_id = self.run.once(key, lambda: methods.unwrap_secret_id(settings, self.send_with_token))
+        return methods.log_in(settings, self.send_with_token, secret_id)
+
+    def send_with_token(self, call: Call, token: str) -> Reply:
+        """Send a call for the session, with retries. Operations call `send`, which also enforces check mode."""
+        settings = self.settings
+
+        def attempt() -> Reply:
+            return self._identity.transport.send(call, token, settings.timeout, lambda: self.is_cancelled)
+
+        def announce(cause: str) -> None:
+            if settings.warn_of_retries:
+                self.warn(f"Trying '{call.path}' again: {cause}")
+
+        if call.path == "auth/token/lookup-self":
+            self.mask_values([token])  # The reply shows the token.
+        reply = retries.send(attempt, call, settings.retries, settings.timeout, announce=announce, sleep=self.wait)
+        if reply.body and not call.is_login:
+            self.mask_values(redaction.credentials_in(reply.body))
+        diagnosis.refuse_misleading(settings, reply)
+        return reply
+
+    # Other clients
+
+    def with_token(self, token: str) -> Client:
+        """Return a client that sends with another token. That token is neither renewed nor revoked for you."""
+        settings = dataclasses.replace(self.settings, auth=Auth.of_token(token))
+        return Client(settings, self.run, self._notes, self._caller, check_mode=self.check_mode)
+
+    def for_cleanup(self) -> Client:
+        """Return a client that sends even in check mode or after its task has ended, as undoing something must."""
+        return Client(self.settings, self.run, self._notes, NOBODY, check_mode=False)
+
+    def on_behalf_of(self, others: Iterable[Client]) -> Client:
+        """Return a client that is cancelled as soon as its own task, or the task of one of the others, has ended."""
+        callers = Caller.any_of([self._caller, *(other._caller for other in others)])
+        return Client(self.settings, self.run, self._notes, callers, check_mode=self.check_mode)
+
+    # Waiting
+
+    @property
+    def is_cancelled(self) -> bool:
+        """Whether the task has timed out or was interrupted."""
         return self._caller.goes_within(0)
 
     def wait(self, seconds: float) -> None:
-        """Pause, but end the operation as soon as nobody waits for it."""
+        """Sleep, but raise CancelledError as soon as the task has ended."""
         if self._caller.goes_within(seconds):
-            raise GoneError
+            raise CancelledError
 
     @contextlib.contextmanager
-    def turn(self, path: str) -> Iterator[None]:
-        """Wait until no other host of this run is changing the path."""
-        lock = self.memory.write_lock(self.settings.server, path)
+    def write_lock(self, path: str) -> Iterator[None]:
+        """Hold the run's lock for a path, so that its hosts take turns to change it."""
+        lock = self.run.get_or_create(("write lock", self.settings.server.url, path), threading.Lock)
         while not lock.acquire(timeout=1):
             self.wait(0)
         try:
@@ -77,118 +242,24 @@ class Client:
         finally:
             lock.release()
 
-    @property
-    def schemas(self) -> list[Any]:
-        return self._identity.schemas
+    # Notes for the worker
 
-    def list(self, call: Call) -> Json:
-        """Return the answer to a GET as a listing, with every key in it. An empty one raises AbsentError."""
-        return listing.whole(call, self._page, self.warn)
+    def warn(self, message: str) -> None:
+        """Have the worker show a warning."""
+        self._notes.warnings.append(message)
 
-    def fetch(self, call: Call) -> Json:
-        """Return Vault's answer to a call, or raise the reason why there is none."""
-        return self.accept(call, self.send(call))
+    def warn_of_empty_segments(self, path: str) -> None:
+        """Warn if a path has an empty segment, which `paths.join` leaves out."""
+        if paths.has_empty_segment(path):
+            self.warn(
+                f"The path '{path}' has an empty segment, which is left out. Check the variable that it is built from, "
+                "or remove the spare slash."
+            )
 
-    def accept(self, call: Call, reply: Reply, kv_version: int | None = None) -> Json:
-        """Return a good reply's body. `kv_version` is what the caller took the mount for."""
-        if reply.ok and reply.body is not None:
-            return reply.body
-        if reply.status == 204 and call.writes:
-            return {}
-        raise diagnosis.explain(self, call, reply, kv_version)
+    def mask_values(self, values: Iterable[str]) -> None:
+        """Have Ansible mask these values, whatever the setting `mask` says."""
+        self._notes.secrets.extend(values)
 
-    def read_kv(self, call: Call) -> Reply:
-        if self.settings.cache_ttl <= 0:
-            return self.send(call)
-        ttl, timeout = self.settings.cache_ttl, self.settings.timeout
-        return self.memory.cache.read(self._identity, call, ttl, timeout, lambda: self.send(call))
-
-    def send(self, call: Call) -> Reply:
-        """Send a call with the identity's token. A token that Vault has dropped is replaced; a denial stands."""
-        self.hold_back(call)
-        try:
-            token, reply = self._send_once(call)
-            if reply.lease_was_taken_back and not token.is_single_use and self._identity.discard(token):
-                token, reply = self._send_once(call)
-            is_unknown = self._is_unknown(token, reply)
-            if is_unknown and self._identity.discard(token):
-                token, reply = self._send_once(call)
-                is_unknown = self._is_unknown(token, reply)
-            if is_unknown or (self.settings.auth.lack and reply.status == 403):
-                token_source.helpers_tokens.clear()
-                raise diagnosis.bad_token(self.settings)
-        finally:
-            if call.writes:
-                self.memory.notice_write(call.path)
-        return reply
-
-    def hold_back(self, call: Call) -> None:
-        """In check mode, end the operation at a write. Its result is then the one that its row has planned."""
-        if self.check_mode and call.writes:
-            raise HeldBackError
-
-    def log_in(self) -> Json:
-        """Log in afresh, and return Vault's response."""
-        return self._identity.attempt(self._log_in, self._asked_at)
-
-    def mount_of(self, path: str) -> mounts.Mount | Reply:
-        return self._identity.mounts.find(path, self.send)
-
-    def kv_version_of(self, path: str) -> int | None:
-        mount = self.mount_of(path)
-        return mount.kv_version if isinstance(mount, mounts.Mount) else None
-
-    def mask(self, data: Any) -> None:
-        """Hide those of the values that the option `mask` chooses."""
-        self.hide(redaction.in_data(data, self.settings.mask))
-
-    def _page(self, call: Call) -> Json:
-        """The end of a listing is no mistake, so it needs no diagnosis."""
-        reply = self.send(call)
-        is_over = "after" in dict(call.query) and reply.status == 404 and (reply.body or {}).get("errors") == []
-        return {} if is_over else self.accept(call, reply)
-
-    def _send(self, call: Call, token: str) -> Reply:
-        def attempt() -> Reply:
-            return self._identity.transport.send(call, token, self.settings.timeout, lambda: self.caller_is_gone)
-
-        def pause(cause: str, seconds: float) -> None:
-            if self.settings.warn_of_retries:
-                self.warn(f"Trying '{call.path}' again: {cause}")
-            self.wait(seconds)
-
-        reply = retries.send(attempt, call, self.settings.retries, self.settings.timeout, pause)
-        if reply.body and not call.is_login:
-            self.hide(redaction.credentials_in(reply.body))
-        if mistake := diagnosis.wrong_address(self.settings, reply):
-            raise mistake
-        return reply
-
-    def _send_once(self, call: Call) -> tuple[Token, Reply]:
-        self.wait(0)
-        with self._identity.lend(self.log_in, spend=not call.path.startswith(mounts.ENDPOINT)) as token:
-            if call.path == "auth/token/lookup-self":
-                self.hide([token.value])
-            reply = self._send(dataclasses.replace(call, is_probe=True) if self.check_mode else call, token.value)
-            if reply.ok and reply.body and dependants.exist_in(call, reply.body):
-                self._note_dependants(token, call, reply.body)
-        return token, reply
-
-    def _log_in(self) -> Json:
-        settings, secret_id = self.settings, None
-        if settings.auth.is_wrapped:
-            secret_id = login.unwrap(settings, self._send, self.memory.wrapping(settings.server, settings.auth))
-        return login.log_in(settings, self._send, secret_id)
-
-    def _is_unknown(self, token: Token, reply: Reply) -> bool:
-        return token.is_unknown(reply, lambda call: self._send(call, token.value))
-
-    def _note_dependants(self, token: Token, call: Call, body: Json) -> None:
-        if body.get("lease_id") and (call.is_probe or self.check_mode or self.caller_is_gone):
-            token.unwanted_leases.append(body["lease_id"])
-            when = "to see whether it exists" if call.is_probe else "in check mode"
-            self.warn(f"Reading '{call.path}' issues a credential, even {when}. It is revoked as the run ends.")
-            return
-        token.has_dependants = True
-        if warning := dependants.warning(token, call, body):
-            self.warn(warning)
+    def mask_data(self, data: Any) -> None:
+        """Have Ansible mask those values in the data that the setting `mask` chooses."""
+        self.mask_values(redaction.in_data(data, self.settings.mask))

@@ -1,5 +1,8 @@
 # GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
-"""Says why Vault refused, and what would work. Vault itself answers many different mistakes with a bare 403 or 404."""
+"""Turns a bad reply into an error that says why Vault refused, and what would work.
+
+Vault itself answers many different mistakes with a bare 403 or 404, so a diagnosis may ask it further questions.
+"""
 
 from __future__ import annotations
 
@@ -8,14 +11,18 @@ import re
 from typing import Protocol
 
 from . import mounts, redaction
+from .config.credentials import METHODS
 from .config.settings import Settings
-from .errors import AbsentError, Reason, RejectedError, VaultError, without
+from .errors import AbsentError, LoginRejectedError, Reason, VaultError
 from .http.messages import Call, Reply
 from .mounts import Mount
 
 KV2_ENDPOINTS = ("data", "metadata", "delete", "undelete", "destroy", "config", "subkeys", "detailed-metadata")
 CAPABILITIES = {"read": "read", "list": "list", "delete": "delete", "patch": "patch", "write": "create or update"}
 CONFLICT = re.compile(r"check-and-set|already (in use|exists|configured)")
+MFA = re.compile(r"\bMFA\b|passcode|code already used", re.IGNORECASE)
+# These paths exist to return a wrapping token, whether or not the call asks for one.
+ALWAYS_WRAPPED = re.compile(r"(^|/)sys/(wrapping/(re)?wrap|replication/.*/secondary-token)$")
 SUDO = re.compile(
     r"sys/(auth/|audit|plugins/catalog|leases/(lookup/|revoke-)|remount|raw|rotate|seal$)|auth/token/accessors"
 )
@@ -26,7 +33,7 @@ INVALID = "(Invalid Vault Token Specified: Permission Denied.)"
 
 
 class Asker(Protocol):
-    """The client, as far as a diagnosis needs it for further questions."""
+    """The part of the client that a diagnosis needs for its further questions."""
 
     settings: Settings
 
@@ -35,56 +42,59 @@ class Asker(Protocol):
     def mount_of(self, path: str) -> Mount | Reply: ...
 
 
-def explain(client: Asker, call: Call, reply: Reply, kv_version: int | None) -> VaultError:
-    if trouble := server_trouble(client.settings, call, reply):
+def explain(client: Asker, reply: Reply, kv_version: int | None = None) -> VaultError:
+    """Return the error for a bad reply. `kv_version` is the version that the caller took the KV mount for."""
+    if trouble := server_trouble(client.settings, reply):
         return trouble
-    error = _refusal(client, call, reply, kv_version)
+    error = _refusal(client, reply, kv_version)
     if reply.status in (204, 404):
         return type(error)(f"{error} {MISSING}", reason="not_found", status=reply.status)
     if reply.status == 403:
         return VaultError(f"{error} {DENIED}", reason="denied", status=403)
-    is_conflict = reply.status in (409, 412) or CONFLICT.search(reply.complaint)
+    is_conflict = reply.status in (409, 412) or CONFLICT.search(reply.errors)
     return VaultError(str(error), reason="conflict" if is_conflict else "rejected", status=reply.status)
 
 
-def _refusal(client: Asker, call: Call, reply: Reply, kv_version: int | None) -> VaultError:
-    is_own = call.path.startswith(("auth/", "sys/", "identity/"))
-    if "no handler for route" in reply.complaint:
+def _refusal(client: Asker, reply: Reply, kv_version: int | None) -> VaultError:
+    """Return the cause of a refusal that concerns the path. `explain` adds its reason and status."""
+    call = reply.call
+    is_built_in = call.path.startswith(("auth/", "sys/", "identity/"))
+    if "no handler for route" in reply.errors:
         advice = " `vault auth list` shows the auth mounts." if call.path.startswith("auth/") else kv_mounts(client)
         return VaultError(f"No such mount: nothing is mounted at the start of '{call.path}'.{advice}")
-    if reply.lease_was_taken_back:
+    if reply.lease_was_revoked:
         return VaultError(
             f"Vault revoked what '{call.path}' issued, because the token had one use left and its leases end with it. "
             "Use a token with more uses, or raise the token_num_uses of the login's role."
         )
     if reply.status not in (204, 403, 404):
-        return VaultError(f"Vault refused to {call.verb} '{call.path}': {_complaint(client.settings, call, reply)}")
+        return VaultError(f"Vault refused to {call.verb} '{call.path}': {_quoted_errors(client.settings, reply)}")
 
     if reply.status == 403 and client.settings.auth.method == "none":
         return VaultError(
             f"Permission denied on '{call.path}': auth_method none sends no token, and nothing on the way added one "
             "that is allowed there. Choose another method, or check the Vault agent's auto-auth."
         )
-    if reply.status == 403 and "permission denied" not in reply.complaint:
-        return VaultError(f"Permission denied on '{call.path}': {_complaint(client.settings, call, reply)}")
+    if reply.status == 403 and "permission denied" not in reply.errors:
+        return VaultError(f"Permission denied on '{call.path}': {_quoted_errors(client.settings, reply)}")
 
     mount = None
     with contextlib.suppress(VaultError):
-        mount = None if is_own else client.mount_of(call.path)
+        mount = None if is_built_in else client.mount_of(call.path)
     if isinstance(mount, Mount) and (mistake := wrong_version(mount, call, kv_version)):
         return mistake
     if reply.status == 403:
-        is_seen = is_own or isinstance(mount, Mount)
+        mount_is_known = is_built_in or isinstance(mount, Mount)
         return VaultError(
             f"Permission denied on '{call.path}'. The token needs a policy with {CAPABILITIES[call.verb]} on that path"
             + (", and sudo where Vault protects it." if SUDO.match(call.path) else ".")
-            + ("" if is_seen else f" If it should have that, check the mount's name.{kv_mounts(client)}")
+            + ("" if mount_is_known else f" If it should have that, check the mount's name.{kv_mounts(client)}")
         )
-    if reply.complaint or call.writes:
+    if reply.errors or call.writes:
         return VaultError(
-            f"Vault has nothing to {call.verb} at '{call.path}': {_complaint(client.settings, call, reply)}"
+            f"Vault has nothing to {call.verb} at '{call.path}': {_quoted_errors(client.settings, reply)}"
         )
-    return _absence(client, call, reply, mount if isinstance(mount, Mount) else None)
+    return _absence(client, reply, mount if isinstance(mount, Mount) else None)
 
 
 def wrong_version(mount: Mount, call: Call, assumed: int | None) -> VaultError | None:
@@ -112,7 +122,9 @@ def wrong_version(mount: Mount, call: Call, assumed: int | None) -> VaultError |
     return None
 
 
-def _absence(client: Asker, call: Call, reply: Reply, mount: Mount | None) -> VaultError:
+def _absence(client: Asker, reply: Reply, mount: Mount | None) -> VaultError:
+    """Say what is missing: the secret, or only the version that was asked for."""
+    call = reply.call
     version = dict(call.query).get("version", "0")
     if metadata := reply.data.get("metadata"):
         # A secret whose latest version is gone does not exist; a version that was asked for by number should.
@@ -122,21 +134,20 @@ def _absence(client: Asker, call: Call, reply: Reply, mount: Mount | None) -> Va
             return kind(f"{subject} is destroyed, and cannot be restored. Read another version, or write a new one.")
         return kind(f"{subject} is deleted. Restore it with `vault kv undelete`, or read another version.")
     if version != "0":
-        unversioned = Call("GET", call.path)
-        reply = client.send(unversioned)
+        reply = client.send(Call("GET", call.path))
         if latest := reply.data.get("metadata"):
             return VaultError(
                 f"No such version: '{call.path}' has no version {version}. Its latest is {latest['version']}."
             )
-        if reply.status != 404 or reply.body is None or reply.complaint:
-            raise explain(client, unversioned, reply, None)
+        if reply.status != 404 or reply.body is None or reply.errors:
+            raise explain(client, reply)
     if call.verb == "list":
         return AbsentError(f"There is nothing to list at '{call.path}'. Check the path.")
     advice = "Check the path, or write the secret first."
-    return AbsentError(f"No such secret: '{call.path}'. {likely_slip(call.path, mount) or advice}")
+    return AbsentError(f"No such secret: '{call.path}'. {repeated_segment_advice(call.path, mount) or advice}")
 
 
-def likely_slip(path: str, mount: Mount | None) -> str | None:
+def repeated_segment_advice(path: str, mount: Mount | None) -> str | None:
     """Return advice if an API path looks as though a part of it was given twice."""
     if mount and mount.kv_version:
         name = mount.below(path).removeprefix("data/" if mount.kv_version == 2 else "")
@@ -159,8 +170,9 @@ def kv_mounts(client: Asker) -> str:
 
 
 def bad_token(settings: Settings) -> VaultError:
-    if settings.auth.lack:
-        message = settings.auth.lack
+    """Return the error for a token that Vault does not know, or for a request that had none."""
+    if settings.auth.missing_token:
+        message = settings.auth.missing_token
     elif settings.auth.token:
         message = (
             f"Bad token: Vault at {settings.server.url} does not know it. It has expired, was revoked, or belongs to "
@@ -174,37 +186,60 @@ def bad_token(settings: Settings) -> VaultError:
     return VaultError(f"{message} {INVALID}", reason="bad_token", status=403)
 
 
-def wrong_address(settings: Settings, reply: Reply) -> VaultError | None:
-    if settings.server.address.target.endswith("/v1") and reply.status in (400, 403, 404) and reply.complaint:
-        return VaultError(
+def refuse_misleading(settings: Settings, reply: Reply) -> None:
+    """Raise for a reply that its operation would take for something that it is not: absence, or success."""
+    if settings.server.address.target.endswith("/v1") and reply.status in (400, 403, 404) and reply.errors:
+        raise VaultError(
             f"Vault's address {settings.server.url} ends in /v1, which every request adds by itself. Leave that out.",
             status=reply.status,
         )
-    return None
+    if (wrapping := (reply.body or {}).get("wrap_info")) and not _asked_for_wrapping(settings, reply.call):
+        raise VaultError(
+            f"Vault answered the {reply.call.verb} of '{reply.call.path}' with a wrapping token that was not asked "
+            "for. A control group does that while the request waits for approval, so it may not have been carried out. "
+            f"The token's accessor is {str(wrapping.get('accessor'))[:100]}. A play cannot wait for an approval: use a "
+            "login whose policy has no control group on that path.",
+            status=reply.status,
+        )
 
 
-def failed_login(settings: Settings, call: Call, reply: Reply) -> VaultError:
-    if trouble := server_trouble(settings, call, reply):
+def _asked_for_wrapping(settings: Settings, call: Call) -> bool:
+    has_header = "X-Vault-Wrap-Ttl" in dict(settings.server.headers)
+    return bool(call.wrap_ttl or has_header or ALWAYS_WRAPPED.search(call.path))
+
+
+def failed_login(settings: Settings, reply: Reply) -> VaultError:
+    """Return the error for a login that gave no token."""
+    if trouble := server_trouble(settings, reply):
         return trouble
-    auth = settings.auth
-    if not reply.refuses_credentials:
-        kind, advice = VaultError, "That is a fault of Vault or of the service that it asks. See Vault's log."
-    else:
-        kind, advice = RejectedError, auth.traits.advice
-        if reply.status in (403, 404) or "missing client token" in reply.complaint:
-            option = "'" if auth.method == "generic" else "mount_point '"
-            advice += f" Vault also says this for a locked account, or if {option}{auth.mount}' is no auth mount."
+    kind = LoginRejectedError if reply.refuses_credentials else VaultError
     return kind(
-        f"The {auth.method} login at '{call.path}' failed: {_complaint(settings, call, reply)} {advice}",
+        f"The {settings.auth.method} login at '{reply.call.path}' failed: {_quoted_errors(settings, reply)} "
+        + _login_advice(settings, reply),
         reason="login_failed",
         status=reply.status,
     )
 
 
-def server_trouble(settings: Settings, call: Call, reply: Reply) -> VaultError | None:
-    """Return the error of a reply that says nothing about the path, if this is one."""
-    url = settings.server.url
-    doubt = " The write may have been applied, so it was not sent again." * (call.writes and not reply.turned_away)
+def _login_advice(settings: Settings, reply: Reply) -> str:
+    auth = settings.auth
+    if MFA.search(reply.errors):
+        return "MFA has refused the login. A TOTP code works only once, so put a fresh one in VAULT_MFA."
+    if not reply.refuses_credentials:
+        return "That is a fault of Vault or of the service that it asks. See Vault's log."
+    advice = METHODS[auth.method].advice
+    if reply.status in (403, 404) or "missing client token" in reply.errors:
+        mount = f"'{auth.mount}'" if auth.method == "generic" else f"mount_point '{auth.mount}'"
+        advice += f" Vault also says this for a locked account, or if {mount} is no auth mount."
+    return advice
+
+
+def server_trouble(settings: Settings, reply: Reply) -> VaultError | None:
+    """Return the error for a reply that concerns the server or the way to it, and says nothing about the path."""
+    call, url = reply.call, settings.server.url
+    doubt = ""
+    if call.writes and not reply.was_not_processed:
+        doubt = " The write may have been applied, so it was not sent again."
     reason: Reason = "unreachable"
     if "HTTP request to an HTTPS server" in reply.text:
         message = f"TLS: {url} expects it. Use an https:// address."
@@ -213,13 +248,11 @@ def server_trouble(settings: Settings, call: Call, reply: Reply) -> VaultError |
         message = f"Vault at {url} is limiting requests (429){wait}. Raise retries and timeout, or lower forks."
         reason = "rejected"
     elif reply.status == 400 and not call.path.isprintable():
-        reason, message = (
-            "rejected",
-            (
-                f"Vault takes no line break or control character in a path, and {call.path!r} has one. "
-                "Check the variable that it is built from."
-            ),
+        message = (
+            f"Vault takes no line break or control character in a path, and {call.path!r} has one. "
+            "Check the variable that it is built from."
         )
+        reason = "rejected"
     elif reply.body is None and reply.status != 204:
         advice = "Check the address, and any proxy or load balancer in front of Vault."
         if reply.ok and reply.content_type.startswith("application/") and reply.text and not call.writes:
@@ -228,19 +261,30 @@ def server_trouble(settings: Settings, call: Call, reply: Reply) -> VaultError |
             f"{url} answered '{call.path}' with status {reply.status} and {reply.content_type[:60] or 'content'} "
             f"that is not Vault's JSON. {advice}{doubt}"
         )
-    elif reply.status == 503 and "sealed" in reply.complaint:
+    elif reply.is_sealed and reply.redirected_to:
+        message = (
+            f"The standby {url} redirected to {reply.redirected_to} as the active node, and that node is sealed. "
+            "No other node has taken over. Unseal it with `vault operator unseal`."
+        )
+    elif reply.has_no_active_node:
+        message = (
+            f"Vault at {url} is a standby, and its cluster has no active node: {_quoted_errors(settings, reply)} "
+            "Check that most of its nodes are running and unsealed. A slow election needs a higher timeout."
+        )
+    elif reply.is_sealed:
         reason, message = "sealed", f"Vault at {url} is sealed. Unseal it with `vault operator unseal`."
     elif reply.status > 500 or (reply.status == 500 and not call.is_login):
-        reason = "rejected" if reply.status == 500 else "unreachable"
+        reason = "rejected" if reply.status == 500 and not reply.lost_leadership else "unreachable"
         message = (
             f"Vault failed to {'log in at' if call.is_login else call.verb} '{call.path}' ({reply.status}): "
-            f"{_complaint(settings, call, reply)}{doubt}"
+            f"{_quoted_errors(settings, reply)}{doubt}"
         )
     else:
         return None
     return VaultError(message, reason=reason, status=reply.status)
 
 
-def _complaint(settings: Settings, call: Call, reply: Reply) -> str:
-    text = without(reply.complaint, [*settings.credentials, *redaction.in_request(call.body)])[:500]
+def _quoted_errors(settings: Settings, reply: Reply) -> str:
+    """Return Vault's errors as a sentence, without the secrets that they may quote from the call."""
+    text = redaction.without(reply.errors, [*settings.credentials, *redaction.in_request(reply.call.body)])[:500]
     return f"{text.rstrip('.') or f'status {reply.status}'}."

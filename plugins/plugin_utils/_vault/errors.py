@@ -1,27 +1,19 @@
 # GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
-"""Vault's failures, and the redaction that every message about them passes through."""
+"""The errors of Vault operations."""
 
 from __future__ import annotations
 
-import re
-from collections.abc import Iterable
+import contextlib
+from collections.abc import Iterator, Mapping
 from typing import Any, Literal
 
 from .._util.errors import GatehouseError
-
-HIDDEN = "********"
-# A credential that was typed where none belongs: a Vault token, a JWT, a URL's user and password, an option's value.
-STRAY_CREDENTIAL = re.compile(
-    r"\bhv[sbr]\.[\w.-]{8,}|\b[sb]\.[A-Za-z0-9]{24,}|\beyJ[\w-]+\.[\w.-]+|(?<=://)\S+(?=@)"
-    r"|(?P<option>(?:token|password|secret_id|jwt|secret_key|client_secret|access_key)=)\S+"
-)
-
 
 Reason = Literal["not_found", "denied", "bad_token", "login_failed", "sealed", "unreachable", "conflict", "rejected"]
 
 
 class VaultError(GatehouseError):
-    """A failed task has its `reason`, and its `status`: that of the HTTP reply which decided it, if one did."""
+    """Reports a failed operation. The task's result gets `reason`, and the HTTP `status` that decided it, if any."""
 
     reason: Reason = "rejected"
     status: int | None = None
@@ -30,25 +22,25 @@ class VaultError(GatehouseError):
         self.reason, self.status = reason or self.reason, status or self.status
         super().__init__(message, reason=self.reason, status=self.status)
 
-    def saying(self, message: str) -> VaultError:
-        """Return the same failure in other words."""
+    def with_message(self, message: str) -> VaultError:
+        """Return an error of the same class, reason and status, with another message."""
         return type(self)(message, reason=self.reason, status=self.status)
 
 
 class AbsentError(VaultError):
-    """Vault answered, and the secret or field does not exist. A denial or an outage is never this."""
+    """Vault answered that the secret or field does not exist. A denial or an outage is never this error."""
 
     reason: Reason = "not_found"
     status = 404
 
 
-class RejectedError(VaultError):
-    """Vault judged a login's credentials, and refused them."""
+class LoginRejectedError(VaultError):
+    """Vault checked a login's credentials, and refused them."""
 
     reason: Reason = "login_failed"
 
 
-class GoneError(VaultError):
+class CancelledError(VaultError):
     """The task has timed out or was interrupted, so nothing more is sent for it."""
 
     def __init__(self, message: str = "The task has ended, so nothing more is sent for it.", **fields: Any) -> None:
@@ -62,35 +54,37 @@ class UnsentError(VaultError):
 
 
 class UnansweredError(VaultError):
-    """The call may have reached Vault, and no whole answer came back."""
+    """The call may have reached Vault, and no complete answer came back."""
 
     reason: Reason = "unreachable"
 
 
 class UntrustedError(VaultError):
-    """The server's certificate is not trusted."""
+    """The server's TLS certificate is not trusted."""
 
     reason: Reason = "unreachable"
 
 
 class OversizeError(VaultError):
-    """Data is larger or deeper than a limit of ours."""
+    """Data is larger, or nested more deeply, than one of our limits allows."""
 
 
-class HeldBackError(Exception):
-    """Check mode has stopped a write. It is no VaultError, so that no operation handles it by accident."""
+class CheckModeStop(Exception):
+    """Check mode has stopped an operation at a write. It is no VaultError, so that nothing catches it by accident."""
 
 
-def redact(message: str) -> str:
-    return STRAY_CREDENTIAL.sub(lambda found: (found["option"] or "") + HIDDEN, message)
+def is_cancellation(error: Exception) -> bool:
+    """Tell whether an error concerns only the task that met it, and so must not be shared with other tasks."""
+    return isinstance(error, CancelledError)
 
 
-def without(text: str, secrets: Iterable[str]) -> str:
-    """Remove secrets from a server's text, which may quote what it was sent. A short one counts only as a word."""
-    for secret in sorted(filter(None, secrets), key=len, reverse=True):
-        text = (
-            text.replace(secret, HIDDEN)
-            if len(secret) > 5
-            else re.sub(rf"(?<!\w){re.escape(secret)}(?!\w)", HIDDEN, text)
-        )
-    return text
+@contextlib.contextmanager
+def with_advice(advice: Mapping[str, str]) -> Iterator[None]:
+    """Add the remedy to an error that has a known one. `advice` maps words of Vault's error to the remedy."""
+    try:
+        yield
+    except VaultError as error:
+        for words, remedy in advice.items():
+            if words.lower() in str(error).lower():
+                raise error.with_message(f"{str(error).rstrip('.')}. {remedy}") from None
+        raise

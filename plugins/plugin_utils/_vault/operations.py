@@ -1,68 +1,148 @@
 # GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
-"""One row for each Vault task, and for each lookup that is not the task of its name."""
+"""The table of operations that a worker can ask for, and the function that performs a request for one."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from typing import Any, NamedTuple
+import concurrent.futures
+import dataclasses
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any, Generic, TypedDict, TypeVar
+
+from hvac.api.auth_methods import Token as TokenApi
+
+from .._broker.caller import CURRENT
+from .._util.errors import GatehouseError
+from .._util.json_values import Json
+from .client import Client, Notes
+from .config.settings import settings_from
+from .config.sources import Sources
+from .engines import database, host_keys, pki, raw, ssh, token
+from .errors import CheckModeStop
+from .kv import compat, secret, tree
+from .lease import lease
+from .redaction import redact
+from .resource import mounts, reconcile
+from .run_state import RunState
+
+MOST_AT_ONCE = 8
+
+Options = TypeVar("Options")
 
 
-class Operation(NamedTuple):
-    sends: str
-    """The function in `engines` that makes the requests, as `module.function`."""
+@dataclasses.dataclass(frozen=True)
+class Operation(Generic[Options]):
+    """Describes what the broker does for one Vault task or lookup."""
+
+    function: Callable[[Client, Options], Json]
+    """Makes the calls, and returns the result. It declares its options as a TypedDict."""
     writes: bool = False
-    """Whether to send it twice, or its paths side by side, could do harm."""
-    planned: Mapping[str, Any] = {}
+    """Whether it could do harm to perform it twice, or for several paths in parallel."""
+    check_mode_result: Mapping[str, Any] = dataclasses.field(default_factory=dict)
     """Its result, beside `changed`, where check mode has stopped it at its first write."""
-    arguments: tuple[Any, ...] = ()
-    """What the function takes after the client and the options, where several rows share it."""
 
 
-def _database(function: str, *arguments: str) -> Operation:
-    return Operation(f"engines.database.{function}", writes=function not in ("read", "list_"), arguments=arguments)
-
-
-OPERATIONS = {
-    "hashi_vault": Operation("kv.compat.hashi_vault"),
-    "host_ca": Operation("engines.host_keys.authority"),
-    "host_keys_sign": Operation("engines.host_keys.sign", writes=True),
-    "pki_issuer": Operation("engines.pki.issuer"),
-    "pki_sign": Operation("engines.pki.sign", writes=True),
-    "secret_get": Operation("kv.secret.get"),
-    "secret_tree": Operation("kv.tree.read"),
-    "user_certificate": Operation("engines.ssh.user_certificate"),
-    "vault_auth": Operation("resource.mounts.auth", writes=True),
-    "vault_database_connection_configure": _database("keep_connection", "config/{connection_name}"),
-    "vault_database_connection_delete": _database("delete", "config/{connection_name}"),
-    "vault_database_connection_read": _database("read", "config/{connection_name}"),
-    "vault_database_connection_reset": _database("act", "reset/{connection_name}", "connects anew"),
-    "vault_database_connections_list": _database("list_", "config", "connections"),
-    "vault_database_role_create": _database("keep_role", "roles/{role_name}"),
-    "vault_database_role_delete": _database("delete_role", "roles/{role_name}"),
-    "vault_database_role_read": _database("read", "roles/{role_name}"),
-    "vault_database_roles_list": _database("list_", "roles", "roles"),
-    "vault_database_rotate_root_credentials": _database("act", "rotate-root/{connection_name}", "new password"),
-    "vault_database_static_role_create": _database("keep_static_role", "static-roles/{role_name}"),
-    "vault_database_static_role_get_credentials": _database("read", "static-creds/{role_name}"),
-    "vault_database_static_role_read": _database("read", "static-roles/{role_name}"),
-    "vault_database_static_role_rotate_credentials": _database("act", "rotate-role/{role_name}", "new password"),
-    "vault_database_static_roles_list": _database("list_", "static-roles", "roles"),
-    "vault_delete": Operation("engines.raw.delete", writes=True),
-    "vault_kv1_get": Operation("kv.compat.kv1_get"),
-    "vault_kv2_delete": Operation("kv.compat.kv2_delete", writes=True, planned={"data": {}}),
-    "vault_kv2_get": Operation("kv.compat.kv2_get"),
-    "vault_kv2_write": Operation("kv.compat.kv2_write", writes=True),
-    "vault_lease": Operation("lease.lease.ensure", writes=True),
-    "vault_list": Operation("engines.raw.list_"),
-    "vault_login": Operation("engines.token.login", writes=True),
-    "vault_mount": Operation("resource.mounts.mount", writes=True),
-    "vault_pki_generate_certificate": Operation("engines.pki.generate_certificate", writes=True, planned={"data": {}}),
-    "vault_policy": Operation("resource.mounts.policy", writes=True),
-    "vault_read": Operation("engines.raw.read"),
-    "vault_resource": Operation("resource.reconcile.ensure", writes=True),
-    "vault_secret": Operation("kv.secret.ensure", writes=True),
-    "vault_token_create": Operation(
-        "engines.token.create", writes=True, planned={"login": {"auth": {"client_token": None}}}
+# A task's row has the task's name. So has a lookup's, if it does the same as a task.
+OPERATIONS: dict[str, Operation[Any]] = {
+    "hashi_vault": Operation(compat.hashi_vault),
+    "host_ca": Operation(host_keys.authority),
+    "host_keys_sign": Operation(host_keys.sign, writes=True),
+    "pki_issuer": Operation(pki.issuer),
+    "pki_sign": Operation(pki.sign, writes=True),
+    "secret_get": Operation(secret.get),
+    "secret_tree": Operation(tree.read),
+    "user_certificate": Operation(ssh.user_certificate),
+    "vault_auth": Operation(mounts.auth, writes=True),
+    "vault_database_connection_configure": Operation(
+        partial(database.keep_connection, path="config/{connection_name}"), writes=True
     ),
-    "vault_write": Operation("engines.raw.write", writes=True, planned={"data": {}}),
+    "vault_database_connection_delete": Operation(
+        partial(database.delete, path="config/{connection_name}"), writes=True
+    ),
+    "vault_database_connection_read": Operation(partial(database.read, path="config/{connection_name}")),
+    "vault_database_connection_reset": Operation(
+        partial(database.act, path="reset/{connection_name}", effect="connects anew"), writes=True
+    ),
+    "vault_database_connections_list": Operation(partial(database.list_, path="config", result_key="connections")),
+    "vault_database_role_create": Operation(partial(database.keep_role, path="roles/{role_name}"), writes=True),
+    "vault_database_role_delete": Operation(partial(database.delete_role, path="roles/{role_name}"), writes=True),
+    "vault_database_role_read": Operation(partial(database.read, path="roles/{role_name}")),
+    "vault_database_roles_list": Operation(partial(database.list_, path="roles", result_key="roles")),
+    "vault_database_rotate_root_credentials": Operation(
+        partial(database.act, path="rotate-root/{connection_name}", effect="new password"), writes=True
+    ),
+    "vault_database_static_role_create": Operation(
+        partial(database.keep_static_role, path="static-roles/{role_name}"), writes=True
+    ),
+    "vault_database_static_role_get_credentials": Operation(partial(database.read, path="static-creds/{role_name}")),
+    "vault_database_static_role_read": Operation(partial(database.read, path="static-roles/{role_name}")),
+    "vault_database_static_role_rotate_credentials": Operation(
+        partial(database.act, path="rotate-role/{role_name}", effect="new password"), writes=True
+    ),
+    "vault_database_static_roles_list": Operation(partial(database.list_, path="static-roles", result_key="roles")),
+    "vault_delete": Operation(raw.delete, writes=True),
+    "vault_kv1_get": Operation(compat.kv1_get),
+    "vault_kv2_delete": Operation(compat.kv2_delete, writes=True, check_mode_result={"data": {}}),
+    "vault_kv2_get": Operation(compat.kv2_get),
+    "vault_kv2_write": Operation(compat.kv2_write, writes=True),
+    "vault_lease": Operation(lease.ensure, writes=True),
+    "vault_list": Operation(raw.list_),
+    "vault_login": Operation(token.login, writes=True),
+    "vault_mount": Operation(mounts.mount, writes=True),
+    "vault_pki_generate_certificate": Operation(pki.generate_certificate, writes=True, check_mode_result={"data": {}}),
+    "vault_policy": Operation(mounts.policy, writes=True),
+    "vault_read": Operation(raw.read),
+    "vault_resource": Operation(reconcile.ensure, writes=True),
+    "vault_secret": Operation(secret.ensure, writes=True),
+    "vault_token_create": Operation(
+        token.create, writes=True, check_mode_result={"login": {"auth": {"client_token": None}}}
+    ),
+    "vault_write": Operation(raw.write, writes=True, check_mode_result={"data": {}}),
 }
+
+
+class Item(TypedDict):
+    """Holds the resolved options of a task, or of one term of a lookup."""
+
+    settings: Json
+    """How to reach Vault, and how to log in."""
+    options: Json
+    """What the operation's function takes."""
+
+
+class Request(TypedDict):
+    """Holds what a worker sends: one operation, to be performed for each item."""
+
+    operation: str
+    items: list[Item]
+    check_mode: bool
+    environment: dict[str, str]
+
+
+def perform(request: Request, run: RunState) -> Json:
+    """Return `results` or `failure`, and with either one the `warnings` to show and the `secrets` to mask."""
+    operation, items, notes = OPERATIONS[request["operation"]], request["items"], Notes()
+    caller = CURRENT.get()
+
+    def perform_item(item: Item) -> Json:
+        sources = Sources(item["settings"], request["environment"])
+        notes.warnings += sources.warnings
+        client = Client(settings_from(sources), run, notes, caller, check_mode=request["check_mode"])
+        # vault_login validates the token by itself, since it returns what Vault says of it.
+        if client.settings.validate_token and client.settings.auth.token and request["operation"] != "vault_login":
+            client.accept(TokenApi(client.adapter()).lookup_self())
+        try:
+            return operation.function(client, item["options"])
+        except CheckModeStop:
+            return {"changed": True, **operation.check_mode_result}
+
+    outcome: Json
+    try:
+        if len(items) > 1 and not operation.writes:
+            with concurrent.futures.ThreadPoolExecutor(MOST_AT_ONCE) as pool:
+                outcome = {"results": list(pool.map(perform_item, items))}
+        else:
+            outcome = {"results": [perform_item(item) for item in items]}
+    except GatehouseError as error:
+        outcome = {"failure": redact(str(error)), "fields": {"status": None, "reason": "rejected"} | error.fields}
+    return outcome | {"warnings": [redact(warning) for warning in notes.warnings], "secrets": list(set(notes.secrets))}

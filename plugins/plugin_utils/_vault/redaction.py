@@ -4,11 +4,17 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
-from .http.messages import Json, leaves
+from .._util.json_values import Json, leaves
 
+HIDDEN = "********"
+# A credential that was typed where none belongs: a Vault token, a JWT, a URL's user and password, an option's value.
+STRAY_CREDENTIAL = re.compile(
+    r"\bhv[sbr]\.[\w.-]{8,}|\b[sb]\.[A-Za-z0-9]{24,}|\beyJ[\w-]+\.[\w.-]+|(?<=://)\S+(?=@)"
+    r"|(?P<option>(?:token|password|secret_id|jwt|secret_key|client_secret|access_key)=)\S+"
+)
 # Mostly the end of a name decides: `api_key` holds a secret, and `key_type` or `token_policies` ordinary words.
 SECRET_NAME = re.compile(
     r"password|passwd|passphrase"
@@ -67,3 +73,23 @@ def credentials_in(body: Json) -> list[str]:
         if f"{name}_base64" in body:
             found += [body.get(name), body[f"{name}_base64"]]
     return texts(found)
+
+
+def passwords_in_urls(text: str) -> list[str]:
+    """Return the password of each URL in a text."""
+    return re.findall(r"://[^/:]*:([^/]*)@", text)
+
+
+def redact(message: str) -> str:
+    return STRAY_CREDENTIAL.sub(lambda found: (found["option"] or "") + HIDDEN, message)
+
+
+def without(text: str, secrets: Iterable[str]) -> str:
+    """Remove secrets from a server's text, which may quote what it was sent. A short one counts only as a word."""
+    for secret in sorted(filter(None, secrets), key=len, reverse=True):
+        text = (
+            text.replace(secret, HIDDEN)
+            if len(secret) > 5
+            else re.sub(rf"(?<!\w){re.escape(secret)}(?!\w)", HIDDEN, text)
+        )
+    return text

@@ -1,95 +1,168 @@
 # GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
-"""All that a run remembers of Vault. It exists in memory only, and no identity sees another's part."""
+"""Everything that a run remembers about Vault. It lives in the broker's memory, and nowhere else."""
 
 from __future__ import annotations
 
+import dataclasses
 import functools
+import math
 import threading
 import time
-from collections.abc import Callable, Hashable, Iterable
-from typing import Any
+from collections.abc import Callable, Hashable
+from typing import Any, TypeVar
 
 from .._ssh.agent import Agent
-from .._ssh.tunnel import Tunnel, Via
-from .auth import revocation
-from .auth.held import BRIEF
-from .auth.login import Wrapping
-from .auth.methods import Auth
-from .auth.session import Identity
-from .cache import Cache
-from .config.address import Origin
+from .._ssh.tunnel import Tunnel
+from .._util.singleflight import Once, SingleFlight
+from .._util.threads import run_in_parallel
+from .auth.session import BACKGROUND_TIMEOUT, CLOSE_TIMEOUT, Session, leftover_warnings
+from .config.credentials import Auth
 from .config.settings import Server
-from .crowd import Crowd
-from .errors import VaultError, redact
-from .http.consistency import Index
-from .http.transport import Transport
+from .errors import VaultError, is_cancellation
+from .http.messages import Call, Reply
+from .http.transport import ConsistencyIndex, Transport
+from .mounts import Mounts
+from .redaction import redact
+
+T = TypeVar("T")
 
 
-class Memory:
-    def __init__(self) -> None:
-        self.cache = Cache()
-        self.crowd = Crowd()
-        self.agent = Agent()
-        self.held: dict[Hashable, Any] = {}
-        """What engines keep for the run, whichever identity asks."""
-        self.last_jobs: list[Callable[[], object]] = []
-        """They are done when the run ends, while the logins still hold."""
-        self._lock = threading.Lock()
-        self._transports: dict[Server, Transport] = {}
-        self._identities: dict[tuple[Server, Auth], Identity] = {}
-        self._tunnels: dict[Via, Tunnel] = {}
-        self._indexes: dict[Origin, Index] = {}
-        self._wrappings: dict[tuple[Origin, Auth], Wrapping] = {}
-        self._write_locks: dict[tuple[str, str], threading.Lock] = {}
+@dataclasses.dataclass(eq=False)
+class Identity:
+    """Holds what belongs to one set of credentials on one server. No identity sees what another has learnt."""
 
-    def recall(self, server: Server, auth: Auth) -> Identity:
-        with self._lock:
-            if server not in self._transports:
-                index = self._indexes.setdefault(server.address.origin, Index())
-                tunnel = self._tunnels.setdefault(server.via, Tunnel(server.via)) if server.via else None
-                self._transports[server] = Transport(server, index, tunnel)
-            if (server, auth) not in self._identities:
-                self._identities[server, auth] = Identity(self._transports[server], auth)
-            return self._identities[server, auth]
-
-    def wrapping(self, server: Server, auth: Auth) -> Wrapping:
-        """Logins that differ only in their way to one server share a wrapping token, since it opens once."""
-        return self._wrappings.setdefault((server.address.origin, auth), Wrapping())
-
-    def write_lock(self, server: Server, path: str) -> threading.Lock:
-        """Return the lock by which this run's hosts take turns to change a secret."""
-        return self._write_locks.setdefault((server.url, path), threading.Lock())
+    transport: Transport
+    session: Session
+    mounts: Mounts = dataclasses.field(default_factory=Mounts)
+    schemas: list[Any] = dataclasses.field(default_factory=list)
+    """Vault's descriptions of its paths, which `resource/` collects."""
 
     def notice_write(self, path: str) -> None:
+        """Forget what a write to this path may have made untrue."""
+        self.session.notice_write(path)
+        self.mounts.notice_write(path)
+        if path.startswith(("sys/mounts/", "sys/auth/", "sys/remount", "sys/plugins/")):
+            self.schemas = []
+
+
+class RunState:
+    """Keeps the logins, connections and caches that all the tasks of one run share, and cleans up when it ends."""
+
+    def __init__(self) -> None:
+        self.cache = ReadCache()
+        self.single_flight = SingleFlight()
+        self.agent = Agent()
+        self._lock = threading.RLock()
+        self._objects: dict[Hashable, Any] = {}
+        self._results = Once()
+        self._identities: dict[tuple[Server, Auth], Identity] = {}
+        self._tunnels: list[Tunnel] = []
+        self._exit_jobs: list[Callable[[], object]] = []
+
+    def identity(self, server: Server, auth: Auth) -> Identity:
+        """Return the identity for these settings, and create it on first use. It logs in when it first sends a call."""
+        with self._lock:
+            if not (identity := self._identities.get((server, auth))):
+                transport = self.get_or_create(("transport", server), lambda: self._new_transport(server))
+                session = Session(auth, functools.partial(transport.send, timeout=BACKGROUND_TIMEOUT))
+                identity = self._identities[server, auth] = Identity(transport, session)
+            return identity
+
+    def get_or_create(self, key: Hashable, create: Callable[[], T]) -> T:
+        """Return the run's object for a key. `create` runs under the run's lock, so it must not wait for anything."""
+        with self._lock:
+            if key not in self._objects:
+                self._objects[key] = create()
+            found: T = self._objects[key]
+            return found
+
+    def once(self, key: Hashable, work: Callable[[], T]) -> T:
+        """Do some work once in this run, however many tasks ask, and return its result. A failure does not count."""
+        return self._results.get(key, work, retry_if=is_cancellation)
+
+    def at_exit(self, job: Callable[[], object]) -> None:
+        """Run a job when the run ends, while its logins are still valid. A VaultError becomes a warning."""
+        self._exit_jobs.append(job)
+
+    def notice_write(self, path: str) -> None:
+        """Forget what a write to this path may have made untrue, whichever identity has learnt it."""
         self.cache.notice_write(path)
         for identity in list(self._identities.values()):
             identity.notice_write(path)
 
     def close(self) -> list[str]:
-        """Return warnings of what is left behind."""
+        """Run the exit jobs, revoke the tokens, and stop the ssh processes. Return warnings about what is left.
+
+        Jobs and revocations each run in parallel, so that a stalled Vault costs one timeout in all.
+        """
         warnings: list[str] = []
 
-        def attempt(job: Callable[[], object]) -> None:
+        def run_job(job: Callable[[], object]) -> None:
             try:
                 job()
             except VaultError as error:
                 warnings.append(f"As the run ended: {error}")
 
-        _side_by_side((functools.partial(attempt, job) for job in self.last_jobs), time.monotonic() + 2 * BRIEF)
-        identities = list(self._identities.values())
-        deadline = time.monotonic() + revocation.PATIENCE
-        _side_by_side((functools.partial(identity.close, deadline) for identity in identities), deadline)
-        warnings += revocation.report([token for identity in identities for token in identity.tokens])
-        for tunnel in list(self._tunnels.values()):
+        deadline = time.monotonic() + 2 * BACKGROUND_TIMEOUT
+        run_in_parallel([functools.partial(run_job, job) for job in self._exit_jobs], deadline)
+
+        sessions = [identity.session for identity in list(self._identities.values())]
+        deadline = time.monotonic() + CLOSE_TIMEOUT
+        run_in_parallel([functools.partial(session.close, deadline) for session in sessions], deadline)
+        warnings += leftover_warnings(token for session in sessions for token in session.token_states())
+
+        for tunnel in self._tunnels:
             tunnel.close()
         self.agent.close()
         return [redact(warning) for warning in warnings]
 
+    def _new_transport(self, server: Server) -> Transport:
+        index = self.get_or_create(("index", server.address.origin), ConsistencyIndex)
+        if not (via := server.via):
+            return Transport(server, index, None)
+        tunnel = self.get_or_create(("tunnel", via), lambda: Tunnel(via))
+        self._tunnels.append(tunnel)
+        return Transport(server, index, tunnel)
 
-def _side_by_side(jobs: Iterable[Callable[[], object]], deadline: float) -> None:
-    """A stalled Vault then costs one wait."""
-    threads = [threading.Thread(target=job, daemon=True) for job in jobs]
-    for thread in threads:
-        thread.start()
-    for thread in threads:
-        thread.join(deadline - time.monotonic())
+
+@dataclasses.dataclass(eq=False)
+class _CacheEntry:
+    """Holds one cached reply, and the time at which it was asked for."""
+
+    reply: Reply | None = None
+    fetched_at: float = -math.inf
+
+
+class ReadCache:
+    """Keeps the KV reads that `cache_ttl` allows to be used again within the run.
+
+    Entries are grouped by the last segment of their path. That segment is all that the spellings of one secret share
+    (data/, metadata/, another address or namespace), so a write by any identity drops them all. A read that is in
+    flight at that moment fills an entry which is already dropped.
+    """
+
+    def __init__(self) -> None:
+        self._by_name: dict[str, dict[Hashable, _CacheEntry]] = {}
+        self._flights = SingleFlight()
+
+    def read(self, identity: Identity, call: Call, ttl: int, timeout: int, fetch: Callable[[], Reply]) -> Reply:
+        """Return the cached reply if it is younger than `ttl` seconds, or else the one that `fetch` gets."""
+        entry = self._by_name.setdefault(_last_segment(call.path), {}).setdefault((identity, call), _CacheEntry())
+        with self._flights.after_first(entry, timeout):
+            if entry.reply and time.monotonic() - entry.fetched_at < ttl:
+                return entry.reply
+            asked_at = time.monotonic()
+            reply = fetch()
+            if reply.ok and reply.body and asked_at > entry.fetched_at:
+                entry.reply, entry.fetched_at = reply, asked_at
+            return reply
+
+    def notice_write(self, path: str) -> None:
+        """Drop the entries of a secret that was written. A write below sys/ can change a policy, so it drops all."""
+        if path.startswith("sys/"):
+            self._by_name.clear()
+        self._by_name.pop(_last_segment(path), None)
+
+
+def _last_segment(path: str) -> str:
+    return path.rpartition("/")[2]

@@ -4,27 +4,35 @@
 from __future__ import annotations
 
 import threading
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
-from .._imports.require import require, require_installed
+from .._imports.require import require
 
 if TYPE_CHECKING:
-    from .run_state import Memory
+    from .run_state import RunState
 
 
 class Service:
+    """Answers the requests of the run's workers, and owns the run's state."""
+
     def __init__(self) -> None:
-        self._memory: Memory | None = None
+        self._run: RunState | None = None
         self._lock = threading.Lock()
 
     def handle(self, request: dict[str, Any]) -> Any:
-        require_installed("hvac")
+        """Perform a request. An empty one only loads the code, ahead of the first real one."""
+        require("hvac")
         require("urllib3")
         with self._lock:
-            from . import dispatch, run_state
+            from . import operations, run_state
 
-            self._memory = self._memory or run_state.Memory()
-        return dispatch.perform(request, self._memory) if request else None
+            self._run = self._run or run_state.RunState()
+        if not request:
+            return None
+        if "does_it_write" in request:
+            return operations.OPERATIONS[request["does_it_write"]].writes
+        return operations.perform(cast(operations.Request, request), self._run)
 
     def close(self) -> list[str]:
-        return self._memory.close() if self._memory else []
+        """Revoke what the run has left, and return warnings about what could not be revoked."""
+        return self._run.close() if self._run else []

@@ -1,169 +1,180 @@
 # GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
-"""The auth methods: what each needs, and the login request that it makes of that."""
+"""Logs in to Vault with each auth method, through hvac's class for it where there is a suitable one."""
 
 from __future__ import annotations
 
 import dataclasses
 import json
+import re
+import urllib.parse
 from collections.abc import Callable
 from typing import Any
 
-from .. import redaction
-from ..config import token_source
-from ..config.sources import Sources, as_mapping, read_text
-from ..errors import VaultError
-from ..http.messages import Call, Json, fits_a_header, join
-from ..names import CREDENTIALS
-from . import cloud
+from hvac.api import auth_methods
 
-Values = dict[str, str]
+from ..._imports.require import require
+from ..._util.errors import GatehouseError
+from ..._util.json_values import Json
+from .. import diagnosis, redaction
+from ..adapter import Adapter
+from ..config.settings import Settings
+from ..errors import LoginRejectedError, VaultError
+from ..http.messages import Call, Reply
+from ..paths import join
 
-# These become part of the headers of the request that is signed.
-AWS_HEADERS = ("region", "aws_iam_server_id", "aws_access_key", "aws_security_token")
-
-
-@dataclasses.dataclass(frozen=True)
-class Method:
-    mount: str = ""
-    needs: tuple[str, ...] = ()
-    takes: tuple[str, ...] = ()
-    body: Callable[[Values], Json] | None = None
-    """Makes the login's body. A method without one does not log in."""
-    locks_out: bool = False
-    """Whether Vault locks the account after a few failures."""
-    advice: str = "Check the role and its bindings."
+Credentials = dict[str, str]
+Send = Callable[[Call, str], Reply]
+"""Sends a call with the given token."""
 
 
-def _role_and_jwt(values: Values) -> Json:
-    return {"role": values["role_id"], "jwt": values["jwt"]}
+def log_in(settings: Settings, send: Send, secret_id: str | None = None) -> Json:
+    """Log in, and return Vault's response. `secret_id` replaces the configured one, if that was wrapped."""
+    auth = settings.auth
+    credentials = dict(auth.values) | ({"secret_id": secret_id} if secret_id else {})
+
+    reply = send(_login_call(auth.method, auth.mount, credentials), "")
+    if not reply.ok or reply.body is None:
+        raise diagnosis.failed_login(settings, reply)
+    if not (reply.body.get("auth") or {}).get("client_token"):
+        raise VaultError(
+            f"The login at '{reply.call.path}' gave no token. One that needs MFA takes its passcode from VAULT_MFA.",
+            reason="login_failed",
+            status=reply.status,
+        )
+    return reply.body
 
 
-def _password_method(mount: str) -> Method:
-    return Method(
-        mount,
-        needs=("username", "password"),
-        body=lambda values: {"password": values["password"]},
-        locks_out=True,
-        advice="Check the username and password.",
+def _login_call(method: str, mount: str, credentials: Credentials) -> Call:
+    """Have hvac build the call. It is sent afterwards, so that only a failure to build it counts as login_failed."""
+    try:
+        call: Call = LOGINS[method](Adapter(lambda call: call), mount, credentials)
+    except GatehouseError as error:
+        raise VaultError(str(error), reason="login_failed") from None
+    # hvac also sends the options that are unset. The body of a generic login is the user's, and stays as it is.
+    body = {name: value for name, value in (call.body or {}).items() if value or method == "generic"}
+    return dataclasses.replace(call, body=body, is_login=True)
+
+
+def unwrap_secret_id(settings: Settings, send: Send) -> str:
+    """Return the AppRole secret ID inside a wrapping token, after checking that a role of this mount made it."""
+    token, mount = dict(settings.auth.values)["secret_id"], settings.auth.mount
+
+    def ask(endpoint: str, body: Json | None, sender: str) -> Json:
+        reply = send(Call("POST", f"sys/wrapping/{endpoint}", body, is_login=True), sender)
+        if reply.ok and reply.body:
+            return reply.data
+        if trouble := diagnosis.server_trouble(settings, reply):
+            raise trouble
+        kind = LoginRejectedError if reply.status < 500 else VaultError
+        raise kind(
+            f"secret_id is no live wrapping token (status {reply.status}): it is not wrapped, has expired, or was "
+            "unwrapped before. If that was not you, someone else has the secret ID: destroy it, and issue another.",
+            reason="login_failed",
+            status=reply.status,
+        )
+
+    made_at = str(ask("lookup", {"token": token}, "").get("creation_path"))
+    namespace = re.escape(settings.server.namespace.strip("/"))
+    if not re.fullmatch(rf"({namespace}/)?auth/{re.escape(mount)}/role/[^/]+/(custom-)?secret-id", made_at):
+        raise LoginRejectedError(
+            f"The wrapping token in secret_id was made at '{made_at[:200]}', not at "
+            f"'auth/{mount}/role/NAME/secret-id', so it was not unwrapped. Someone may have replaced it."
+        )
+    return str(ask("unwrap", None, token).get("secret_id") or "")
+
+
+def _userpass(adapter: Adapter, mount: str, given: Credentials) -> Any:
+    # Unlike hvac's other logins, this one does not quote the names in its path.
+    username, mount = urllib.parse.quote(join(given["username"])), urllib.parse.quote(mount)
+    return auth_methods.Userpass(adapter).login(username, given["password"], mount_point=mount)
+
+
+def _ldap(adapter: Adapter, mount: str, given: Credentials) -> Any:
+    return auth_methods.Ldap(adapter).login(join(given["username"]), given["password"], mount_point=mount)
+
+
+def _approle(adapter: Adapter, mount: str, given: Credentials) -> Any:
+    return auth_methods.AppRole(adapter).login(given["role_id"], given["secret_id"], mount_point=mount)
+
+
+def _jwt(adapter: Adapter, mount: str, given: Credentials) -> Any:
+    return auth_methods.JWT(adapter).jwt_login(given["role_id"], given["jwt"], path=mount)
+
+
+def _gcp(adapter: Adapter, mount: str, given: Credentials) -> Any:
+    return auth_methods.Gcp(adapter).login(given["role_id"], given["jwt"], mount_point=mount)
+
+
+def _kubernetes(adapter: Adapter, mount: str, given: Credentials) -> Any:
+    return auth_methods.Kubernetes(adapter).login(given["role_id"], given["jwt"], mount_point=mount)
+
+
+def _cert(_adapter: Adapter, mount: str, given: Credentials) -> Call:
+    # hvac's login reads private settings of its own adapter. Our connection already presents the certificate.
+    return Call("POST", join("auth", mount, "login"), {"name": given["role_id"]})
+
+
+def _generic(_adapter: Adapter, _mount: str, given: Credentials) -> Call:
+    return Call("POST", given["login_path"], json.loads(given["login_data"]))
+
+
+def _aws_iam(adapter: Adapter, mount: str, given: Credentials) -> Any:
+    """Sign a GetCallerIdentity request with the controller's AWS credentials. Vault sends it on to STS."""
+    from ..._boto import BotoSettings, CredentialsError, current_keys, make_session
+
+    settings = BotoSettings(
+        access_key=given["aws_access_key"],
+        secret_key=given["aws_secret_key"],
+        session_token=given["aws_security_token"],
+        profile=given["aws_profile"],
+        region=given["region"],
+    )
+    try:
+        keys = current_keys(make_session(settings))
+    except CredentialsError as error:
+        raise VaultError(f"The aws_iam login cannot be signed. {error}") from None
+    return auth_methods.Aws(adapter).iam_login(
+        keys.access_key,
+        keys.secret_key,
+        keys.token,
+        header_value=given["aws_iam_server_id"],
+        role=given["role_id"],
+        region=given["region"] or "us-east-1",
+        mount_point=mount,
     )
 
 
-METHODS = {
-    "none": Method(),
-    "token": Method(needs=("token",)),
-    "userpass": _password_method("userpass"),
-    "ldap": _password_method("ldap"),
-    "approle": Method(
-        "approle",
-        needs=("role_id",),
-        takes=("secret_id",),
-        body=lambda values: {"role_id": values["role_id"], "secret_id": values["secret_id"]},
-        locks_out=True,
-        advice="Check role_id and secret_id. A secret ID that has expired, or whose uses are spent, must be replaced.",
-    ),
-    "jwt": Method("jwt", needs=("role_id", "jwt"), body=_role_and_jwt),
-    "gcp": Method("gcp", needs=("role_id", "jwt"), body=_role_and_jwt),
-    "kubernetes": Method("kubernetes", needs=("role_id", "jwt"), body=_role_and_jwt),
-    "cert": Method("cert", takes=("role_id",), body=lambda values: {"name": values["role_id"]}),
-    "aws_iam": Method(
-        "aws",
-        takes=(
-            "role_id",
-            "region",
-            "aws_iam_server_id",
-            "aws_profile",
-            "aws_access_key",
-            "aws_secret_key",
-            "aws_security_token",
-        ),
-        body=cloud.aws_iam,
-        advice="Check the role's bound principals, and that region is the sts_region of Vault (us-east-1 by default).",
-    ),
-    "azure": Method(
-        "azure",
-        needs=("role_id",),
-        takes=("jwt", "azure_tenant_id", "azure_client_id", "azure_client_secret", "azure_resource"),
-        body=cloud.azure,
-    ),
-    "generic": Method(
-        needs=("login_path",),
-        takes=("login_data",),
-        body=lambda values: dict(json.loads(values["login_data"])),
-        locks_out=True,
-        advice="Check login_path and login_data.",
-    ),
-}
+def _azure(adapter: Adapter, mount: str, given: Credentials) -> Any:
+    return auth_methods.Azure(adapter).login(given["role_id"], given["jwt"] or _azure_token(given), mount_point=mount)
 
 
-@dataclasses.dataclass(frozen=True)
-class Auth:
-    method: str
-    mount: str
-    values: tuple[tuple[str, str], ...] = dataclasses.field(repr=False)
-    """Only the options that the method uses, so that a difference in another costs no second login."""
-    is_wrapped: bool = False
-    """Whether `secret_id` is a wrapping token."""
-    lack: str = ""
-    """Why the method `token` has found none."""
-
-    @property
-    def traits(self) -> Method:
-        return METHODS[self.method]
-
-    @property
-    def token(self) -> str:
-        """The user's own token, or nothing."""
-        return dict(self.values).get("token", "")
-
-    @property
-    def secrets(self) -> list[str]:
-        values = {name: value for name, value in self.values if name in CREDENTIALS}
-        return [*redaction.in_request(json.loads(values.pop("login_data", "{}"))), *values.values()]
-
-    def login_call(self, secret_id: str | None = None) -> Call:
-        """`secret_id` is the one that was unwrapped."""
-        if self.traits.body is None:
-            raise VaultError(f"auth_method {self.method} has no login. Choose another method.")
-        values = dict(self.values) | ({"secret_id": secret_id} if secret_id else {})
-        body = self.traits.body(values)
-        if "login_path" in values:
-            return Call("POST", values["login_path"], body, is_login=True)
-        path = join("auth", self.mount, "login", *filter(None, [values.get("username")]))
-        return Call("POST", path, {name: value for name, value in body.items() if value}, is_login=True)
-
-
-def auth_from(sources: Sources, url: str) -> Auth:
-    name = sources.get("auth_method")
-    method = METHODS[name]
-    if name == "token":
-        token, lack = token_source.find(sources, url)
-        return Auth(name, "", (("token", token),), lack=lack)
-    values = {option: sources.text(option) for option in (*method.needs, *method.takes)}
-    if "password" in values:
-        values["password"] = sources.get("password") or ""  # Its spaces may be meant.
-    if name == "kubernetes" and not values["jwt"]:
-        values["jwt"] = read_text(sources.path("kubernetes_token_path"), "service account's token file")
-    if missing := [option for option in method.needs if not values[option]]:
-        raise VaultError(
-            f"auth_method {name} needs {' and '.join(missing)}. Give the option {missing[0]}, the variable "
-            f"ansible_hashi_vault_{missing[0]} or the environment variable ANSIBLE_HASHI_VAULT_{missing[0].upper()}."
-        )
-    if name == "aws_iam" and (odd := [option for option in AWS_HEADERS if not fits_a_header(values[option])]):
-        raise VaultError(f"The option {odd[0]} holds a line break, or a character that is not ASCII.")
-    if name == "generic":
-        return _generic(values["login_path"], sources.get("login_data"))
-    is_wrapped = name == "approle" and bool(sources.get("secret_id_wrapped"))
-    if is_wrapped and not (values["secret_id"] and fits_a_header(values["secret_id"])):
-        raise VaultError("secret_id_wrapped needs a wrapping token in secret_id, and that alone.")
-    mount = method.mount and (sources.text("mount_point").strip("/") or method.mount)
-    return Auth(name, mount, tuple(values.items()), is_wrapped)
-
-
-def _generic(path: str, data: Any) -> Auth:
-    path = join("auth", f"{join(path)}/".removeprefix("auth/"))
+def _azure_token(given: Credentials) -> str:
+    """Ask Azure for the token of a service principal, or else of the controller's managed identity."""
+    tenant, client, secret = given["azure_tenant_id"], given["azure_client_id"], given["azure_client_secret"]
+    if secret and not (tenant and client):
+        raise VaultError("azure_client_secret needs azure_client_id and azure_tenant_id beside it.")
+    identity = require("azure.identity")
     try:
-        text = json.dumps(dict(as_mapping(data or {})), sort_keys=True, allow_nan=False)  # type: ignore[arg-type]
-    except (TypeError, ValueError):
-        raise VaultError("The option login_data must be a mapping, or the JSON text of one.") from None
-    mount = path.removeprefix("auth/").partition("/login")[0]
-    return Auth("generic", mount, (("login_path", path), ("login_data", text)))
+        if secret:
+            credential = identity.ClientSecretCredential(tenant, client, secret)
+        else:
+            credential = identity.ManagedIdentityCredential(client_id=client or None)
+        return str(credential.get_token(f"{given['azure_resource']}/.default").token)
+    except Exception as error:  # The library's failures share no base class with those of msal, which it wraps.
+        who = "service principal" if secret else "managed identity"
+        raise VaultError(f"Azure gave no token for the {who}: {redaction.without(str(error), [secret])}") from None
+
+
+# Each function returns the call that logs in. config/credentials.py lists the options of each method.
+LOGINS: dict[str, Callable[[Adapter, str, Credentials], Any]] = {
+    "approle": _approle,
+    "aws_iam": _aws_iam,
+    "azure": _azure,
+    "cert": _cert,
+    "gcp": _gcp,
+    "generic": _generic,
+    "jwt": _jwt,
+    "kubernetes": _kubernetes,
+    "ldap": _ldap,
+    "userpass": _userpass,
+}

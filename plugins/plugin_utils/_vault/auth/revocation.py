@@ -1,87 +1,88 @@
 # GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
-"""Gives back, as the run ends, what is this run's alone: the tokens of its logins, and leases that nobody wants."""
+"""Revokes a token, after checking whose token Vault sees. Every token that we revoke goes through `revoke_token`.
+
+Vault Proxy and Vault Agent can put their own token on every request (`use_auto_auth_token = "force"`). A plain
+`revoke-self` would then revoke theirs, and with it the leases of all their other clients.
+"""
 
 from __future__ import annotations
 
-import random
-import time
-from typing import Protocol
+import enum
+import math
+from collections.abc import Callable
+
+from hvac.api.auth_methods import Token as TokenApi
 
 from .. import mounts
+from ..adapter import Adapter
 from ..errors import VaultError
 from ..http.messages import Call, Reply
-from ..http.transport import Transport
-from .held import BRIEF, Token
 
-# Seconds for which the end of the run may wait for a Vault that limits requests.
-PATIENCE = 12
+Send = Callable[[Call, str], Reply]
+"""Sends a call with the given token."""
 
 
-class Ask(Protocol):
-    def __call__(self, call: Call, value: str = ...) -> Reply: ...
+class Seen(enum.Enum):
+    """Says which token Vault sees when we send ours."""
+
+    OURS = enum.auto()
+    ANOTHER = enum.auto()
+    NONE = enum.auto()
+    """Vault does not know the token: it has expired, or was revoked."""
 
 
-def give_back(transport: Transport, token: Token, deadline: float) -> None:
-    """What cannot be revoked stays in the token's record, with the `obstacle`."""
-
-    def ask(call: Call, value: str = token.value) -> Reply:
-        failures = 0
-        while True:
-            reply = transport.send(call, value, BRIEF)
-            failures += reply.status >= 500
-            if not (reply.status in (412, 429) or (reply.status >= 500 and failures < 2)):
-                return reply
-            token.obstacle = f"Vault answered {reply.status}"
-            if time.monotonic() + 1 > deadline:
-                raise VaultError(token.obstacle)
-            time.sleep(random.uniform(0.3, 1))
-
-    try:
-        if token.is_to_revoke:
-            token.obstacle = _revoke(token, ask)
-        for lease in list(token.unwanted_leases) if token.is_alive else ():
-            reply = ask(Call("POST", "sys/leases/revoke", {"lease_id": lease}))
-            if reply.ok:
-                token.unwanted_leases.remove(lease)
-            else:
-                token.obstacle = _refusal(reply, "sys/leases/revoke")
-    except VaultError as error:
-        token.obstacle = str(error)
+def revoke_token(send: Send, token: str, accessor: str | None, uses_left: float = math.inf) -> None:
+    """Revoke a token that this run was given, or raise an error that says why it is still valid."""
+    seen = whose_token(send, token, accessor)
+    if seen is Seen.ANOTHER:
+        raise VaultError("a proxy puts its own token in place of the login's, so auth_method none would do")
+    if seen is Seen.NONE or uses_left <= 1:
+        return  # It was invalid already, or the check has just spent its last use.
+    reply: Reply = _token_api(send, token).revoke_self()
+    if not reply.ok:
+        raise _refusal(reply)
 
 
-def _revoke(token: Token, ask: Ask) -> str:
-    """A proxy can put its own token in place of ours, and `revoke-self` would then cut off its other clients."""
-    reply = ask(Call("GET", "auth/token/lookup-self"))
+def revoke_lease(send: Send, token: str, lease_id: str) -> None:
+    """Revoke a lease that nobody asked for, or raise an error that says why it is still valid."""
+    reply = send(Call("POST", "sys/leases/revoke", {"lease_id": lease_id}), token)
+    if not reply.ok:
+        raise _refusal(reply)
+
+
+def whose_token(send: Send, token: str, accessor: str | None) -> Seen:
+    """Ask Vault which token it sees when we send `token`. That spends one of the token's uses."""
+    reply: Reply = _token_api(send, token).lookup_self()
     if reply.ok:
-        token.uses_left -= 1
-        is_ours = not reply.data or reply.data.get("accessor") == token.accessor
+        is_ours = not reply.data or reply.data.get("accessor") == accessor
     elif reply.status != 403:
-        return _refusal(reply, "auth/token/lookup-self")
-    elif token.is_unknown(reply, ask):
-        token.uses_left = 0
-        return ""
+        raise _refusal(reply)
+    elif refuses_token(reply, send, token):
+        return Seen.NONE
     else:
-        # The policy allows no lookup. Ours gets through if a made-up token does, as Vault's refusal of that shows.
-        is_ours = ask(Call("GET", mounts.ENDPOINT), "gatehouse-probe").status == 403
-    if not is_ours:
-        token.uses_left += 1
-        return "a proxy puts its own token in place of the login's, so auth_method none would do"
-    if token.uses_left > 0 and not (reply := ask(Call("POST", "auth/token/revoke-self"))).ok:
-        return _refusal(reply, "auth/token/revoke-self")
-    token.uses_left = 0
-    return ""
+        # The policy allows no lookup. If Vault refuses a made-up token, then tokens reach it unchanged.
+        is_ours = send(Call("GET", mounts.ENDPOINT), "gatehouse-probe").status == 403
+    return Seen.OURS if is_ours else Seen.ANOTHER
 
 
-def _refusal(reply: Reply, path: str) -> str:
-    return f"the token's policies do not allow {path}" if reply.status == 403 else f"Vault answered {reply.status}"
+def refuses_token(reply: Reply, send: Send, token: str, *, may_ask: bool = True) -> bool:
+    """Tell whether a reply refuses the token itself, rather than what the token asked for."""
+    if reply.status == 500:
+        # Vault takes what follows a dot for a namespace's ID, as where a JWT was given for a token.
+        return "failed to look up namespace from the token" in reply.errors
+    if reply.status != 403 or not token or "permission denied" not in reply.errors:
+        return False
+    if "invalid token" in reply.errors:
+        return True
+    # Older servers say the same for a bad token and for a denial. Any valid token may read this endpoint.
+    return may_ask and send(Call("GET", mounts.ENDPOINT), token).status == 403
 
 
-def report(tokens: list[Token]) -> list[str]:
-    left = [token for token in tokens if token.is_to_revoke or (token.is_alive and token.unwanted_leases)]
-    counts = {
-        "token": sum(token.is_to_revoke for token in left),
-        "lease": sum(len(token.unwanted_leases) for token in left),
-    }
-    what = " and ".join(f"{count} Vault {kind}{'s' * (count > 1)}" for kind, count in counts.items() if count)
-    causes = "; ".join(sorted({token.obstacle.rstrip(".") for token in left} - {""})[:3])
-    return [f"This run leaves {what} to expire, which it could not revoke: {causes}."] if left else []
+def _token_api(send: Send, token: str) -> TokenApi:
+    return TokenApi(Adapter(lambda call: send(call, token)))
+
+
+def _refusal(reply: Reply) -> VaultError:
+    if reply.status == 403:
+        return VaultError(f"the token's policies do not allow {reply.call.path}", reason="denied", status=403)
+    return VaultError(f"Vault answered {reply.status}", status=reply.status)

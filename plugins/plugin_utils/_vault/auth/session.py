@@ -1,131 +1,300 @@
 # GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
-"""One identity's token for the length of a run: obtained once, renewed, replaced when it is spent, and revoked."""
+"""Keeps one identity logged in for the length of a run. This is the one place that changes a token's state."""
 
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 import math
+import random
 import threading
 import time
-from collections.abc import Callable, Iterator
-from typing import Any
+from collections.abc import Callable, Iterable
+from typing import Any, Protocol
 
-from ..errors import GoneError, RejectedError, VaultError
-from ..http.messages import Call, Json
-from ..http.transport import Transport
-from ..mounts import Mounts
+from hvac.api.auth_methods import Token as TokenApi
+
+from ..._util.json_values import Json
+from ..._util.singleflight import SingleFlight
+from .. import diagnosis, mounts
+from ..adapter import Adapter
+from ..config.credentials import METHODS, Auth, tokens_from_helpers
+from ..config.settings import Settings
+from ..errors import LoginRejectedError, VaultError, is_cancellation
+from ..http.messages import Call, Reply
 from . import revocation
-from .held import BRIEF, Token
-from .methods import Auth
+from .token import TokenState, issues_dependant, outliving_warning
+
+# The seconds that one renewal or revocation may take. No task waits for it, but the end of the run does.
+BACKGROUND_TIMEOUT = 3
+# The seconds for which the end of the run waits for a Vault that limits requests, or holds an election.
+CLOSE_TIMEOUT = 12
 
 
-class Identity:
-    def __init__(self, transport: Transport, auth: Auth) -> None:
-        self.transport = transport
-        self.auth = auth
-        self._current = None if auth.traits.body else Token(auth.token)
-        self.tokens = [self._current] if self._current else []
-        self.keeps_tokens = False
-        self._token_lock = threading.Lock()
-        self._login_lock = threading.Lock()
-        self._failure: tuple[float, VaultError] | None = None
+class Requester(Protocol):
+    """The client of the task that a call is sent for. Its timeout, retries and warnings apply to that call."""
+
+    settings: Settings
+    check_mode: bool
+
+    @property
+    def is_cancelled(self) -> bool: ...
+
+    def send_with_token(self, call: Call, token: str) -> Reply: ...
+
+    def send_login(self) -> Json: ...
+
+    def warn(self, message: str) -> None: ...
+
+
+class Session:
+    """Logs in on first use, renews the token, replaces it when it is spent, and revokes it when the run ends.
+
+    All the run's threads share the session. Its state changes only under `_lock`, which is never held during a call.
+    `send_in_background` sends the calls that belong to no task: renewals and revocations.
+    """
+
+    def __init__(self, auth: Auth, send_in_background: revocation.Send) -> None:
+        self._auth, self._send_in_background = auth, send_in_background
+        self._logins = SingleFlight()
         self._closed = threading.Event()
-        self.mounts = Mounts()
-        self.schemas: list[Any] = []
-        """What Vault has told this identity of its paths. It is forgotten when the run changes a mount."""
+        self._lock = threading.Condition()
+        self._current: str | None = None if auth.logs_in else auth.token
+        # The earlier tokens stay here too, since they may have to be revoked.
+        self._tokens: dict[str, TokenState] = {} if auth.logs_in else {auth.token: TokenState()}
+        self._logins_in_flight = 0
+        self._keeps_tokens = False
+        self._rejection: VaultError | None = None
 
-    @contextlib.contextmanager
-    def lend(self, log_in: Callable[[], Json], *, spend: bool) -> Iterator[Token]:
-        """Lend a token that is good for one more call, which `spend` counts against its uses."""
-        with self._token_lock:
-            if self._closed.is_set():
-                raise VaultError("The run is ending.")
-            if (last := self._current) and last.uses_left == 1:
-                # A call that is under way may yet bring a lease, which the last use would revoke.
-                with last.returned:
-                    last.returned.wait_for(lambda: not last.borrowers)
-            if not (self._current and self._current.usable):
-                self._current = self._adopt(log_in()["auth"])
-            token = self._current
-            token.uses_left -= spend
-            with token.returned:
-                token.borrowers += 1
-        try:
-            yield token
-        finally:
-            with token.returned:
-                token.borrowers -= 1
-                token.returned.notify_all()
+    def send(self, call: Call, requester: Requester) -> Reply:
+        """Send a call with the current token. If Vault has dropped that token, log in again and repeat the call."""
+        token, reply = self._send_once(call, requester)
+        if reply.lease_was_revoked and not self._tokens[token].is_single_use and self._discard(token):
+            token, reply = self._send_once(call, requester)
+        is_refused = self._is_refused(token, reply, requester)
+        if is_refused and self._discard(token):
+            token, reply = self._send_once(call, requester)
+            is_refused = self._is_refused(token, reply, requester)
+        if is_refused or (self._auth.missing_token and reply.status == 403):
+            tokens_from_helpers.clear()
+            raise diagnosis.bad_token(requester.settings)
+        return reply
 
-    def discard(self, token: Token) -> bool:
-        """Give up a token that Vault no longer knows. Return whether another can be had."""
-        if self.auth.traits.body:
-            token.uses_left = 0
-        return bool(self.auth.traits.body)
+    def log_in_for_user(self, requester: Requester) -> Json:
+        """Log in, and return Vault's response. That token is the user's, so we neither renew nor revoke it."""
+        return self._logins.run_in_turn("login", lambda: self._log_in(requester), retry_if=is_cancellation)
 
-    def attempt(self, log_in: Callable[[], Json], asked_at: float) -> Json:
-        """Log in, one caller at a time. Those who waited share a failure, rather than queue up for one timeout each."""
-        with self._login_lock:
-            if self._failure and asked_at < self._failure[0]:
-                raise self._failure[1].saying(str(self._failure[1]))
-            try:
-                return log_in()
-            except GoneError:
-                raise
-            except VaultError as error:
-                if isinstance(error, RejectedError) and self.auth.traits.locks_out:
-                    reason = "These credentials are not tried again in this run, because Vault would lock the account."
-                    self._failure = (math.inf, error.saying(f"{error} {reason}"))
-                else:
-                    self._failure = (time.monotonic(), error)
-                raise self._failure[1] from None
+    def keep_tokens(self) -> None:
+        """Revoke none of this session's tokens when the run ends."""
+        with self._lock:
+            self._keeps_tokens = True
 
     def notice_write(self, path: str) -> None:
-        """A play that changes the auth mount may have mended the account."""
-        self.mounts.notice_write(path)
-        if path.startswith(("sys/mounts/", "sys/auth/", "sys/remount", "sys/plugins/")):
-            self.schemas = []
-        if self.auth.mount and f"{path}/".removeprefix("sys/").startswith(f"auth/{self.auth.mount}/"):
-            self._failure = None
-
-    def _adopt(self, auth: Json) -> Token:
-        lifetime = auth.get("lease_duration") or math.inf
-        uses = auth.get("num_uses") or math.inf
-        token = Token(
-            auth["client_token"],
-            auth.get("accessor"),
-            lifetime,
-            time.monotonic() + lifetime,
-            uses,
-            is_single_use=uses == 1,
-            is_kept=auth.get("token_type") == "batch",
-        )
-        self.tokens.append(token)
-        if auth.get("renewable") and lifetime < math.inf:
-            threading.Thread(target=self._keep_alive, args=(token,), daemon=True).start()
-        return token
-
-    def _keep_alive(self, token: Token) -> None:
-        """Renew at half-life, also while the play does other things: its secret ID may be good for only one login."""
-        while not self._closed.wait(max((token.expires - time.monotonic()) / 2, 0.2)):
-            with self._token_lock:
-                if token.uses_left <= 1 or time.monotonic() > token.expires:
-                    return
-                token.uses_left -= 1
-            asked_at = time.monotonic()
-            with contextlib.suppress(VaultError):
-                reply = self.transport.send(Call("POST", "auth/token/renew-self"), token.value, BRIEF)
-                if reply.status in (400, 403):
-                    return
-                if granted := ((reply.body or {}).get("auth") or {}).get("lease_duration"):
-                    token.expires = asked_at + granted
-                    if granted < token.lifetime:
-                        return  # It has reached its maximum.
+        """Allow rejected credentials another try if the play has changed their auth mount, and so maybe the account."""
+        if self._auth.mount and f"{path}/".removeprefix("sys/").startswith(f"auth/{self._auth.mount}/"):
+            with self._lock:
+                self._rejection = None
 
     def close(self, deadline: float) -> None:
-        self._closed.set()
-        if self._token_lock.acquire(timeout=BRIEF):  # A login that is under way still yields a token to revoke.
-            self._token_lock.release()
-        for token in reversed(self.tokens):
-            token.is_kept |= self.keeps_tokens
-            revocation.give_back(self.transport, token, deadline)
+        """Revoke the tokens of this session's logins, and the leases that nobody wanted."""
+        with self._lock:
+            self._closed.set()
+            # A login that is in flight still brings a token to revoke.
+            self._lock.wait_for(lambda: not self._logins_in_flight, BACKGROUND_TIMEOUT)
+            tokens = list(self._tokens)
+            if self._keeps_tokens:
+                for token in tokens:
+                    self._update(token, is_revocable=False)
+        for token in reversed(tokens):
+            self._revoke(token, deadline)
+
+    def token_states(self) -> list[TokenState]:
+        """Return the state of each token that this session has used."""
+        with self._lock:
+            return list(self._tokens.values())
+
+    def _update(self, token: str, **changes: Any) -> None:
+        with self._lock:
+            self._tokens[token] = dataclasses.replace(self._tokens[token], **changes)
+            self._lock.notify_all()
+
+    def _send_once(self, call: Call, requester: Requester) -> tuple[str, Reply]:
+        uses = 0 if call.path.startswith(mounts.ENDPOINT) else 1
+        token = self._borrow(uses)
+        if token is None:
+            token = self._logins.run_in_turn(
+                "login", lambda: self._borrow_or_log_in(uses, requester), retry_if=is_cancellation
+            )
+        try:
+            reply = requester.send_with_token(call, token)
+            if issues_dependant(reply):
+                self._record_dependant(token, reply, requester)
+        finally:
+            with self._lock:
+                self._update(token, calls_in_flight=self._tokens[token].calls_in_flight - 1)
+        return token, reply
+
+    def _borrow(self, uses: int) -> str | None:
+        """Count a call against the current token, and return that token. Return None if a login is needed first."""
+        with self._lock:
+            self._lock.wait_for(lambda: not self._last_use_must_wait())
+            if self._closed.is_set():
+                raise VaultError("The run is ending.")
+            if self._current is None or not self._tokens[self._current].is_usable(time.monotonic()):
+                return None
+            return self._count_call(self._current, uses)
+
+    def _last_use_must_wait(self) -> bool:
+        """Tell whether a call in flight may yet bring a lease, which the token's last use would revoke."""
+        state = None if self._current is None else self._tokens[self._current]
+        return state is not None and state.uses_left == 1 and state.calls_in_flight > 0
+
+    def _count_call(self, token: str, uses: int) -> str:
+        with self._lock:
+            state = self._tokens[token]
+            self._update(token, uses_left=state.uses_left - uses, calls_in_flight=state.calls_in_flight + 1)
+        return token
+
+    def _borrow_or_log_in(self, uses: int, requester: Requester) -> str:
+        """Log in and borrow the new token, unless the thread before this one has just logged in."""
+        with self._lock:
+            if (token := self._borrow(uses)) is not None:
+                return token
+            self._logins_in_flight += 1
+        try:
+            auth = self._log_in(requester)["auth"]
+            with self._lock:
+                return self._count_call(self._adopt(auth), uses)
+        finally:
+            with self._lock:
+                self._logins_in_flight -= 1
+                self._lock.notify_all()
+
+    def _log_in(self, requester: Requester) -> Json:
+        """Log in, unless Vault has rejected these credentials before and would lock the account."""
+        if rejection := self._rejection:
+            raise rejection.with_message(str(rejection))
+        try:
+            return requester.send_login()
+        except LoginRejectedError as error:
+            if not METHODS[self._auth.method].locks_out:
+                raise
+            rejection = error.with_message(
+                f"{error} These credentials are not tried again in this run, because Vault would lock the account."
+            )
+            with self._lock:
+                self._rejection = rejection
+            raise rejection from None
+
+    def _adopt(self, auth: Json) -> str:
+        """Make a login's token the current one, and start to renew it."""
+        token: str = auth["client_token"]
+        with self._lock:
+            self._current = token
+            self._tokens[token] = state = TokenState.after_login(auth, time.monotonic())
+        if auth.get("renewable") and state.lifetime < math.inf:
+            threading.Thread(target=self._renew_at_half_life, args=(token,), daemon=True).start()
+        return token
+
+    def _discard(self, token: str) -> bool:
+        """Stop using a token that Vault no longer accepts. Return whether a login can replace it."""
+        if self._auth.logs_in:
+            self._update(token, uses_left=0)
+        return self._auth.logs_in
+
+    def _is_refused(self, token: str, reply: Reply, requester: Requester) -> bool:
+        return revocation.refuses_token(
+            reply, requester.send_with_token, token, may_ask=self._tokens[token].uses_left > 0
+        )
+
+    def _record_dependant(self, token: str, reply: Reply, requester: Requester) -> None:
+        """Keep the token alive for what a reply has issued. A lease that nobody will use is revoked instead."""
+        lease_id = (reply.body or {}).get("lease_id")
+        if lease_id and (reply.call.is_probe or requester.is_cancelled):
+            with self._lock:
+                self._update(token, unwanted_leases=(*self._tokens[token].unwanted_leases, lease_id))
+            when = "in check mode" if requester.check_mode else "to see whether it exists"
+            requester.warn(
+                f"Reading '{reply.call.path}' issues a credential, even {when}. It is revoked as the run ends."
+            )
+            return
+        self._update(token, has_dependants=True)
+        if warning := outliving_warning(self._tokens[token], reply, time.monotonic()):
+            requester.warn(warning)
+
+    def _renew_at_half_life(self, token: str) -> None:
+        """Keep renewing a token, also while the play does other things: its secret ID may allow only one login."""
+        while not self._closed.wait(max((self._tokens[token].expires - time.monotonic()) / 2, 0.2)):
+            with contextlib.suppress(VaultError):  # After an outage, the next round tries again.
+                if not self._renew(token):
+                    return
+
+    def _renew(self, token: str) -> bool:
+        """Renew a token once. Return whether a later renewal could extend it further."""
+        with self._lock:
+            state, asked_at = self._tokens[token], time.monotonic()
+            if state.uses_left <= 1 or asked_at > state.expires:
+                return False
+            self._update(token, uses_left=state.uses_left - 1)
+        reply: Reply = TokenApi(Adapter(lambda call: self._send_in_background(call, token))).renew_self()
+        if granted := ((reply.body or {}).get("auth") or {}).get("lease_duration"):
+            self._update(token, expires=asked_at + granted)
+            return bool(granted >= state.lifetime)  # A shorter grant means that the token has reached its maximum.
+        return reply.status not in (400, 403)
+
+    def _revoke(self, token: str, deadline: float) -> None:
+        """Revoke a token if it is ours alone, or else its unwanted leases. A failure is kept as its `revoke_error`."""
+        send = _retrying(self._send_in_background, deadline)
+        state = self._tokens[token]
+        if state.should_be_revoked(time.monotonic()):
+            try:
+                revocation.revoke_token(send, token, state.accessor, state.uses_left)
+                self._update(token, uses_left=0)
+            except VaultError as error:
+                self._update(token, revoke_error=str(error))
+        for lease_id in state.unwanted_leases:
+            if not self._tokens[token].is_alive(time.monotonic()):
+                return  # Its leases have ended with it.
+            try:
+                revocation.revoke_lease(send, token, lease_id)
+            except VaultError as error:
+                self._update(token, revoke_error=str(error))
+            else:
+                with self._lock:
+                    rest = tuple(lease for lease in self._tokens[token].unwanted_leases if lease != lease_id)
+                    self._update(token, unwanted_leases=rest)
+
+
+def _retrying(send: revocation.Send, deadline: float) -> Callable[[Call, str], Reply]:
+    """Return a `send` that outwaits a rate limit or an election until the deadline, and repeats a 5xx once."""
+
+    def send_with_retries(call: Call, token: str) -> Reply:
+        has_failed = False
+        while True:
+            reply = send(call, token)
+            if reply.status not in (412, 429) and not reply.has_no_active_node:
+                if reply.status < 500 or has_failed:
+                    return reply
+                has_failed = True
+            if time.monotonic() + 1 > deadline:
+                return reply
+            time.sleep(random.uniform(0.3, 1))
+
+    return send_with_retries
+
+
+def leftover_warnings(tokens: Iterable[TokenState]) -> list[str]:
+    """Return the warning about the tokens and leases that closed sessions could not revoke, if there are any."""
+    now = time.monotonic()
+    left = [
+        token for token in tokens if token.should_be_revoked(now) or (token.is_alive(now) and token.unwanted_leases)
+    ]
+    if not left:
+        return []
+    counts = {
+        "token": sum(token.should_be_revoked(now) for token in left),
+        "lease": sum(len(token.unwanted_leases) for token in left),
+    }
+    what = " and ".join(f"{count} Vault {kind}{'s' if count > 1 else ''}" for kind, count in counts.items() if count)
+    causes = "; ".join(sorted({token.revoke_error.rstrip(".") for token in left})[:3])
+    return [f"This run leaves {what} to expire, which it could not revoke: {causes}."]

@@ -6,28 +6,41 @@ from __future__ import annotations
 import dataclasses
 import math
 import re
+from typing import Any
 
 from urllib3 import Retry
 
 from ..._ssh.tunnel import Via
-from ..auth.methods import Auth, auth_from
+from ..._util.durations import seconds_in
+from .. import redaction
 from ..errors import VaultError
-from ..http import retries
-from ..http.messages import fits_a_header
 from . import address
 from .address import Address, Origin
-from .sources import Sources, as_mapping
+from .credentials import Auth, auth_from
+from .sources import Sources, as_mapping, fits_a_header
 from .tls import Tls, tls_from
 
 Pairs = tuple[tuple[str, str], ...]
 
 HEADER_NAME = re.compile(r"(?!(?:content-length|transfer-encoding)$)[\w!#$%&'*+.^`|~-]+", re.ASCII | re.IGNORECASE)
-SECONDS = {"": 1, "ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
 LONGEST_TIMEOUT = 10_000_000
+
+BACKOFF = 0.3
+DEFAULT_RETRIES = Retry(total=5, connect=0, read=0, status_forcelist=(412, 429), backoff_factor=BACKOFF)
+TRANSIENT_STATUSES = (412, 429, 500, 502, 503)
+# The arguments of `Retry` that are lists, with the type of their items. The others are numbers or booleans.
+RETRY_LISTS = {
+    "status_forcelist": int,
+    "allowed_methods": str,
+    "method_whitelist": str,
+    "remove_headers_on_redirect": str,
+}
 
 
 @dataclasses.dataclass(frozen=True)
 class Server:
+    """Says where Vault is and how to reach it. Requests share connections only if this is equal."""
+
     url: str = dataclasses.field(repr=False)
     address: Address = dataclasses.field(repr=False)
     namespace: str
@@ -38,10 +51,13 @@ class Server:
     follows_redirects: bool
     via: Via | None
     trusted: frozenset[Origin] | None
+    """The setting trusted_urls, or None if any address is allowed."""
 
 
 @dataclasses.dataclass(frozen=True)
 class Settings:
+    """Holds all the settings of one request, checked and typed."""
+
     server: Server
     auth: Auth
     timeout: int
@@ -54,15 +70,17 @@ class Settings:
 
     @property
     def credentials(self) -> list[str]:
+        """The values among the settings that no output may show."""
         urls = (self.server.url, *dict(self.server.proxies).values())
-        passwords = [found[1] for url in urls if (found := re.search(r"://[^/:]*:([^/]*)@", url))]
+        passwords = [password for url in urls for password in redaction.passwords_in_urls(url)]
         return [*self.auth.secrets, *passwords, *dict(self.server.headers).values()]
 
 
 def settings_from(sources: Sources) -> Settings:
+    """Read and check all the settings of a request."""
     server = _server(sources)
-    policy = retries.policy(sources.get("retries", "MAX_RETRIES"), sources.name("retries", "MAX_RETRIES"))
-    if server.via and policy is retries.UNLESS_SET:
+    policy = _retry_policy(sources.get("retries", "MAX_RETRIES"), sources.name("retries", "MAX_RETRIES"))
+    if server.via and policy is DEFAULT_RETRIES:
         policy = policy.new(read=1)  # A read that the tunnel drops is sent through a new one.
     return Settings(
         server=server,
@@ -125,6 +143,7 @@ def _address(url: str) -> Address:
 
 
 def _via(sources: Sources, where: Address, tls: Tls) -> Via | None:
+    """Return the ssh host through which Vault is reached. The worker has worked out its ssh command."""
     if not (given := sources.get("via")):
         return None
     via = Via(**{**given["ssh"], "options": tuple(given["ssh"]["options"])})
@@ -139,11 +158,11 @@ def _via(sources: Sources, where: Address, tls: Tls) -> Via | None:
 
 
 def _timeout(sources: Sources) -> int:
+    """Return the timeout in seconds. The option is a number, and VAULT_CLIENT_TIMEOUT is a duration."""
     timeout = sources.get("timeout", "CLIENT_TIMEOUT")
     if isinstance(timeout, str):
-        part = r"(\d{1,9}(?:\.\d+)?)(ms|s|m|h|d|$)"
-        parts = re.findall(part, timeout.strip()) if re.fullmatch(f"(?:{part})+", timeout.strip()) else [("-1", "")]
-        timeout = math.ceil(sum(float(number) * SECONDS[unit] for number, unit in parts)) or None
+        seconds = seconds_in(timeout.strip())
+        timeout = -1 if seconds is None else math.ceil(seconds) or None
     if timeout is not None and not 0 < timeout <= LONGEST_TIMEOUT:
         raise VaultError(
             f"{sources.name('timeout', 'CLIENT_TIMEOUT')} must be a positive number of seconds, "
@@ -153,6 +172,7 @@ def _timeout(sources: Sources) -> int:
 
 
 def _proxies(sources: Sources) -> Pairs:
+    """Return pairs of a scheme and its proxy. A single URL stands for both http and https."""
     value = sources.get("proxies", "PROXY_ADDR", "HTTP_PROXY")
     proxies = as_mapping(value or {})
     if proxies is None and isinstance(value, str) and not value.lstrip().startswith("{"):
@@ -164,6 +184,7 @@ def _proxies(sources: Sources) -> Pairs:
 
 
 def _headers(sources: Sources) -> Pairs:
+    """Return the user's extra headers, with the one that carries VAULT_MFA."""
     headers, name = as_mapping(sources.get("headers", "HEADERS") or {}), sources.name("headers", "HEADERS")
     if headers is None:
         raise VaultError(f"{name} must be a mapping of names to values.")
@@ -175,3 +196,39 @@ def _headers(sources: Sources) -> Pairs:
             raise VaultError(f"{sources.name('', 'MFA')} holds a character that HTTP does not allow.")
         pairs.setdefault("X-Vault-Mfa", mfa)
     return tuple(sorted(pairs.items()))
+
+
+def _retry_policy(retries: Any, name: str) -> Retry:
+    """Turn the setting `retries` into urllib3's policy. `name` names the setting in an error."""
+    if retries is None or retries == "":
+        return DEFAULT_RETRIES
+    if re.fullmatch(r"[0-9]{1,9}", str(retries).strip()):
+        return Retry(total=int(retries), status_forcelist=TRANSIENT_STATUSES, backoff_factor=BACKOFF)
+    problem = "must be a count of 0 or more, or a mapping of arguments for urllib3's Retry"
+    if (mapping := as_mapping(retries)) is not None:
+        try:
+            return Retry(**{key: _retry_argument(key, value, name) for key, value in mapping.items()})
+        except (TypeError, ValueError):
+            problem = (
+                "has a key that urllib3's Retry does not take. The usual are total, backoff_factor and status_forcelist"
+            )
+    raise VaultError(f"{name} {problem}.")
+
+
+def _retry_argument(key: str, value: Any, name: str) -> Any:
+    """Return one argument of `Retry` in its type. `Retry` itself checks none, and would fail in mid-request."""
+    if key in RETRY_LISTS:
+        kind = RETRY_LISTS[key]
+        if not value or (isinstance(value, (list, tuple, set)) and all(isinstance(item, kind) for item in value)):
+            return value
+        raise VaultError(f"{name} needs a list of {'numbers' if kind is int else 'words'} for {key}.")
+    if key == "history":
+        raise TypeError
+    # In `key=value` text, numbers arrive as strings.
+    if re.fullmatch(r"[0-9]{1,9}(\.[0-9]+)?", str(value)):
+        return float(value)
+    if str(value).lower() in ("true", "false"):
+        return str(value).lower() == "true"
+    if value is None and not key.startswith(("backoff", "retry_after")):
+        return None
+    raise VaultError(f"{name} needs a number of 0 or more for each count and time, and true or false for each switch.")

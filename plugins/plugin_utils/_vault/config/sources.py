@@ -1,5 +1,5 @@
 # GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
-"""One request's options, with their late fallbacks in the environment, and the files that they name."""
+"""Reads raw settings: from a request's options, from the `vault` command's variables, and from files."""
 
 from __future__ import annotations
 
@@ -20,16 +20,21 @@ TRUE = ("1", "true", "t", "yes", "y", "on")
 
 
 @functools.cache
-def _controllers() -> dict[str, str]:
-    """The broker's environment never changes, and to search it would be a tenth of a read's cost."""
+def _controller_environment() -> dict[str, str]:
+    """Return our variables in the broker's environment. It never changes, and a search costs a tenth of a read."""
     return {name: os.environ[name] for name in VARIABLES if name in os.environ}
 
 
 class Sources:
+    """Looks a setting up in a request's options, then in the task's environment, then in the controller's.
+
+    Each method takes the option's name, and then the variables to fall back on, without their VAULT_ or BAO_ prefix.
+    """
+
     def __init__(self, options: Mapping[str, Any], task_environment: Mapping[str, str]) -> None:
         self._options = options
         self.warnings: list[str] = []
-        found = _controllers() | dict(task_environment)
+        found = _controller_environment() | dict(task_environment)
         # As for the `vault` command, an empty variable is not set.
         self.environment = {name: value for name, value in found.items() if value.strip(PADDING)}
 
@@ -41,7 +46,7 @@ class Sources:
                 self.warnings.append("VAULT_ADDR and BAO_ADDR differ. VAULT_ADDR is used, and no BAO_* variable is.")
 
     def variable(self, *names: str) -> str:
-        """Return the full name of the first of these variables of the command that is set, or nothing."""
+        """Return the full name of the first of these variables that is set, or an empty string."""
         for prefix in ("VAULT_", "BAO_"):
             for name in names:
                 if prefix + name in self.environment:
@@ -49,28 +54,37 @@ class Sources:
         return ""
 
     def get(self, option: str, *fallbacks: str) -> Any:
+        """Return a setting as it was given, or None."""
         value = self._options.get(option)
         return self.environment.get(self.variable(*fallbacks)) if value is None and fallbacks else value
 
     def name(self, option: str, *fallbacks: str) -> str:
-        """Return what a message calls the source of `get`'s value."""
+        """Return the option or variable that a setting came from, for an error message."""
         return ("" if option in self._options else self.variable(*fallbacks)) or f"The option {option}"
 
     def text(self, option: str, *fallbacks: str) -> str:
+        """Return a setting as text without surrounding white space. It is empty if the setting is unset."""
         return str(self.get(option, *fallbacks) or "").strip(PADDING)
 
     def flag(self, variable: str) -> bool:
+        """Tell whether a variable is set to true."""
         return self.text("", variable).lower() in TRUE
 
     def path(self, option: str, *fallbacks: str) -> str:
+        """Return a setting as an absolute path. It is empty if the setting is unset."""
         path = self.text(option, *fallbacks)
         if "\0" in path:
             raise VaultError(f"{self.name(option, *fallbacks)} holds a null character, which no file's name has.")
         return path and os.path.abspath(os.path.expanduser(path))
 
 
+def fits_a_header(text: str) -> bool:
+    """Tell whether text can be sent as the value of an HTTP header."""
+    return text.isascii() and text.isprintable()
+
+
 def as_mapping(value: Any) -> dict[str, Any] | None:
-    """Return a mapping, which the environment and ansible.cfg can give only as JSON, Python or `key=value` text."""
+    """Return a value as a mapping, or None. The environment and ansible.cfg give JSON, Python or `key=value` text."""
     if isinstance(value, str):
         if not value.lstrip().startswith("{"):
             pairs = [word.partition("=") for word in value.replace(",", " ").split()]
@@ -86,6 +100,7 @@ def as_mapping(value: Any) -> dict[str, Any] | None:
 
 
 def read_text(path: str, what: str) -> str:
+    """Return the text of a small file that a setting names. `what` names the file in an error."""
     if os.path.exists(path) and not os.path.isfile(path):
         raise VaultError(f"The {what} {path} is not a regular file.")
     try:

@@ -1,5 +1,5 @@
 # GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
-"""Whom to trust and what to present, and the one place that makes a TLS context of that."""
+"""The TLS settings: which CAs to trust, and which client certificate to present."""
 
 from __future__ import annotations
 
@@ -22,18 +22,21 @@ MOST_FILES = 2000
 
 @dataclasses.dataclass(frozen=True)
 class Tls:
+    """Holds the TLS settings of a connection, and makes SSL contexts from them."""
+
     verify: bool
     server_name: str
     authorities: str
-    """Those that were named for Vault, as PEM. Without any, the system's and the public ones are trusted."""
+    """The CA certificates that were named for Vault, as PEM. If empty, the system's and certifi's are trusted."""
     bundles: tuple[str, ...]
-    """Files and directories of further authorities, which the environment names for every program."""
+    """Files and directories of further CA certificates, which the environment names for every program."""
     client_cert: str
     client_key: str
-    client_stamp: tuple[int, ...]
-    """Tells the client's files from those that a play puts in their place."""
+    client_file_hashes: tuple[int, ...]
+    """These make the settings differ once a play has replaced the client certificate or its key."""
 
     def context(self) -> ssl.SSLContext:
+        """Return a new context for connections to Vault."""
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
         # urllib3 then matches the name itself. Its version 1 gives Python no IP address to match.
         context.check_hostname = False
@@ -51,6 +54,12 @@ class Tls:
                     f"TLS: the client certificate {self.client_cert} and its key cannot be loaded ({error}). Both "
                     "must be PEM in ASCII or UTF-8, they must belong together, and the key must not be encrypted."
                 ) from None
+        return context
+
+    def proxy_context(self) -> ssl.SSLContext:
+        """Return a new context for an https proxy, which may be under Vault's CA or under a public one."""
+        context = dataclasses.replace(self, client_cert="").context()
+        context.load_default_certs()
         return context
 
     def _load_authorities(self, context: ssl.SSLContext) -> None:
@@ -73,7 +82,7 @@ class Tls:
 
 
 def tls_from(sources: Sources, *, logs_in: bool) -> Tls:
-    """`logs_in` says that the client certificate is the login."""
+    """Read the TLS settings. `logs_in` is true where the client certificate is the login, as with auth_method cert."""
     verify = sources.get("validate_certs")
     if verify is None:
         verify = not sources.flag("SKIP_VERIFY")
@@ -84,15 +93,17 @@ def tls_from(sources: Sources, *, logs_in: bool) -> Tls:
     if key and not cert:
         raise VaultError("A client key is set without its certificate. Set client_cert or VAULT_CLIENT_CERT too.")
     files = {"client certificate": cert, "client key": key}
-    stamp = tuple(hash(read_text(path, what)) for what, path in files.items() if path)
+    hashes = tuple(hash(read_text(path, what)) for what, path in files.items() if path)
 
     name = sources.text("", "TLS_SERVER_NAME")
     if not re.fullmatch(r"(?:[\w:-]{1,63}(?:\.|$))*", name, re.ASCII):
         raise VaultError(f"{sources.name('', 'TLS_SERVER_NAME')} must be a host's name, such as vault.example.com.")
-    return Tls(verify, name, *(_trust(sources) if verify else ("", ())), cert, key, stamp)
+    authorities, bundles = _trusted_authorities(sources) if verify else ("", ())
+    return Tls(verify, name, authorities, bundles, cert, key, hashes)
 
 
-def _trust(sources: Sources) -> tuple[str, tuple[str, ...]]:
+def _trusted_authorities(sources: Sources) -> tuple[str, tuple[str, ...]]:
+    """Return the `authorities` and the `bundles` of `Tls`."""
     if path := sources.path("ca_cert") or sources.path("ca_path") or sources.path("", "CACERT", "CAPATH"):
         return _certificates(_read_all(path), path), ()
     variable = sources.variable("CACERT_BYTES")
@@ -102,7 +113,7 @@ def _trust(sources: Sources) -> tuple[str, tuple[str, ...]]:
 
 
 def _read_all(path: str) -> str:
-    """Like Vault's own client, this takes every file of a directory: their names need not be hashes."""
+    """Return the text of a file, or of every file in a directory. As for Vault's own client, any name will do."""
     if not os.path.isdir(path):
         return read_text(path, "CA file")
     entries = (os.path.join(folder, name) for folder, folders, names in os.walk(path) for name in folders + names)
@@ -115,6 +126,7 @@ def _read_all(path: str) -> str:
 
 
 def _certificates(text: str, place: str) -> str:
+    """Return the PEM certificates in a text, without the comments around them."""
     if found := CERTIFICATE.findall(text):
         return "\n".join(found)
     raise VaultError(f"{place} holds no PEM certificate. Point ca_cert or VAULT_CACERT at the CA that signed Vault's.")

@@ -7,12 +7,13 @@ import contextlib
 import re
 from collections.abc import Callable, Iterator
 
+from ..._util.json_values import Json, given
 from .. import paths, redaction
 from ..client import Client
 from ..errors import AbsentError, VaultError
-from ..http.messages import Call, Json, given, join
+from ..http.messages import Call
+from ..paths import join
 from ..resource import reconcile
-from . import absence
 
 # Vault answers these with status 400 or 500.
 UNKNOWN_NAME = re.compile(r"unknown role: |no static role found|failed to find entry for connection")
@@ -22,12 +23,12 @@ RESULT = ("changed", "diff")
 
 def read(client: Client, options: Json, path: str) -> Json:
     raw = _fetch(client, Call("GET", _fill(path, options)))
-    client.mask(raw["data"])
+    client.mask_data(raw["data"])
     return {"raw": raw, "data": raw["data"]}
 
 
 def list_(client: Client, options: Json, path: str, result_key: str) -> Json:
-    raw = client.list(Call("GET", _fill(path, options)))
+    raw = client.list_all(Call("GET", _fill(path, options)))
     return {"raw": raw, "data": raw["data"], result_key: raw["data"]["keys"]}
 
 
@@ -41,7 +42,7 @@ def act(client: Client, options: Json, path: str, effect: str) -> Json:
 
 def delete(client: Client, options: Json, path: str) -> Json:
     target = _fill(path, options)
-    paths.refuse(f"{options['engine_mount_point'].rstrip('/')}/{path.format_map(options)}")
+    paths.refuse_empty_segments(f"{options['engine_mount_point'].rstrip('/')}/{path.format_map(options)}")
     return _or_blindly(client, Call("DELETE", target), lambda: reconcile.remove(client, target))
 
 
@@ -58,7 +59,7 @@ def delete_role(client: Client, options: Json, path: str) -> Json:
 
 def keep_connection(client: Client, options: Json, path: str) -> Json:
     path, user, password = _fill(path, options), options["connection_username"], options["connection_password"]
-    client.hide(redaction.texts(password))
+    client.mask_values(redaction.texts(password))
     fields = given(options, ("plugin_name", "allowed_roles", "connection_url"))
     send_password = options["update_secrets"] == "always" or _has_another_user(client, path, user)
     with _refusal_begins("Error creating database connection"):
@@ -96,12 +97,12 @@ def _or_blindly(client: Client, write: Call, settle: Callable[[], Json]) -> Json
 def _has_another_user(client: Client, path: str, user: str) -> bool:
     """If so, the password that Vault has is that user's."""
     try:
-        stored = absence.read(client, Call("GET", path))
+        stored = client.fetch_if_present(Call("GET", path))
     except VaultError as error:
         if error.reason != "denied":
             raise
         hint = "Or say update_secrets: always, which writes without reading, even over a rotated password."
-        raise error.saying(f"{error} {hint}") from None
+        raise error.with_message(f"{error} {hint}") from None
     return stored is not None and (stored["data"].get("connection_details") or {}).get("username") != user
 
 
@@ -120,13 +121,13 @@ def _fill(path: str, options: Json) -> str:
 
 def _fetch(client: Client, call: Call) -> Json:
     reply = client.send(call)
-    if (reply.status == 404 and (reply.body or {}).get("errors") == []) or UNKNOWN_NAME.match(reply.complaint):
+    if (reply.status == 404 and (reply.body or {}).get("errors") == []) or UNKNOWN_NAME.match(reply.errors):
         raise AbsentError(
             f"Invalid or missing path '{call.path}': the mount has no such connection or role. Check the name, and "
             "whether the role is a static one.",
             status=reply.status,
         )
-    return client.accept(call, reply)
+    return client.accept(reply)
 
 
 @contextlib.contextmanager
@@ -136,5 +137,5 @@ def _refusal_begins(words: str) -> Iterator[None]:
         yield
     except VaultError as error:
         if error.status == 400 and error.reason == "rejected":
-            raise error.saying(f"{words}. {error}") from None
+            raise error.with_message(f"{words}. {error}") from None
         raise

@@ -3,16 +3,18 @@
 
 from __future__ import annotations
 
+from ..._util.json_values import Json, given
 from ..client import Client
-from ..http.messages import Call, Json, given, join
-from .advice import advising
+from ..errors import with_advice
+from ..http.messages import Call
+from ..paths import join
 
 
 def authority(client: Client, options: Json) -> Json:
     """Return the CA's public `key` in base64, which needs no policy. It is empty if the engine has none."""
-    reply = client.send(call := Call("GET", join(options["mount"], "public_key")))
+    reply = client.send(Call("GET", join(options["mount"], "public_key")))
     if not reply.ok and reply.status not in (400, 404):
-        client.accept(call, reply)
+        client.accept(reply)
     return {"key": "".join(reply.text.split()[1:2]) if reply.ok else ""}
 
 
@@ -41,6 +43,6 @@ def _sign(client: Client, options: Json, key: str) -> str:
         "valid_principals": options["principal"],
         **given(options, ("ttl",)),
     }
-    with advising(advice):
+    with with_advice(advice):
         response = client.fetch(Call("POST", join(options["mount"], "sign", options["role"]), body))
     return str(response["data"]["signed_key"]).strip()

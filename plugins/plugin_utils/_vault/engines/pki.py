@@ -3,9 +3,11 @@
 
 from __future__ import annotations
 
+from ..._util.json_values import Json, given
 from ..client import Client
-from ..http.messages import Call, Json, given, join
-from .advice import advising
+from ..errors import with_advice
+from ..http.messages import Call
+from ..paths import join
 
 FIELDS = ("common_name", "ttl", "format", "private_key_format", "exclude_cn_from_sans")
 LISTS = ("alt_names", "ip_sans", "uri_sans", "other_sans")
@@ -19,9 +21,9 @@ ADVICE = {
 
 def generate_certificate(client: Client, options: Json) -> Json:
     body = given(options, FIELDS) | {name: ",".join(options[name]) for name in LISTS}
-    with advising(ADVICE):
+    with with_advice(ADVICE):
         response = client.fetch(Call("POST", join(options["engine_mount_point"], "issue", options["role_name"]), body))
-    client.mask(response.get("data"))
+    client.mask_data(response.get("data"))
     return {"changed": True, "data": response}
 
 
@@ -34,7 +36,7 @@ def sign(client: Client, options: Json) -> Json:
         "alt_names": ",".join(name for kind, name in names if kind != "IP"),
         "ip_sans": ",".join(name for kind, name in names if kind == "IP"),
     }
-    with advising(ADVICE):
+    with with_advice(ADVICE):
         response = client.fetch(Call("POST", join(options["mount"], "sign", options["role"]), body))
     for warning in response.get("warnings") or ():
         if "TTL" in warning:
@@ -51,7 +53,7 @@ def issuer(client: Client, options: Json) -> Json:
     role = client.send(Call("GET", join(options["mount"], "roles", options["role"])))
     reference = role.data.get("issuer_ref", "default")
     path = "cert/ca" if reference == "default" else join("issuer", reference, "json")
-    reply = client.send(call := Call("GET", join(options["mount"], path)))
+    reply = client.send(Call("GET", join(options["mount"], path)))
     if reply.status not in (400, 403, 404):
-        client.accept(call, reply)
+        client.accept(reply)
     return {"certificate": reply.data.get("certificate", "")}

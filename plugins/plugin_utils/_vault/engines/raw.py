@@ -9,36 +9,30 @@ from __future__ import annotations
 import re
 from typing import Any
 
+from ..._util.json_values import Json
 from .. import paths
 from ..client import Client
 from ..errors import AbsentError, OversizeError, VaultError
-from ..http.messages import Call, Json, Reply, api_call
+from ..http.messages import Call, Reply, api_call
 from ..kv import store, values
 from ..mounts import Mount
 from ..resource import reconcile
-from . import absence
 
 REVOKES_BY_PREFIX = re.compile(r"sys/(leases/)?revoke-(prefix|force)/")
 
 
-def send_read(client: Client, call: Call) -> Reply:
-    """Only a KV read is cached: any other can issue something new each time, and no write would drop a listing."""
-    is_kv = client.settings.cache_ttl > 0 and call.verb == "read" and client.kv_version_of(call.path)
-    return client.read_kv(call) if is_kv else client.send(call)
-
-
 def read(client: Client, options: Json) -> Json:
     call = api_call("GET", options["path"])
-    reply = send_read(client, call)
+    reply = client.send_read(call)
     try:
-        if absence.is_absent(reply) and reply.status != 404:
+        if reply.is_absent and reply.status != 404:
             raise AbsentError(
-                f"The path '{call.path}' doesn't seem to exist: {reply.complaint or 'it is empty'}.",
+                f"The path '{call.path}' doesn't seem to exist: {reply.errors or 'it is empty'}.",
                 status=reply.status,
             )
         return {"data": _answer(client, call, reply)}
     except VaultError as error:
-        is_absent = isinstance(error, AbsentError) or (client.check_mode and absence.is_unmounted(reply))
+        is_absent = isinstance(error, AbsentError) or (client.check_mode and reply.is_unmounted)
         if is_absent and options.get("default"):
             return {}
         raise
@@ -47,11 +41,11 @@ def read(client: Client, options: Json) -> Json:
 def list_(client: Client, options: Json) -> Json:
     call = api_call("GET", options["path"])
     try:
-        return {"data": client.list(call)}
+        return {"data": client.list_all(call)}
     except VaultError as error:
         if options.get("default") and (
             isinstance(error, AbsentError)
-            or (client.check_mode and error.status == 404 and absence.is_unmounted(client.send(call)))
+            or (client.check_mode and error.status == 404 and client.send(call).is_unmounted)
         ):
             return {}
         raise
@@ -59,14 +53,14 @@ def list_(client: Client, options: Json) -> Json:
 
 def write(client: Client, options: Json) -> Json:
     call = api_call("POST", options["path"], body=options["data"], wrap_ttl=options.get("wrap_ttl"))
-    client.mask(call.body)
-    _guard(client, call, paths.in_api_path(options["path"]))
+    client.mask_data(call.body)
+    _guard(client, call, paths.path_of(options["path"]))
     if "creates" not in options:
         return _write(client, call)
     proof = api_call("GET", options["creates"], is_probe=True)
     if not _exists(client, proof):
         # Of the hosts that find it missing together, only the first may write.
-        with client.turn(proof.path):
+        with client.write_lock(proof.path):
             if client.check_mode or not _exists(client, proof):
                 return _write(client, call)
     return {"changed": False, "data": {}}
@@ -75,7 +69,7 @@ def write(client: Client, options: Json) -> Json:
 def delete(client: Client, options: Json) -> Json:
     """Vault answers alike whether or not there was something to delete, so the path is read before and after."""
     call = api_call("DELETE", options["path"])
-    paths.refuse(paths.in_api_path(options["path"]))
+    paths.refuse_empty_segments(paths.path_of(options["path"]))
     responses: list[Json] = [{}]
     before, after = reconcile.settle(
         client,
@@ -108,8 +102,8 @@ def _write(client: Client, call: Call) -> Json:
 def _answer(client: Client, call: Call, reply: Reply) -> Any:
     """Return Vault's response, or the text of a file such as pki/ca/pem."""
     if not reply.is_file:
-        response = client.accept(call, reply)
-        client.mask(response.get("data"))
+        response = client.accept(reply)
+        client.mask_data(response.get("data"))
         return response
     if client.kv_version_of(call.path):
         raise store.incomplete(call, reply.status, "the JSON that a KV mount answers with")
@@ -120,14 +114,14 @@ def _guard(client: Client, call: Call, written: str) -> None:
     """Hold a raw write to the rules of the KV tasks. Few writes come near one, and only those ask for their mount."""
     body = call.body or {}
     if REVOKES_BY_PREFIX.match(call.path):
-        paths.refuse(written)
-    if not (paths.has_gap(written) or values.flaw(body, call.path, kv_version=2)):
+        paths.refuse_empty_segments(written)
+    if not (paths.has_empty_segment(written) or values.flaw(body, call.path, kv_version=2)):
         return
     kv_version, endpoint = _kv_endpoint(client, call.path)
     if endpoint in ("delete", "destroy"):
-        paths.refuse(written)
+        paths.refuse_empty_segments(written)
     elif kv_version:
-        paths.warn(client, written)
+        client.warn_of_empty_segments(written)
         if flaw := values.flaw(body.get("data") if kv_version == 2 else body, call.path, kv_version):
             raise flaw
 
@@ -147,10 +141,10 @@ def _exists(client: Client, call: Call) -> bool:
         reply = client.send(call)
     except OversizeError:
         return True
-    if absence.is_absent(reply):
+    if reply.is_absent:
         return False
     if not reply.is_file or client.kv_version_of(call.path):
-        client.accept(call, reply)
+        client.accept(reply)
     return True
 
 
@@ -161,8 +155,8 @@ def _glimpse(client: Client, path: str) -> Json | None:
         reply = client.send(call)
     except OversizeError:
         return {}
-    if absence.is_absent(reply):
+    if reply.is_absent:
         return None
     if reply.status in (403, 405) or reply.is_file:
         return {}
-    return client.accept(call, reply).get("data") or {}
+    return client.accept(reply).get("data") or {}

@@ -13,10 +13,12 @@ from pathlib import Path
 
 from ..._ssh.certificate import read_claims
 from ..._util.errors import GatehouseError
+from ..._util.json_values import Json, given
 from ..client import Client
 from ..config.sources import read_text
 from ..errors import VaultError
-from ..http.messages import Call, Json, given, join
+from ..http.messages import Call
+from ..paths import join
 
 PUBLIC_KEY = re.compile(r"(?:ssh|ecdsa|sk)-[\w@.-]+ +[A-Za-z0-9+/]+=*")
 NEEDS = {
@@ -40,7 +42,7 @@ def user_certificate(client: Client, options: Json) -> Json:
     if own := options.get("public_key"):
         agent, (key, identity) = None, _users_key(own)
     else:
-        agent, key = client.memory.agent.started()
+        agent, key = client.run.agent.started()
         identity = _written(Path(agent).with_name("key.pub"), key)
     path = join(options["mount"], "sign", options["role"])
     request = {
@@ -50,9 +52,9 @@ def user_certificate(client: Client, options: Json) -> Json:
     }
 
     server = client.settings.server
-    certificate: Certificate = client.memory.held.setdefault(
+    certificate: Certificate = client.run.get_or_create(
         (server.url, server.namespace, client.settings.auth, path, *request.items()),
-        Certificate(Path(options["folder"], f"{os.urandom(8).hex()}-cert.pub"), path, request),
+        lambda: Certificate(Path(options["folder"], f"{os.urandom(8).hex()}-cert.pub"), path, request),
     )
     with certificate.lock:
         if time.time() >= certificate.renew_at:
@@ -65,13 +67,13 @@ def user_certificate(client: Client, options: Json) -> Json:
 def _sign(client: Client, certificate: Certificate, request: Json) -> None:
     call = Call("POST", certificate.path, request)
     reply = client.send(call)
-    if reply.status == 400 and "valid_principals" in reply.complaint:
+    if reply.status == 400 and "valid_principals" in reply.errors:
         raise VaultError(
             f"The role at '{call.path}' does not allow the user {request['valid_principals']}. Add that to its "
             "allowed_users, or choose another remote user or principals.",
             status=reply.status,
         )
-    signed = (client.accept(call, reply).get("data") or {}).get("signed_key") or ""
+    signed = (client.accept(reply).get("data") or {}).get("signed_key") or ""
     try:
         claims = read_claims(signed, request["public_key"])
     except ValueError:
@@ -81,7 +83,7 @@ def _sign(client: Client, certificate: Certificate, request: Json) -> None:
     # A single task can outlast its certificate, so the next one does not wait for a lookup.
     pause = min(max((claims.end - time.time()) * 2 / 3, 1), threading.TIMEOUT_MAX)
     certificate.request, certificate.renew_at = request, time.time() + pause
-    timer = threading.Timer(pause, _renew, (client.regardless(), certificate, certificate.renew_at))
+    timer = threading.Timer(pause, _renew, (client.for_cleanup(), certificate, certificate.renew_at))
     timer.daemon = True
     timer.start()
 

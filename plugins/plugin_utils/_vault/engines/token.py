@@ -3,10 +3,12 @@
 
 from __future__ import annotations
 
+from ..._util.json_values import Json, given
 from .. import redaction
 from ..client import Client
 from ..errors import VaultError
-from ..http.messages import Call, Json, given, join
+from ..http.messages import Call
+from ..paths import join
 
 FIELDS = (
     *("id", "policies", "meta", "no_parent", "no_default_policy", "renewable", "ttl", "type"),
@@ -18,13 +20,13 @@ def login(client: Client, options: Json) -> Json:
     auth = client.settings.auth
     if auth.method == "none":
         raise VaultError("vault_login cannot log in with auth_method none. Choose another method.")
-    if auth.lack:
-        raise VaultError(auth.lack, reason="bad_token")
+    if auth.missing_token:
+        raise VaultError(auth.missing_token, reason="bad_token")
     if client.check_mode:
         return {"changed": not auth.token, "login": {"auth": {"client_token": None}}}
     if not auth.token:
         response = client.log_in()
-        client.hide(redaction.credentials_in(response))
+        client.mask_values(redaction.credentials_in(response))
         return {"changed": True, "login": response}
     if not client.settings.validate_token:
         return {"login": {"auth": {"client_token": auth.token}}}
@@ -40,7 +42,7 @@ def create(client: Client, options: Json) -> Json:
         raise VaultError(
             "With role_name, the role decides whether a token is an orphan. Set orphan on the role instead."
         )
-    client.hide(redaction.texts(options.get("id")))
+    client.mask_values(redaction.texts(options.get("id")))
     path = join(
         "auth/token", "create-orphan" if options["orphan"] else "create", *filter(None, [options.get("role_name")])
     )

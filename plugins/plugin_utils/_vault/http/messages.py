@@ -1,71 +1,114 @@
 # GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
-"""A request to Vault's API and its reply, as plain values."""
+"""A call to Vault's API and its reply, as plain values, and the one place that says what a reply means."""
 
 from __future__ import annotations
 
 import dataclasses
+import json
 import re
 import urllib.parse
-from collections.abc import Iterator
+from collections.abc import Mapping
 from typing import Any
 
+from ..._util.json_values import Json, depth
+from .. import paths
+from ..config.address import Origin
+from ..config.sources import fits_a_header
 from ..errors import OversizeError, VaultError
 
-Json = dict[str, Any]
-
 DEEPEST = 64
-QUERY = re.compile(r"\?(\w+=[^?]*)$")
+
+ENVELOPE_PARTS = ("data", "auth", "wrap_info")
+# These paths answer without Vault's JSON envelope. They work while it is sealed, or they follow another standard.
+WITHOUT_ENVELOPE = re.compile(
+    r"(^|/)sys/(health|init|seal-|unseal|leader|rekey|generate-|metrics|in-flight-req|internal/specs"
+    r"|storage/raft/(join|bootstrap)|replication/)"
+    r"|(^|/)(identity/oidc/|\.well-known/|acme/|jwks)"
+)
+# sys/health tells a load balancer by its status that the node is a standby, or not initialised. That is no error.
+HEALTH_REPORTS = (429, 472, 473, 474, 501)
+
 UPGRADING = ("Upgrading from non-versioned to versioned data", "Waiting for the primary to upgrade")
 WRONG_CREDENTIALS = re.compile(r"invalid (credentials|username|role|secret)|failed to bind as user", re.IGNORECASE)
+# A node says this in place of handling a request.
+NO_ACTIVE_NODE = re.compile(
+    r"local node not active but active cluster node not found|no active Vault instance found|Vault is in standby mode"
+)
+# A node says this when it stops being the active one in the middle of a request.
+LEADERSHIP_LOST = re.compile(r"leadership lost|leadership transfer in progress|node is not the leader|context canceled")
+# Some engines report a missing object with status 400, or even 500.
+NOT_THERE = re.compile(
+    r"No (secret engine mount|auth engine) at .*"
+    r"|cannot fetch sysview for path .*"
+    r"|no default (issuer|key) currently configured"
+    r"|unable to find PKI (issuer|key) for reference: .*"
+    r"|(keys|access credentials for the backend itself) haven't been configured.*"
+    r"|policy does not exist"
+    r"|no such CRL .*"
+    r"|Could not find header in config"
+)
 
 
 @dataclasses.dataclass(frozen=True)
 class Call:
+    """Describes one HTTP request to Vault, without the token and the address."""
+
     method: str
     path: str
-    """Below /v1/, not URL-encoded."""
+    """The path below /v1/, not URL-encoded."""
     body: Json | None = dataclasses.field(default=None, repr=False)
     query: tuple[tuple[str, str], ...] = ()
     wrap_ttl: str | None = None
     is_login: bool = False
     is_query: bool = False
-    """It is a POST that only reads."""
+    """True for a POST that only reads."""
     is_probe: bool = False
-    """Nobody will use a lease in its answer. That is revoked, so no cache on the way may share it."""
+    """True if nobody will use a lease in the reply. We revoke that lease, so no cache on the way may share it."""
 
     def __post_init__(self) -> None:
-        refuse_deep(self.body, "The data to write")
+        _refuse_deep_nesting(self.body, "The data to write")
         if not fits_a_header(self.wrap_ttl or ""):
             raise VaultError("The option wrap_ttl must be a duration, such as 5m.")
 
     @property
     def writes(self) -> bool:
+        """Whether the call changes something, so that check mode must stop it and a retry could do harm."""
         return self.method != "GET" and not (self.is_login or self.is_query)
 
     @property
     def verb(self) -> str:
+        """What the call does, in the word that error messages use."""
         if ("list", "true") in self.query:
             return "list"
-        if self.method == "PATCH":
-            return "patch"
-        return {"GET": "read", "DELETE": "delete"}.get(self.method, "write")
+        return {"GET": "read", "DELETE": "delete", "PATCH": "patch"}.get(self.method, "write")
 
     @property
     def target(self) -> str:
+        """The path and the query, as they stand in the URL."""
         query = f"?{urllib.parse.urlencode(self.query)}" if self.query else ""
         return f"/v1/{urllib.parse.quote(self.path)}{query}"
 
 
+def api_call(method: str, target: str, **fields: Any) -> Call:
+    """Return the call for an API path that a user gave. That is the end of a URL, so `%20` and `?version=2` count."""
+    return Call(method, paths.join(paths.path_of(target)), query=paths.query_of(target), **fields)
+
+
 @dataclasses.dataclass(frozen=True)
 class Reply:
+    """Holds the answer to a call, whatever its status."""
+
+    call: Call
     status: int
     body: Json | None = dataclasses.field(repr=False)
-    """None unless the reply is Vault's JSON."""
+    """None unless the reply is Vault's JSON. What a gateway or a captive portal says never gets a body."""
     text: str = dataclasses.field(default="", repr=False)
-    """A reply that is no JSON."""
+    """The content of a reply that is no JSON."""
     content_type: str = ""
     retry_after: str | None = None
     location: str | None = None
+    redirected_to: Origin | None = None
+    """The node that answered, if a standby redirected the call to it."""
 
     @property
     def ok(self) -> bool:
@@ -76,87 +119,118 @@ class Reply:
         return (self.body or {}).get("data") or {}
 
     @property
-    def is_file(self) -> bool:
-        """Whether it is text that an engine serves as it is, such as pki/ca/pem. Binary data is not."""
-        is_text = bool(self.text) and "\ufffd" not in self.text
-        return self.ok and is_text and self.content_type not in ("text/html", "application/json")
-
-    @property
-    def is_too_early(self) -> bool:
-        """A standby is behind, or a KV version 2 mount is not ready yet."""
-        return self.status == 412 or (self.status == 400 and self.complaint.startswith(UPGRADING))
-
-    @property
-    def turned_away(self) -> bool:
-        """Whether the call was surely not carried out. A 503 that is not Vault's can be a proxy that gave up."""
-        return self.is_too_early or self.status == 429 or (self.status == 503 and bool(self.complaint))
-
-    @property
-    def refuses_credentials(self) -> bool:
-        """Judge a login. Vault 1.13.0 to 1.14.0 answers a wrong password with 500, or for LDAP with 204."""
-        if self.status == 500:
-            return bool(WRONG_CREDENTIALS.search(self.complaint))
-        return self.status == 204 or (400 <= self.status < 500 and not self.turned_away)
-
-    @property
-    def lease_was_taken_back(self) -> bool:
-        """Vault revokes at once what a token's last use has leased."""
-        return "token had one use left" in self.complaint
-
-    @property
-    def complaint(self) -> str:
-        """Vault's errors on one line, without the scaffolding of its lists."""
+    def errors(self) -> str:
+        """Vault's errors on one line, without the bullets of its lists."""
         errors = (self.body or {}).get("errors")
         text = "\n".join(map(str, errors)) if isinstance(errors, list) else ""
         lines = (line.strip("\t *") for line in re.sub(r"\d+ errors? occurred:", "", text).splitlines())
         return "; ".join(filter(None, lines))
 
+    @property
+    def is_file(self) -> bool:
+        """Whether it is text that an engine serves as it is, such as pki/ca/pem. Binary data does not count."""
+        is_text = bool(self.text) and "\ufffd" not in self.text
+        return self.ok and is_text and self.content_type not in ("text/html", "application/json")
 
-def fits_a_header(text: str) -> bool:
-    return text.isascii() and text.isprintable()
+    @property
+    def is_not_found(self) -> bool:
+        """Whether an engine knows the route and has nothing there. A deleted KV version still shows its metadata."""
+        return self.status == 404 and ((self.body or {}).get("errors") == [] or "metadata" in self.data)
+
+    @property
+    def is_unmounted(self) -> bool:
+        """Whether nothing is mounted at the start of the path."""
+        return self.status == 404 and self.errors.startswith("no handler for route")
+
+    @property
+    def is_absent(self) -> bool:
+        """Whether a read or a listing shows that the path, or even its mount, does not exist.
+
+        Only Vault's own words count. A denial, an outage, a proxy's 404 and an unknown route are not absence.
+        """
+        if self.status == 204 or self.is_not_found or self.is_unmounted:
+            return True
+        return self.status in (400, 404, 500) and bool(NOT_THERE.fullmatch(self.errors))
+
+    @property
+    def is_sealed(self) -> bool:
+        return self.status == 503 and "sealed" in self.errors
+
+    @property
+    def is_too_early(self) -> bool:
+        """Whether a standby is behind the active node, or a KV version 2 mount is not ready yet."""
+        return self.status == 412 or (self.status == 400 and self.errors.startswith(UPGRADING))
+
+    @property
+    def has_no_active_node(self) -> bool:
+        """Whether the cluster had no active node to handle the call, as during an election."""
+        if self.is_sealed:
+            return self.redirected_to is not None
+        return self.status >= 500 and bool(NO_ACTIVE_NODE.search(self.errors))
+
+    @property
+    def lost_leadership(self) -> bool:
+        """Whether the active node stepped down during the call. A write may or may not have been applied."""
+        return self.status >= 500 and bool(LEADERSHIP_LOST.search(self.errors))
+
+    @property
+    def was_not_processed(self) -> bool:
+        """Whether the call surely had no effect. A 503 that is not Vault's own can come from a proxy that gave up."""
+        if self.status == 429 or (self.status == 503 and self.errors):
+            return True
+        return self.is_too_early or self.has_no_active_node
+
+    @property
+    def refuses_credentials(self) -> bool:
+        """Whether a login was refused. Vault 1.13.0 to 1.14.0 answers a wrong password with 500, or 204 for LDAP."""
+        if self.status == 500:
+            return bool(WRONG_CREDENTIALS.search(self.errors))
+        return self.status == 204 or (400 <= self.status < 500 and not self.was_not_processed)
+
+    @property
+    def lease_was_revoked(self) -> bool:
+        """Whether Vault revoked a new lease at once, because the call spent the token's last use."""
+        return "token had one use left" in self.errors
 
 
-def join(*parts: str) -> str:
-    """Join parts of a path. URL libraries resolve `..`, by which a name could reach into another mount."""
-    segments = [segment for part in parts for segment in part.split("/") if segment]
-    if not all(part.strip("/") for part in parts):
-        raise VaultError("A Vault path or mount is empty. Check the variable that it is built from.")
-    if "." in segments or ".." in segments:
-        raise VaultError(f"The Vault path '{'/'.join(segments)}' holds '.' or '..'. Write the path out in full.")
-    return "/".join(segments)
+def parse_reply(call: Call, status: int, headers: Mapping[str, str], content: bytearray) -> Reply:
+    """Turn an HTTP response into a reply, and decide whether its content is Vault's."""
+    try:
+        body, text = json.loads(content), ""
+    except (ValueError, RecursionError):
+        body, text = None, content.decode(errors="replace")
+    _refuse_deep_nesting(body, f"The reply to '{call.path}'")
+    if call.path == "sys/health" and isinstance(body, dict) and "initialized" in body:
+        if status in HEALTH_REPORTS:
+            status = 200
+        elif status == 503:
+            body = {"errors": ["Vault is sealed"]}
+    return Reply(
+        call=call,
+        status=status,
+        body=body if _is_from_vault(call, status, body) else None,
+        text=text,
+        content_type=headers.get("Content-Type", "").partition(";")[0],
+        retry_after=headers.get("Retry-After"),
+        location=headers.get("Location"),
+    )
 
 
-def api_call(method: str, target: str, **fields: Any) -> Call:
-    """An API path is the end of a URL, so `%20` and `?version=2` have their meaning there."""
-    query = QUERY.search(target)
-    path = join(urllib.parse.unquote(target[: query.start()] if query else target))
-    return Call(method, path, query=tuple(urllib.parse.parse_qsl(query[1])) if query else (), **fields)
+def _is_from_vault(call: Call, status: int, body: Any) -> bool:
+    """Tell whether parsed JSON has a shape that Vault gives to this call."""
+    if not isinstance(body, dict):
+        return False
+    parts = [body[name] for name in ENVELOPE_PARTS if body.get(name) is not None]
+    if not all(isinstance(part, dict) for part in parts):
+        return False
+    if parts or {"request_id", "lease_id"} <= body.keys():
+        return True
+    if status >= 300:
+        return isinstance(body.get("errors"), list)
+    return bool(WITHOUT_ENVELOPE.search(call.path)) or "help" in dict(call.query)
 
 
-def given(options: Json, names: tuple[str, ...]) -> Json:
-    return {name: options[name] for name in names if options.get(name) is not None}
-
-
-def _children(value: Any) -> Any:
-    return value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
-
-
-def depth(value: Any) -> int:
-    levels, level = 0, [value]
-    while level := [child for parent in level for child in _children(parent)]:
-        levels += 1
-    return levels
-
-
-def refuse_deep(value: Any, what: str) -> None:
-    """Ansible walks data recursively, and would fail obscurely."""
+def _refuse_deep_nesting(value: Any, what: str) -> None:
+    """Refuse data that Ansible, which walks it recursively, would fail on with an obscure error."""
     if depth(value) > DEEPEST:
         raise OversizeError(f"{what} is nested more than {DEEPEST} levels deep. Store such a value as text.")
-
-
-def leaves(value: Any) -> Iterator[Any]:
-    if isinstance(value, (dict, list)):
-        for child in _children(value):
-            yield from leaves(child)
-    else:
-        yield value

@@ -1,10 +1,15 @@
 # GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
-"""Carries one call to Vault: within a deadline and a size limit, and across a standby's redirect."""
+"""Sends one call to Vault: within a deadline and a size limit, and across a standby's redirect."""
 
 from __future__ import annotations
 
+import base64
+import contextlib
+import dataclasses
 import json
 import os
+import re
+import threading
 import urllib.parse
 from collections.abc import Callable
 
@@ -13,55 +18,67 @@ from ..._util.threads import within
 from ..config import address
 from ..config.address import Origin
 from ..config.settings import Server
-from ..errors import GoneError, OversizeError, UntrustedError, VaultError
-from . import connections, replies
-from .consistency import Index
-from .messages import Call, Reply
+from ..config.sources import fits_a_header
+from ..errors import CancelledError, OversizeError, UnansweredError, UnsentError, UntrustedError, VaultError
+from . import connections
+from .messages import Call, Reply, parse_reply
 
 LARGEST_REPLY = 16 * 1024 * 1024
 MOST_REDIRECTS = 5
 HEADERS = {"User-Agent": "gatehouse.core", "X-Vault-Request": "true"}
 
 
+class ActiveNodeUnsentError(UnsentError):
+    """A standby redirected the call to the active node, and no connection could be made to that node."""
+
+
+class ActiveNodeUnansweredError(UnansweredError):
+    """A standby redirected the call to the active node, and no complete answer came back from that node."""
+
+
 class Transport:
-    def __init__(self, server: Server, index: Index, tunnel: Tunnel | None) -> None:
+    """Sends calls to one server, over connections that it keeps open. It does not retry, and it keeps no token."""
+
+    def __init__(self, server: Server, index: ConsistencyIndex, tunnel: Tunnel | None) -> None:
         self._server, self._index = server, index
         self._connections = connections.Connections(server, tunnel)
 
-    def send(self, call: Call, token: str, timeout: int, is_gone: Callable[[], bool] = bool) -> Reply:
-        """Once this has returned, or `is_gone` is true, no part of the call leaves."""
-        waiting = True
+    def send(self, call: Call, token: str, timeout: int, is_cancelled: Callable[[], bool] = lambda: False) -> Reply:
+        """Return the reply, whatever its status. Once this has returned or is cancelled, nothing more is sent."""
+        is_waiting = True
 
-        def insist() -> None:
-            if not waiting or is_gone():
-                raise GoneError
+        def raise_if_cancelled() -> None:
+            if not is_waiting or is_cancelled():
+                raise CancelledError
 
         def work() -> Reply:
-            connections.INSIST.set(insist)
-            return self._follow(call, token, timeout)
+            connections.RAISE_IF_CANCELLED.set(raise_if_cancelled)
+            return self._follow_redirects(call, token, timeout)
 
         try:
             # The socket's own timeout comes first, because it knows whether a connection was made.
             return within(timeout + 0.5, work)
         except TimeoutError:
-            raise connections.too_slow(self._server.address.origin, timeout) from None
+            raise self._connections.timeout_error(self._server.address.origin, timeout) from None
         except UntrustedError:
-            self._connections.forget()
+            self._connections.reset()
             raise
         finally:
-            waiting = False
+            is_waiting = False
 
-    def _follow(self, call: Call, token: str, timeout: int) -> Reply:
-        origin, target = self._server.address.origin, self._server.address.target + call.target
+    def _follow_redirects(self, call: Call, token: str, timeout: int) -> Reply:
+        first = self._server.address.origin
+        origin, target = first, self._server.address.target + call.target
         for _hop in range(MOST_REDIRECTS + 1):
             try:
-                reply = self._exchange(origin, target, call, token, timeout)
-                if self._index.is_refused(reply):
-                    reply = self._exchange(origin, target, call, token, timeout)
-            except connections.FAILURES as error:
-                raise connections.explain(error, origin, timeout) from None
+                reply = self._send_to(origin, target, call, token, timeout)
+            except (UnsentError, UnansweredError) as error:
+                if origin == first:
+                    raise
+                kind = ActiveNodeUnsentError if isinstance(error, UnsentError) else ActiveNodeUnansweredError
+                raise kind(f"The standby {first} redirected to {origin} as the active node. {error}") from None
             if reply.status not in (301, 302, 307, 308) or not reply.location:
-                return reply
+                return reply if origin == first else dataclasses.replace(reply, redirected_to=origin)
             origin, target = self._redirect(origin, target, reply.location)
         raise VaultError(
             f"{self._server.url} redirected more than {MOST_REDIRECTS} times. Check each node's api_addr.",
@@ -69,6 +86,7 @@ class Transport:
         )
 
     def _redirect(self, origin: Origin, target: str, location: str) -> tuple[Origin, str]:
+        """Return where a Location header leads, or refuse to go there."""
         # A relative redirect stays on a unix socket, for which this name stands.
         base = "http://socket.invalid" if origin.scheme == "unix" else str(origin)
         try:
@@ -88,14 +106,26 @@ class Transport:
             return origin if str(to.origin) == base else to.origin, to.target or "/"
         raise VaultError(f"{origin} redirects {problem}", reason="unreachable")
 
+    def _send_to(self, origin: Origin, target: str, call: Call, token: str, timeout: int) -> Reply:
+        """Send the call to one node. If the node refuses our request to forward it, send it again without that."""
+        try:
+            reply = self._exchange(origin, target, call, token, timeout)
+            if reply.status == 400 and reply.errors.startswith("forwarding via header X-Vault-Inconsistent"):
+                self._index.stop_asking_to_forward()
+                reply = self._exchange(origin, target, call, token, timeout)
+        except connections.FAILURES as error:
+            raise self._connections.explain(error, origin, timeout) from None
+        return reply
+
     def _exchange(self, origin: Origin, target: str, call: Call, token: str, timeout: int) -> Reply:
-        connections.INSIST.get()()
-        pool, known = self._connections.to(origin), self._index.headers
+        """Make one HTTP request, and read its response up to the size limit."""
+        connections.RAISE_IF_CANCELLED.get()()
+        pool, index_headers = self._connections.pool_for(origin), self._index.headers
         response = pool.urlopen(
             call.method,
             f"{origin}{target}" if pool.proxy and origin.scheme == "http" else target,
             body=None if call.body is None else json.dumps(call.body).encode(),
-            headers=known | self._headers(origin, call, token),
+            headers=index_headers | self._headers(origin, call, token),
             timeout=timeout,
             retries=False,
             redirect=False,
@@ -110,22 +140,57 @@ class Transport:
                 response.close()
                 raise OversizeError(f"The reply to '{call.path}' is over the limit of {LARGEST_REPLY >> 20} MiB.")
         response.release_conn()
-        reply = replies.parse(call, response.status, response.headers, content)
+        reply = parse_reply(call, response.status, response.headers, content)
         if call.method != "GET" or (reply.body or {}).get("lease_id"):
-            self._index.notice(response.headers.get("X-Vault-Index"), sent=known)
+            self._index.advance(response.headers.get("X-Vault-Index"), sent=index_headers)
         return reply
 
     def _headers(self, origin: Origin, call: Call, token: str) -> dict[str, str]:
         server = self._server
-        content_type = "application/merge-patch+json" if call.method == "PATCH" else "application/json"
-        own = {
-            "Content-Type": call.body is not None and content_type,
-            "X-Vault-Token": token,
-            "X-Vault-Namespace": server.namespace,
-            "X-Vault-Wrap-Ttl": call.wrap_ttl,
+        headers = HEADERS | dict(server.headers)
+        if origin == server.address.origin:
+            # A user and password in the URL are for a proxy in front of that address, and for no other node.
+            headers |= server.address.basic_auth("Authorization")
+        if call.body is not None:
+            headers["Content-Type"] = "application/merge-patch+json" if call.method == "PATCH" else "application/json"
+        if call.method != "GET" or call.is_probe:
             # A caching Vault Proxy answers equal requests with one token or lease, which is then not ours to revoke.
-            "X-Gatehouse-Nonce": (call.method != "GET" or call.is_probe) and os.urandom(12).hex(),
-        }
-        # A user and password in the URL are for a proxy in front of Vault.
-        basic_auth = server.address.basic_auth("Authorization") if origin == server.address.origin else {}
-        return HEADERS | dict(server.headers) | basic_auth | {name: text for name, text in own.items() if text}
+            headers["X-Gatehouse-Nonce"] = os.urandom(12).hex()
+        optional = {"X-Vault-Token": token, "X-Vault-Namespace": server.namespace, "X-Vault-Wrap-Ttl": call.wrap_ttl}
+        return headers | {name: text for name, text in optional.items() if text}
+
+
+class ConsistencyIndex:
+    """Lets a run read its own writes where standbys serve reads, as in Vault Enterprise and OpenBao.
+
+    The reply to a write names the state of storage in `X-Vault-Index`. Later requests carry the newest index, and a
+    standby that is behind it forwards them to the active node.
+    """
+
+    def __init__(self) -> None:
+        self.headers: dict[str, str] = {}
+        self._forwarding = {"X-Vault-Inconsistent": "forward-active-node"}
+        self._lock = threading.Lock()
+
+    def stop_asking_to_forward(self) -> None:
+        """Send the index alone, for a listener that forbids forwarding. A standby then answers 412, which we retry."""
+        with self._lock:
+            self._forwarding = {}
+            self.headers = {name: text for name, text in self.headers.items() if name == "X-Vault-Index"}
+
+    def advance(self, index: str | None, sent: dict[str, str]) -> None:
+        """Remember the index of a reply. `sent` is what `headers` was when its request left."""
+        if not (index and fits_a_header(index)):
+            return
+        with self._lock:
+            if self.headers is not sent:
+                # Another write was in flight, and the replies need not arrive in the order of the writes.
+                index = max(index, self.headers["X-Vault-Index"], key=_counters)
+            self.headers = {"X-Vault-Index": index, **self._forwarding}
+
+
+def _counters(index: str) -> list[int]:
+    """Return the numbers in an index, by which two indexes are ordered."""
+    with contextlib.suppress(ValueError):
+        index = base64.b64decode(index).decode("ascii")
+    return [int(number) for number in re.findall(r"[0-9]{1,30}", index)]

@@ -5,9 +5,9 @@ from __future__ import annotations
 
 import dataclasses
 
+from ..._util.json_values import Json
 from ..client import Client
 from ..errors import VaultError
-from ..http.messages import Json
 from . import generate, values
 
 

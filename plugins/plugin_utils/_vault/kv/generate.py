@@ -7,10 +7,11 @@ import secrets
 import string
 from typing import Any, NamedTuple
 
+from ..._util.json_values import Json
 from ..client import Client
-from ..engines import absence
 from ..errors import VaultError
-from ..http.messages import Call, Json, join
+from ..http.messages import Call
+from ..paths import join
 from . import store
 
 # These need no quoting in a URL, a shell or a configuration file.
@@ -31,14 +32,14 @@ class Recipe(NamedTuple):
             return "".join(secrets.choice(ALPHABET) for _position in range(self.length))
         call = Call("GET", join("sys/policies/password", self.policy, "generate"))
         reply = client.send(call)
-        if absence.is_absent(reply):
+        if reply.is_absent:
             raise VaultError(
                 f"Vault has no password policy '{self.policy}'. Check the name, or write it to "
                 f"sys/policies/password/{self.policy} first.",
                 reason="not_found",
                 status=reply.status,
             )
-        password = (client.accept(call, reply).get("data") or {}).get("password")
+        password = (client.accept(reply).get("data") or {}).get("password")
         if not (password and isinstance(password, str)):
             raise store.incomplete(call, reply.status, "a password")
         return password

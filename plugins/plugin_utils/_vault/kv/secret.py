@@ -5,10 +5,11 @@ from __future__ import annotations
 
 from typing import Any
 
+from ..._util.json_values import Json
 from .. import diagnosis, paths, redaction
 from ..client import Client
 from ..errors import AbsentError, VaultError
-from ..http.messages import Json, join
+from ..paths import join
 from . import compat, store, values, write_batch
 from .desired_state import Wish
 
@@ -21,7 +22,7 @@ def get(client: Client, options: Json) -> Json:
         if options.get("default"):
             return {}
         raise
-    paths.warn(client, options["path"])
+    client.warn_of_empty_segments(options["path"])
     try:
         data = _read(client, place, options.get("version"))
         if "field" not in options:
@@ -30,7 +31,7 @@ def get(client: Client, options: Json) -> Json:
     except AbsentError:
         if not options.get("default"):
             raise
-        if advice := diagnosis.likely_slip(place.api_path(), place.mount):
+        if advice := diagnosis.repeated_segment_advice(place.api_path(), place.mount):
             client.warn(f"vault_secret returns its default for '{options['path']}'. {advice}")
         return {}
     _hide(client, value)
@@ -39,11 +40,11 @@ def get(client: Client, options: Json) -> Json:
 
 def ensure(client: Client, options: Json) -> Json:
     wish, path = Wish.of(options), join(options["path"])
-    client.mask(wish.data)
+    client.mask_data(wish.data)
     if wish.state == "present":
-        paths.warn(client, options["path"])
+        client.warn_of_empty_segments(options["path"])
     else:
-        paths.refuse(options["path"])
+        paths.refuse_empty_segments(options["path"])
     before, after, stored = (_predict if client.check_mode else _fulfil)(client, path, wish)
     result = {
         "changed": not values.same(before, after),
@@ -51,7 +52,7 @@ def ensure(client: Client, options: Json) -> Json:
         "diff": values.diff(path, before, after),
     }
     if wish.recipes and stored.data:
-        client.mask(stored.data)
+        client.mask_data(stored.data)
         _hide(client, [stored.data[field] for field in wish.recipes])
         result["secret"] = stored.data
     return result
@@ -96,4 +97,4 @@ def _predict(client: Client, path: str, wish: Wish) -> write_batch.Outcome:
 def _hide(client: Client, value: Any) -> None:
     """A field that is asked for by name, or generated, is a secret whatever its name."""
     if client.settings.mask != "none":
-        client.hide(redaction.texts(value))
+        client.mask_values(redaction.texts(value))

@@ -6,11 +6,12 @@ from __future__ import annotations
 import contextlib
 from typing import NamedTuple
 
+from ..._util.json_values import Json
 from .. import diagnosis, mounts
 from ..client import Client
-from ..engines import absence
 from ..errors import OversizeError, VaultError
-from ..http.messages import Call, Json, Reply, join
+from ..http.messages import Call, Reply
+from ..paths import join
 from . import values
 
 
@@ -67,7 +68,7 @@ def read(client: Client, place: Place) -> Stored:
 def stored_in(client: Client, call: Call, reply: Reply, kv_version: int | None) -> Stored:
     """A reply that lacks a part is never taken for an empty secret: a merge would then drop the other keys."""
     is_absent = _is_absent(reply)
-    content = ((reply.body or {}) if is_absent else client.accept(call, reply, kv_version)).get("data")
+    content = ((reply.body or {}) if is_absent else client.accept(reply, kv_version)).get("data")
     if is_absent and not content:
         return Stored(None, 0 if kv_version == 2 else None)
     if isinstance(content, dict) and kv_version != 2:
@@ -101,9 +102,9 @@ def write(client: Client, place: Place, data: Json, replacing: Stored) -> Stored
         return Stored(data, None)
     call = Call("POST", place.api_path(), {"data": data, "options": {"cas": replacing.version}})
     reply = client.send(call)
-    if reply.status == 400 and "check-and-set" in reply.complaint:
+    if reply.status == 400 and "check-and-set" in reply.errors:
         return None
-    return Stored(data, version_in(call, reply, client.accept(call, reply).get("data")))
+    return Stored(data, version_in(call, reply, client.accept(reply).get("data")))
 
 
 def check(place: Place, data: Json) -> None:
@@ -131,23 +132,23 @@ def incomplete(call: Call, status: int, lacks: str) -> VaultError:
 
 def _is_absent(reply: Reply) -> bool:
     """The KV engine says so only with 404, and its mount was there a moment ago."""
-    return reply.status == 404 and absence.is_absent(reply) and not absence.is_unmounted(reply)
+    return reply.status == 404 and reply.is_absent and not reply.is_unmounted
 
 
 def _has_metadata(client: Client, place: Place) -> bool | None:
     """None if the token, which may yet destroy the secret, is not allowed to ask."""
     call = Call("GET", place.api_path("metadata"))
     reply = client.send(call)
-    return None if reply.status == 403 else not _is_absent(reply) and bool(client.accept(call, reply))
+    return None if reply.status == 403 else not _is_absent(reply) and bool(client.accept(reply))
 
 
 def _unlocated(client: Client, path: str, refusal: Reply) -> VaultError:
     """Whatever went wrong, it does not show that the secret is absent."""
-    if not (refusal.status == 403 and "preflight" in refusal.complaint):
-        cause = diagnosis.explain(client, Call("GET", f"{mounts.ENDPOINT}/{path}"), refusal, None)
+    if not (refusal.status == 403 and "preflight" in refusal.errors):
+        cause = diagnosis.explain(client, refusal)
         return VaultError(str(cause), reason=cause.reason, status=cause.status)
     # That endpoint says the same of a missing mount and of a forbidden one. The path itself may tell them apart.
-    is_missing = absence.is_unmounted(client.send(Call("GET", path)))
+    is_missing = client.send(Call("GET", path)).is_unmounted
     kind = NotYetMountedError if is_missing and client.check_mode else VaultError
     cause_text = "No such mount" if is_missing else "No such mount, or permission denied on all of it"
     return kind(

@@ -7,10 +7,11 @@ import json
 from concurrent.futures import Executor, ThreadPoolExecutor
 
 from ..._broker import protocol
-from .. import diagnosis, paths
+from ..._util.json_values import Json
+from .. import diagnosis
 from ..client import Client
 from ..errors import AbsentError, VaultError
-from ..http.messages import Call, Json
+from ..http.messages import Call
 from . import store
 
 MOST_AT_ONCE = 16
@@ -23,11 +24,11 @@ def read(client: Client, options: Json) -> Json:
         top = store.locate_folder(client, options["path"])
     except store.NotYetMountedError:
         return {"value": {}}
-    paths.warn(client, options["path"].removesuffix("/"))
+    client.warn_of_empty_segments(options["path"].removesuffix("/"))
 
     def fetch(name: str) -> Json | None:
         call = Call("GET", _below(top, name).api_path())
-        return store.stored_in(client, call, client.read_kv(call), top.mount.kv_version).data
+        return store.stored_in(client, call, client.send_cached(call), top.mount.kv_version).data
 
     tree, size = {}, 0
     pool = ThreadPoolExecutor(MOST_AT_ONCE)
@@ -36,7 +37,7 @@ def read(client: Client, options: Json) -> Json:
         for name, data in zip(names, pool.map(fetch, names)):
             if data is not None:
                 tree[name] = data
-                client.mask(data)
+                client.mask_data(data)
                 if (size := size + len(json.dumps(data))) > protocol.LIMIT:
                     raise VaultError(
                         f"The secrets below '{top.path}' are over the limit of {protocol.LIMIT >> 20} MiB together. "
@@ -44,7 +45,7 @@ def read(client: Client, options: Json) -> Json:
                     )
     finally:
         pool.shutdown(cancel_futures=True)
-    if not names and (advice := diagnosis.likely_slip(top.api_path(), top.mount)):
+    if not names and (advice := diagnosis.repeated_segment_advice(top.api_path(), top.mount)):
         client.warn(f"There is no secret below '{top.path}'. {advice}")
     return {"value": tree}
 
@@ -70,7 +71,7 @@ def _names(client: Client, top: store.Place, most: int, pool: Executor) -> list[
 def _keys(client: Client, folder: store.Place) -> list[str]:
     call = Call("GET", folder.api_path("metadata"))
     try:
-        keys = (client.list(call).get("data") or {}).get("keys")
+        keys = (client.list_all(call).get("data") or {}).get("keys")
     except AbsentError:
         return []
     if not (isinstance(keys, list) and all(isinstance(key, str) for key in keys)):

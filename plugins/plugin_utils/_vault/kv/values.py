@@ -7,8 +7,9 @@ import json
 from decimal import Decimal
 from typing import Any
 
+from ..._util.json_values import Json, depth, leaves
 from ..errors import OversizeError, VaultError
-from ..http.messages import DEEPEST, Json, depth, leaves
+from ..http.messages import DEEPEST
 from ..http.transport import LARGEST_REPLY
 
 # A secret must fit into the reply that reads it, beside Vault's envelope and the largest custom metadata.

@@ -14,9 +14,10 @@ import threading
 import time
 from typing import NamedTuple
 
+from ..._util.json_values import Json
 from ..client import Client
-from ..errors import GoneError, OversizeError, VaultError
-from ..http.messages import Call, Json
+from ..errors import CancelledError, OversizeError, VaultError
+from ..http.messages import Call
 from . import store
 from .desired_state import Wish
 
@@ -121,9 +122,9 @@ def _serve(party: list[_Ticket], place: store.Place) -> bool:
         found = look(party[0].client, place, party[0].wish)
         if steps := _plan(party, found):
             _commit(steps, place, found)
-    except GoneError as error:
+    except CancelledError as error:
         for ticket in party:
-            if ticket.client.caller_is_gone:
+            if ticket.client.is_cancelled:
                 ticket.outcome = error
     except VaultError as error:
         waiting = [ticket for ticket in party if not ticket.outcome]

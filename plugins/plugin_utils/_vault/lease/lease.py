@@ -7,13 +7,15 @@ import contextlib
 import dataclasses
 import json
 
+from ..._util.json_values import Json
 from .. import paths
 from ..client import Client
 from ..errors import VaultError
-from ..http.messages import Json, api_call, join
+from ..http.messages import api_call
 from ..kv import store, values
 from ..kv.store import Place, Stored
 from ..mounts import Mount
+from ..paths import join
 from . import record as lease_record
 from . import token as lease_token
 from .record import Record
@@ -26,10 +28,10 @@ ATTEMPTS = 3
 def ensure(client: Client, options: Json) -> Json:
     path, revoking = join(options["path"]) if "path" in options else "", options["state"] == "revoked"
     if revoking:
-        paths.refuse(options["store"])
+        paths.refuse_empty_segments(options["store"])
     elif not path:
         raise VaultError("vault_lease needs path with state present, such as database/creds/ROLE.")
-    paths.warn(client, options["store"])
+    client.warn_of_empty_segments(options["store"])
     # Until Vault shows the store's mount, the policy in an error assumes the usual kind.
     mount, _slash, name = join(options["store"]).partition("/")
     lease = Lease(client, Place(Mount(mount, "kv", 2), name), path, options.get("token_role"))
@@ -41,7 +43,9 @@ def ensure(client: Client, options: Json) -> Json:
     except VaultError as error:
         if error.reason != "denied":
             raise
-        raise error.saying(f"{error}\nThis policy allows all that this vault_lease does:\n{lease.policy()}") from None
+        raise error.with_message(
+            f"{error}\nThis policy allows all that this vault_lease does:\n{lease.policy()}"
+        ) from None
 
 
 def _locate(client: Client, path: str) -> Place:
@@ -62,7 +66,7 @@ class Lease:
         # Most hosts find the lease in order, and need not queue to learn that.
         if (held := self._look()[1]).serves(self.path):
             return self.result("kept", held, held)
-        with self.client.turn(self.place.path):
+        with self.client.write_lock(self.place.path):
             for _attempt in range(ATTEMPTS):
                 if result := self._refresh():
                     return result
@@ -72,7 +76,7 @@ class Lease:
         )
 
     def revoke(self) -> Json:
-        with self.client.turn(self.place.path):
+        with self.client.write_lock(self.place.path):
             found, before = self._look()
             if before.record and before.record.path != self.path:
                 raise VaultError(
@@ -110,7 +114,7 @@ class Lease:
         found = store.read(self.client, self.place)
         if not (record := lease_record.parse(found, self.place)):
             return found, Held()
-        self.client.mask(record.data)
+        self.client.mask_data(record.data)
         self.path = self.path or record.path
         return found, lease_token.examine(self.client, record)
 
@@ -157,7 +161,7 @@ class Lease:
 
     def _is_stored(self, record: Record) -> bool:
         with contextlib.suppress(VaultError):
-            return (store.read(self.client.regardless(), self.place).data or {}).get("lease_id") == record.lease_id
+            return (store.read(self.client.for_cleanup(), self.place).data or {}).get("lease_id") == record.lease_id
         return False
 
 

@@ -5,9 +5,10 @@ from __future__ import annotations
 
 import dataclasses
 
+from ..._util.json_values import Json
 from ..client import Client
 from ..errors import VaultError
-from ..http.messages import Call, Json
+from ..http.messages import Call
 from ..kv import store
 from ..kv.store import Place, Stored
 

@@ -11,9 +11,11 @@ import contextlib
 import dataclasses
 import threading
 
+from ..._util.json_values import Json
 from ..client import Client
 from ..errors import VaultError
-from ..http.messages import Call, Json, api_call, join
+from ..http.messages import Call, api_call
+from ..paths import join
 from .record import FORMAT, Record
 
 # Seconds by which the token outlasts the lease, since Vault rounds both.
@@ -57,8 +59,8 @@ def renew(client: Client, record: Record) -> Held:
     """Extend the credential as far as Vault agrees to, which may be not at all."""
     call = Call("POST", "sys/leases/renew", {"lease_id": record.lease_id, "increment": record.duration})
     reply = client.send(call)
-    if reply.status != 400 or not reply.complaint:
-        _end_token_in(client, record.token_accessor, client.accept(call, reply)["lease_duration"] + MARGIN)
+    if reply.status != 400 or not reply.errors:
+        _end_token_in(client, record.token_accessor, client.accept(reply)["lease_duration"] + MARGIN)
     return examine(client, record)
 
 
@@ -80,7 +82,7 @@ class Issue:
 
     def __enter__(self) -> Issue:
         self._token = self._create_token()
-        self._client.memory.last_jobs.append(self._undo)
+        self._client.run.at_exit(self._undo)
         return self
 
     def __exit__(self, *_failure: object) -> None:
@@ -107,7 +109,7 @@ class Issue:
                 "a path such as database/creds/ROLE."
             )
         record = Record(self._path, self._lease_id, duration, self._token["accessor"], issued["data"] or {})
-        self._client.mask(record.data)
+        self._client.mask_data(record.data)
         if (granted := _end_token_in(self._client, record.token_accessor, duration + MARGIN)) < duration:
             self._client.warn(
                 f"What '{self._path}' issued lasts {granted} seconds and not {duration}, because Vault lets its token "
@@ -119,22 +121,22 @@ class Issue:
         body = {"ttl": FIRST_TTL, "display_name": "lease", "meta": {"made_by": FORMAT, "path": self._path}}
         call = Call("POST", creation_path(self._token_role), body)
         reply = self._client.send(call)
-        if reply.complaint.startswith(CANNOT_MAKE_TOKENS):
+        if reply.errors.startswith(CANNOT_MAKE_TOKENS):
             raise VaultError(
                 "A lease needs a token of its own to outlive the login, and a batch token or one with limited uses "
                 "cannot make it. Set token_type=service and token_num_uses=0 on the login's role.",
                 status=reply.status,
             )
-        token: Json = self._client.accept(call, reply)["auth"]
+        token: Json = self._client.accept(reply)["auth"]
         return token
 
     def _read(self) -> Json:
         try:
-            return self._client.using(self._token["client_token"]).fetch(api_call("GET", self._path))
+            return self._client.with_token(self._token["client_token"]).fetch(api_call("GET", self._path))
         except VaultError as error:
             if error.reason != "denied":
                 raise
-            raise error.saying(
+            raise error.with_message(
                 f"Permission Denied on '{self._path}' for the lease's own token. It has only the policies "
                 f"{', '.join(self._token['policies'])}: none from an entity or a group, for which there is token_role."
             ) from None
@@ -145,13 +147,13 @@ class Issue:
             if self._settled:
                 return
             self._settled = True
-            client, undone = self._client.regardless(), False
+            client, undone = self._client.for_cleanup(), False
             with contextlib.suppress(VaultError):
                 if self._lease_id:
                     _revoke_lease(client, self._lease_id)
                     undone = True
             with contextlib.suppress(VaultError):
-                client.using(self._token["client_token"]).fetch(Call("POST", "auth/token/revoke-self"))
+                client.with_token(self._token["client_token"]).fetch(Call("POST", "auth/token/revoke-self"))
                 undone = True
             if self._lease_id and not undone:
                 raise VaultError(
@@ -169,14 +171,14 @@ def _token(client: Client, record: Record) -> Json:
 def _look_up(client: Client, path: str, body: Json, unknown: str) -> Json:
     call = Call("POST", path, body, is_query=True)
     reply = client.send(call)
-    return {} if unknown in reply.complaint else client.accept(call, reply)["data"]
+    return {} if unknown in reply.errors else client.accept(reply)["data"]
 
 
 def _end_token_in(client: Client, accessor: str, seconds: int) -> int:
     """Return the seconds that Vault has granted, which are none if the token is gone."""
     call = Call("POST", "auth/token/renew-accessor", {"accessor": accessor, "increment": seconds})
     reply = client.send(call)
-    return 0 if "invalid accessor" in reply.complaint else client.accept(call, reply)["auth"]["lease_duration"]
+    return 0 if "invalid accessor" in reply.errors else client.accept(reply)["auth"]["lease_duration"]
 
 
 def _revoke_lease(client: Client, lease_id: str) -> None:

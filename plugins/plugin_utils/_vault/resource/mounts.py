@@ -5,12 +5,13 @@ from __future__ import annotations
 
 import dataclasses
 
+from ..._util.json_values import Json, given
 from .. import paths
 from ..client import Client
-from ..engines import absence
 from ..errors import VaultError
-from ..http.messages import Call, Json, given, join
+from ..http.messages import Call
 from ..kv import values
+from ..paths import join
 from . import policies, reconcile
 from . import schema as schemas
 from .compare import Verdict
@@ -37,13 +38,13 @@ def policy(client: Client, options: Json) -> Json:
     path = join("sys/policies/acl", options["name"].strip().lower())
 
     def read() -> Json | None:
-        return (absence.read(client, Call("GET", path)) or {}).get("data")
+        return (client.fetch_if_present(Call("GET", path)) or {}).get("data")
 
     def text(held: Json | None) -> str:
         return f"{held['policy'].strip()}\n" if held else ""
 
     if options["state"] == "absent":
-        paths.refuse(options["name"])
+        paths.refuse_empty_segments(options["name"])
         wanted, before = None, reconcile.delete(client, path, read)[0]
     else:
         wanted = {"policy": policies.policy(options.get("rules"))}
@@ -69,7 +70,7 @@ def _ensure_mount(client: Client, table: str, name: str, options: Json) -> Json:
 
     if options["state"] == "absent":
         # Vault itself writes a mount's path with a slash at the end.
-        paths.refuse(options["path"].removesuffix("/"))
+        paths.refuse_empty_segments(options["path"].removesuffix("/"))
         before = reconcile.delete(client, path, read)[0]
         diff = {"before": given(before or {}, ("type",)), "after": {}}
         return {"changed": before is not None, "diff": values.headed(path, diff)}
@@ -99,7 +100,7 @@ def _ensure_mount(client: Client, table: str, name: str, options: Json) -> Json:
 
 
 def _read_mount(client: Client, table: str, name: str, type_: str | None) -> Json | None:
-    entry: Json | None = (absence.read(client, Call("GET", f"{table}/{name}")) or {}).get("data")
+    entry: Json | None = (client.fetch_if_present(Call("GET", f"{table}/{name}")) or {}).get("data")
     if entry is None:
         return None
     # For a path within a mount, sys/mounts reads and tunes that mount.

@@ -8,8 +8,8 @@ import functools
 import re
 from typing import Any
 
+from ..._util.json_values import Json
 from ..errors import VaultError
-from ..http.messages import Json
 from . import secrecy
 from .compare import Verdict, compare, to_send
 from .schema import Field, Schema

@@ -7,11 +7,11 @@ import dataclasses
 import functools
 from collections.abc import Callable
 
+from ..._util.json_values import Json
 from .. import paths, redaction
 from ..client import Client
-from ..engines import absence
 from ..errors import VaultError
-from ..http.messages import Call, Json, api_call
+from ..http.messages import Call, api_call
 from ..kv.values import headed
 from . import schema as schemas
 from . import secrecy
@@ -32,15 +32,15 @@ def ensure(client: Client, options: Json) -> Json:
     if call.query:
         raise VaultError(f"vault_resource takes a path without a query. Give the fields of '{call.path}' in data.")
     if options["state"] == "absent":
-        paths.refuse(paths.in_api_path(options["path"]))
+        paths.refuse_empty_segments(paths.path_of(options["path"]))
         return remove(client, call.path)
-    paths.warn(client, paths.in_api_path(options["path"]))
+    client.warn_of_empty_segments(paths.path_of(options["path"]))
     return keep(client, call.path, options.get("data") or {}, update_secrets=options["update_secrets"] == "always")
 
 
 def keep(client: Client, path: str, data: Json, *, update_secrets: bool = False) -> Json:
     """Make the path's fields equal `data`, and return a task's result."""
-    client.mask(data)
+    client.mask_data(data)
     schema = schema_of(client, path, may_be_unmounted=client.check_mode)
     given = {name: value for name, value in data.items() if value is not None}
     if schema is None:
@@ -48,7 +48,7 @@ def keep(client: Client, path: str, data: Json, *, update_secrets: bool = False)
     schema.refuse_unknown(given, f"'{path}'")
     wanted = {name: to_send(schema.field(name), value) for name, value in given.items()}
     if client.settings.mask != "none":
-        client.hide(redaction.texts([wanted[name] for name in wanted if secrecy.is_secret(schema.field(name))]))
+        client.mask_values(redaction.texts([wanted[name] for name in wanted if secrecy.is_secret(schema.field(name))]))
 
     plan = functools.partial(Plan, schema, wanted, update_secrets=update_secrets)
     before, after = settle(
@@ -89,7 +89,7 @@ def settle(
     held = read()
     if is_done(held) or client.check_mode:
         return held, held
-    with client.turn(path):
+    with client.write_lock(path):
         held, attempts_left = read(), ATTEMPTS
         while not is_done(held):
             try:
@@ -150,11 +150,11 @@ def help_of(client: Client, path: str) -> Json:
     """Return Vault's description of a path, which needs no policy."""
     call = Call("GET", path, query=(("help", "1"),))
     reply = client.send(call)
-    if absence.is_unmounted(reply):
+    if reply.is_unmounted:
         raise UnmountedError(
             f"No such mount: nothing is mounted at the start of '{path}'. Use vault_mount or vault_auth."
         )
-    answer = client.accept(call, reply)
+    answer = client.accept(reply)
     if not isinstance(answer.get("help"), str):
         raise VaultError(f"Vault gave no description of '{path}'. Check that any proxy on the way passes ?help=1 on.")
     return answer
@@ -170,7 +170,7 @@ def schema_of(client: Client, path: str, *, may_be_unmounted: bool = False) -> S
     if schema := recall():
         return schema
     likely_kind = (id(known), path.partition("/")[0], path.count("/"))
-    with client.memory.crowd.after_the_first(likely_kind, client.settings.timeout):
+    with client.run.single_flight.after_first(likely_kind, client.settings.timeout):
         if schema := recall():
             return schema
         try:
@@ -197,23 +197,23 @@ def _read(client: Client, path: str, schema: Schema) -> Json | None:
     elif schema.quirks.read_at == "listing":
         *parent, entry = path.split("/", 2)
         source = "/".join(parent)
-    data: Json = (absence.read(client, Call("GET", source, query=schema.quirks.read_query)) or {}).get("data") or {}
+    data: Json = (client.fetch_if_present(Call("GET", source, query=schema.quirks.read_query)) or {}).get("data") or {}
     return (data.get(f"{entry}/") if entry else data) or None
 
 
 def _write(client: Client, path: str, plan: Plan) -> None:
     reply = None
     if plan.held is not None and "patch" in plan.schema.methods:
-        reply = client.send(call := Call("PATCH", path, plan.patch()))
+        reply = client.send(Call("PATCH", path, plan.patch()))
     # Most policies are older than the capability to patch.
     if reply is None or reply.status == 403:
-        reply = client.send(call := Call("POST", path, plan.post()))
+        reply = client.send(Call("POST", path, plan.post()))
     try:
-        answer = client.accept(call, reply)
+        answer = client.accept(reply)
     except VaultError as error:
         if reply.status == 400 and plan.withheld:
             hint = f"Not sent, as Vault never reads it back: {', '.join(plan.withheld)}. See update_secrets."
-            raise error.saying(f"{error} {hint}") from None
+            raise error.with_message(f"{error} {hint}") from None
         raise
     for warning in answer.get("warnings") or ():
         client.warn(f"Vault says of '{path}': {secrecy.shown(Field(''), warning)}")

@@ -9,8 +9,8 @@ import re
 from collections.abc import Iterable
 from typing import Any
 
+from ..._util.json_values import Json
 from ..errors import VaultError
-from ..http.messages import Json
 from .quirks import QUIRKS, Quirks
 
 # Some paths that can be read and written are actions all the same, and even reading them can issue a credential.

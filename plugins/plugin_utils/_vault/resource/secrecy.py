@@ -6,7 +6,7 @@ from __future__ import annotations
 import re
 from typing import Any
 
-from ..errors import HIDDEN
+from ..redaction import HIDDEN
 from .schema import Field
 
 NAME = re.compile(

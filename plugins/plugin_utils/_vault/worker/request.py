@@ -110,6 +110,8 @@ def perform(
 
 
 def _writes(operation: str) -> bool:
-    from ..operations import OPERATIONS
-
-    return OPERATIONS[operation].writes
+    """Ask a new broker whether the operation writes, after the old one has died. Only the broker has that table."""
+    try:
+        return bool(ask("_vault", {"does_it_write": operation}))
+    except GatehouseError:
+        return True
