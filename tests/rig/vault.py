@@ -19,8 +19,9 @@ EVERYTHING = 'path "*" { capabilities = ["create", "read", "update", "patch", "d
 class Vault:
     """KV v2 at `secret`, KV v1 at `kv` and AppRole, served at `url`, `tls_url`, `mutual_tls_url` and `unix_url`."""
 
-    def __init__(self, folder):
+    def __init__(self, folder, program=None):
         self.folder = Path(folder)
+        self.program = program or downloads.program("vault")
         self.folder.mkdir(parents=True, exist_ok=True)
         self.ca = tls.issue(self.folder, "ca")
         self.client_cert = tls.issue(self.folder, "client", self.ca)
@@ -83,7 +84,7 @@ class Vault:
     def _start(self):
         self.process = self._server.enter_context(
             serve(
-                [downloads.program("vault"), "server", "-config", self.folder / "vault.hcl"],
+                [self.program, "server", "-config", self.folder / "vault.hcl"],
                 log=self.folder / "vault.log",
                 ready=lambda: listening("127.0.0.1", self._port),
                 env={"PATH": os.defpath, "HOME": str(self.folder), "AWS_EC2_METADATA_DISABLED": "true"},
@@ -178,7 +179,7 @@ class Vault:
         }
         (folder / "config.json").write_text(json.dumps(configuration))
         with serve(
-            [downloads.program("vault"), command, "-config", folder / "config.json"],
+            [self.program, command, "-config", folder / "config.json"],
             log=folder / "log",
             ready=lambda: (folder / "token").exists() and listening("127.0.0.1", port),
             env={"PATH": os.defpath, "HOME": str(folder), "AWS_EC2_METADATA_DISABLED": "true"},
