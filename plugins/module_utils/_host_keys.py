@@ -1,18 +1,16 @@
 # GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
 """Finds a node's public SSH host keys."""
 
-from __future__ import annotations
-
 import contextlib
 import glob
 import os
-from typing import Sequence
+from typing import Dict, Sequence
 
 from ._proof import HOST_KEY
 
 
-def host_keys(patterns: Sequence[str]) -> dict[str, str]:
-    """Return the key in each file that holds one. A pattern may also match private keys and certificates."""
+def host_keys(patterns: Sequence[str]) -> Dict[str, str]:
+    """Return the public key in each matching file, by path. Private keys and certificates are skipped."""
     found = {}
     for pattern in patterns:
         for path in sorted(glob.glob(os.path.expanduser(pattern))):

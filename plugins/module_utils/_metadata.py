@@ -1,48 +1,55 @@
 # GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
-"""Fetches an instance's credentials over IMDSv2. `http.client` knows no proxy and follows no redirect."""
+"""Fetches an EC2 instance's credentials from its metadata service, over IMDSv2.
 
-from __future__ import annotations
+It uses `http.client`, which ignores proxy settings and follows no redirect, so the credentials go nowhere else.
+"""
 
 import http.client
 import json
 import time
-from typing import NamedTuple, Sequence
+from typing import Dict, NamedTuple, Optional, Sequence
 from urllib.parse import urlsplit
 
-# An instance with only IPv6 has only the second.
+# An instance that has only IPv6 can reach only the second address.
 DEFAULT_ENDPOINTS = ("http://169.254.169.254", "http://[fd00:ec2::254]")
 CREDENTIALS_PATH = "/latest/meta-data/iam/security-credentials/"
 TIMEOUT = 2
-# The waits between attempts. Beyond the first, they are only for a service that is there, and throttles.
+# The seconds between attempts. Only a service that throttles us gets more than two attempts.
 PAUSES = (0.1, 0.2, 0.4, 0.8, 1.6, 3.2)
 
 
 class Credentials(NamedTuple):
+    """Holds the temporary credentials of the instance's role."""
+
     access_key: str
     secret_key: str
-    session_token: str | None
+    session_token: Optional[str]
 
 
 class NoCredentials(Exception):
-    pass
+    """Reports that the node has no instance credentials. Its message names the cause and the fix."""
 
 
 class Busy(OSError):
-    pass
+    """Reports that the metadata service answered, but throttles us or has a passing fault."""
 
 
 def instance_credentials(endpoints: Sequence[str]) -> Credentials:
-    faults, busy = {}, False
+    """Return the credentials from the first endpoint that answers, or raise `NoCredentials`."""
+    faults = {}
+    busy = False
     for attempt, pause in enumerate((0, *PAUSES)):
         if attempt > 1 and not busy:
             break
         time.sleep(pause)
         for endpoint in endpoints:
             try:
-                return _ask(endpoint)
+                return _credentials_from(endpoint)
             except (Busy, ConnectionResetError) as error:
-                # The other address leads to the same service, and may only time out.
-                faults[endpoint], busy, endpoints = f"it is busy: {error}", True, [endpoint]
+                # Stay with this address. The other leads to the same service, and may only time out.
+                endpoints = [endpoint]
+                faults[endpoint] = f"it is busy: {error}"
+                busy = True
                 break
             except OSError as error:
                 faults[endpoint] = error.strerror or str(error)
@@ -55,7 +62,7 @@ def instance_credentials(endpoints: Sequence[str]) -> Credentials:
     )
 
 
-def _ask(endpoint: str) -> Credentials:
+def _credentials_from(endpoint: str) -> Credentials:
     token = _fetch(endpoint, "PUT", "/latest/api/token", {"X-aws-ec2-metadata-token-ttl-seconds": "60"})
     if not token:
         raise OSError("it has no IMDSv2")
@@ -69,8 +76,8 @@ def _ask(endpoint: str) -> Credentials:
     return Credentials(found["AccessKeyId"], found["SecretAccessKey"], found["Token"])
 
 
-def _fetch(endpoint: str, method: str, path: str, headers: dict[str, str]) -> str:
-    """Return a page, which is empty if it does not exist."""
+def _fetch(endpoint: str, method: str, path: str, headers: Dict[str, str]) -> str:
+    """Return the body of the reply. It is empty if the path does not exist."""
     base = urlsplit(endpoint)
     if base.scheme != "http" or not base.hostname:
         raise OSError("it is not an http:// URL")

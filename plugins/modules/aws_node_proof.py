@@ -1,18 +1,17 @@
 #!/usr/bin/python
 # GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
 
-from __future__ import annotations
-
 DOCUMENTATION = r"""
 module: aws_node_proof
 short_description: Sign a challenge with an EC2 instance's credentials
 version_added: 0.1.0
 author: The gatehouse.core maintainers (!UNKNOWN)
 description:
-  - The half of M(gatehouse.core.aws_node_verify) that runs on the node. That task runs it for you.
-  - Gets the instance's credentials over IMDSv2, and signs an STS C(GetCallerIdentity) request that covers a nonce
-    and the node's public SSH host keys. It does not send the request, and the secret key stays on the node.
-  - Needs only Python's standard library, and no privilege.
+  - This module is the part of M(gatehouse.core.aws_node_verify) that runs on the node. That task runs it for you.
+  - It gets the instance's credentials over IMDSv2, and signs an STS C(GetCallerIdentity) request with them. The
+    signature covers a nonce and the node's public SSH host keys.
+  - It does not send the request, and the secret key stays on the node.
+  - It needs Python 3.6 or newer with the standard library, and no privileges.
 notes:
   - For 15 minutes, whoever holds a proof can show it to any service that identifies callers through STS.
     Set C(no_log) if you run this module yourself.
@@ -66,7 +65,7 @@ reason:
 
 import os
 import time
-from typing import Sequence
+from typing import Optional, Sequence
 
 from ansible.module_utils.basic import AnsibleModule
 
@@ -75,7 +74,8 @@ from ..module_utils._metadata import DEFAULT_ENDPOINTS, NoCredentials, instance_
 from ..module_utils._proof import challenge, sign
 
 
-def metadata_endpoints(given: str | None) -> Sequence[str]:
+def metadata_endpoints(given: Optional[str]) -> Sequence[str]:
+    """Return the addresses at which to look for the metadata service. AWS's own variables on the node apply."""
     endpoint = given or os.environ.get("AWS_EC2_METADATA_SERVICE_ENDPOINT")
     if endpoint:
         return [endpoint.strip()]

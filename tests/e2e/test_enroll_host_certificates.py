@@ -166,7 +166,7 @@ def test_a_vault_role_that_does_not_fit_gives_an_error_that_says_what_to_change(
 def test_a_change_that_sshd_rejects_is_taken_back(first, site):
     assert "not allowed within a Match block" in first["rejected"]
     assert site.enrolled["spare"] == site.untouched["spare"]
-    assert list((site.ansible.folder / "twice").iterdir()) == []
+    assert not (site.ansible.folder / "twice").exists()
 
 
 def test_a_domain_cannot_add_a_second_principal(first):
