@@ -3,8 +3,8 @@
 import subprocess
 
 import pytest
-from ansible_collections.gatehouse.core.plugins.module_utils._sshd import read_command_line
-from ansible_collections.gatehouse.core.plugins.plugin_utils._delivery.host_certificate import signer_if_it_serves
+from ansible_collections.gatehouse.core.plugins.module_utils._sshd_process import read_command_line
+from ansible_collections.gatehouse.core.plugins.plugin_utils._delivery.host_certificate import signer_if_valid
 
 from tests.rig import downloads
 from tests.rig.sshd import generate_key
@@ -31,9 +31,9 @@ def test_a_host_certificate_is_kept_until_it_nears_expiry_or_no_longer_fits(tmp_
     ca, key, certificate = (
         " ".join((tmp_path / f"{name}.pub").read_text().split()[:2]) for name in ("ca", "key", "key-cert")
     )
-    assert signer_if_it_serves(certificate, key, NAME) == (ca.split()[1] if serves else None)
-    assert signer_if_it_serves(certificate, ca, NAME) is None
-    assert signer_if_it_serves(certificate[:-40], key, NAME) is None
+    assert signer_if_valid(certificate, key, NAME) == (ca.split()[1] if serves else None)
+    assert signer_if_valid(certificate, ca, NAME) is None
+    assert signer_if_valid(certificate[:-40], key, NAME) is None
 
 
 @pytest.mark.parametrize(

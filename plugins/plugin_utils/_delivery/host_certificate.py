@@ -1,7 +1,7 @@
 # GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
-"""Keeps certificates from Vault's ssh engine for the host keys that a proof covered.
+"""Decides which of a node's host keys need a certificate, and has Vault's ssh engine sign them.
 
-The keys and the name come from the verdict. All that the node says here is which certificates it has.
+The keys and the name come from the node's verified identity. The node only reports which certificates it has.
 """
 
 from __future__ import annotations
@@ -9,25 +9,30 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-from .._ssh.certificate import read_claims
+from .._ssh.certificate import read_certificate
 from .._util.errors import GatehouseError
 from .._vault.worker.request import Ask
 from .authority import principal
 from .renewal import nears_expiry
 
-FOR_A_HOST = 2
-
 
 class HostCertificates:
+    """Keeps a certificate for each verified host key of one node.
+
+    `question` is what the module `_node_files` needs to report the node's state. `due` judges its answer.
+    """
+
     def __init__(self, vault: Ask, settings: Mapping[str, Any], identity: Mapping[str, Any]) -> None:
-        wanted, self._keys = settings["host_certificate"], identity["ssh_host_keys"]
+        wanted = settings["host_certificate"]
+        self._keys = identity["ssh_host_keys"]
         if not self._keys:
             raise GatehouseError(
                 "The proof covered no host key, so there is none to sign. "
                 "Set node_enroll_host_key_files to where the node's sshd keeps its public keys."
             )
-        self._vault, self._principal = vault, principal(identity["instance_id"], wanted["domain"])
-        self._signer = {name: wanted[name] for name in ("mount", "role", "ttl")}
+        self._vault = vault
+        self._principal = principal(identity["id"], wanted["domain"])
+        self._mount, self._role, self._ttl = wanted["mount"], wanted["role"], wanted["ttl"]
         self.question = {
             "keys": self._keys,
             "host_key_files": settings["host_key_files"],
@@ -35,33 +40,48 @@ class HostCertificates:
         }
 
     def due(self, found: Mapping[str, Any], *, check_mode: bool) -> dict[str, Any] | None:
-        """Return what to install, if anything. In check mode an empty text stands for a new certificate."""
-        present = found.get("host_certificates")
-        kept = {key: str(present.get(key)) for key in self._keys} if isinstance(present, dict) else {}
-        signers = {key: signer_if_it_serves(text, key, self._principal) for key, text in kept.items()}
-        authority = self._vault("host_ca", self._signer)["key"] if any(signers.values()) else None
-        unsigned = [key for key in self._keys if not authority or signers[key] != authority]
+        """Return what the node must install, or None if it is up to date. `found` is the node's report.
+
+        Check mode signs nothing, so an empty text stands for each new certificate.
+        """
+        valid = self._still_valid(found.get("host_certificates"))
+        unsigned = [key for key in self._keys if key not in valid]
         if not unsigned and found.get("ssh_settled"):
             return None
-        fresh = self._sign(unsigned) if unsigned and not check_mode else dict.fromkeys(unsigned, "")
-        return {**self.question, "certificates": kept | fresh}
+        new = self._sign(unsigned) if unsigned and not check_mode else dict.fromkeys(unsigned, "")
+        return {**self.question, "certificates": valid | new}
+
+    def _still_valid(self, reported: object) -> dict[str, str]:
+        """Return those of the node's certificates that need no renewal, by host key."""
+        if not isinstance(reported, dict):
+            return {}
+        present = {key: str(reported.get(key)) for key in self._keys}
+        signers = {key: signer_if_valid(text, key, self._principal) for key, text in present.items()}
+        if not any(signers.values()):
+            return {}
+        ca_key = self._vault("host_ca", {"mount": self._mount, "role": self._role})["key"]
+        return {key: text for key, text in present.items() if ca_key and signers[key] == ca_key}
 
     def _sign(self, keys: list[str]) -> dict[str, str]:
-        signed = self._vault("host_keys_sign", {**self._signer, "keys": keys, "principal": self._principal})
+        """Return a new certificate for each key."""
+        signer = {"mount": self._mount, "role": self._role, "ttl": self._ttl}
+        signed = self._vault("host_keys_sign", {**signer, "keys": keys, "principal": self._principal})
         certificates: dict[str, str] = signed["certificates"]
-        if any(read_claims(text, key).critical_options for key, text in certificates.items()):
+        if any(read_certificate(text, for_key=key).critical_options for key, text in certificates.items()):
             raise GatehouseError(
-                f"The Vault role '{self._signer['role']}' adds critical options, with which ssh refuses a host "
+                f"The Vault role '{self._role}' adds critical options, with which ssh refuses a host "
                 "certificate. Remove its default_critical_options."
             )
         return certificates
 
 
-def signer_if_it_serves(certificate: str, key: str, name: str) -> str | None:
+def signer_if_valid(text: str, key: str, name: str) -> str | None:
     """Return the CA's key, if the certificate is for that host key and that name alone, and is not near expiry."""
     try:
-        claims = read_claims(certificate, key)
+        certificate = read_certificate(text, for_key=key)
     except ValueError:
         return None
-    fits = (claims.kind, claims.principals, claims.critical_options) == (FOR_A_HOST, [name.encode()], b"")
-    return claims.signer if fits and not nears_expiry(claims.start, claims.end) else None
+    fits = certificate.is_for_host and certificate.principals == [name] and not certificate.critical_options
+    if fits and not nears_expiry(certificate.valid_after, certificate.valid_before):
+        return certificate.signer
+    return None

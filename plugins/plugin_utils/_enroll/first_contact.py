@@ -1,5 +1,5 @@
 # GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
-"""The first contact with a host whose key is not known yet, and what a failed connection to it means."""
+"""Connects to a node whose host key is not trusted yet, and explains why a connection to it failed."""
 
 from __future__ import annotations
 
@@ -17,12 +17,11 @@ from .._delivery.node import Node
 from .._util.errors import GatehouseError
 from .._util.refusal import printable
 from .pinning import ssh_options
-from .waiting import SilentError
 
-# Why a login failed decides whether to wait, so ssh must say it.
+# The reason for a failed login decides whether to wait, so ssh must print it, whatever LogLevel the user has set.
 AUDIBLE = {"LogLevel": "ERROR"}
-# Whatever answers first is a stranger. It is told no password, is lent nothing, and leaves no connection to reuse.
-GUARDED = {
+# The server is not trusted yet. So it gets no password and no forwarded port, and no later task reuses the connection.
+UNTRUSTED_SERVER = {
     "PasswordAuthentication": "no",
     "KbdInteractiveAuthentication": "no",
     "ClearAllForwardings": "yes",
@@ -30,41 +29,57 @@ GUARDED = {
     "ControlMaster": "auto",
     "ControlPersist": "30",
 }
-# These flags turn off agent, X11 and GSSAPI forwarding, and sharing. Given last, they beat options and other flags.
-GUARDED_FLAGS = "-a -x -k -S none"
+# These flags turn off agent, X11 and GSSAPI forwarding, and connection sharing.
+# They go last, where they override both options and earlier flags.
+UNTRUSTED_SERVER_FLAGS = "-a -x -k -S none"
 ANY_HOST_KEY = {
     "StrictHostKeyChecking": "no",
     "UserKnownHostsFile": "/dev/null",
     "GlobalKnownHostsFile": "/dev/null",
     "UpdateHostKeys": "no",
 }
-# In the words of ssh, and of Mitogen.
-WRONG_KEY = ("Host key verification failed", "mismatching host key")
-NO_PASSWORD = "The first contact logs in with a key, never a password. node_enroll_wait waits for a node that boots."
-JUMP_HOST_KEY = (
+
+# How ssh and Mitogen say that they do not accept a host key.
+WRONG_KEY_MESSAGES = ("Host key verification failed", "mismatching host key")
+LONGEST_SSH_ERROR = 600
+WAIT_ADVICE = "node_enroll_wait waits for a node that boots."
+NO_PASSWORD_ADVICE = f"The first contact logs in with a key, never a password. {WAIT_ADVICE}"
+JUMP_HOST_KEY_ADVICE = (
     "The first contact accepts any key from the node, so it is a jump host's key that ssh does not accept. "
     "Add that to your known_hosts, or enroll the jump host in an earlier play."
 )
-UNPINNED_KEY = "With node_enroll_pin off, your own known_hosts must hold the keys of the host and of its jump hosts."
+UNPINNED_KEY_ADVICE = (
+    "With node_enroll_pin off, your own known_hosts must hold the keys of the host and of its jump hosts."
+)
+
+
+class SilentError(GatehouseError):
+    """Reports that the node does not answer, or does not let us in. A node that is still booting does that too.
+
+    `cause` is the gist of ssh's error, in one line.
+    """
+
+    def __init__(self, message: str, cause: str) -> None:
+        super().__init__(message, reason="unreachable")
+        self.cause = cause
 
 
 class WrongKeyError(GatehouseError):
-    """A server answered, and ssh does not accept its key. Waiting would not change that."""
+    """Reports that a server answered with a host key that ssh does not accept. Waiting would not change that."""
 
 
 @contextlib.contextmanager
 def first_contact(node: Node, *, any_host_key: bool) -> Iterator[None]:
-    """The host's own ssh arguments stay, so it is reached by its own route and with its own identities."""
+    """Within the block, connect to the node without trusting it with anything.
+
+    The host's own ssh arguments stay in force, so it is reached by its usual route and with its usual identities.
+    Without `any_host_key`, the user's own known_hosts decides which key is accepted.
+    """
     with contextlib.ExitStack() as stack:
-        stack.enter_context(reaching(JUMP_HOST_KEY if any_host_key else UNPINNED_KEY))
+        wrong_key_advice = JUMP_HOST_KEY_ADVICE if any_host_key else UNPINNED_KEY_ADVICE
+        stack.enter_context(reaching(wrong_key_advice, login_advice=NO_PASSWORD_ADVICE))
         if node.transport == "ssh":
-            leading = ssh_options(GUARDED | AUDIBLE | (ANY_HOST_KEY if any_host_key else {}))
-            guarded = node.options(
-                host_key_checking=node.option("host_key_checking") and not any_host_key,
-                ssh_args=f"{leading} {node.option('ssh_args') or ''}",
-                ssh_extra_args=f"{node.option('ssh_extra_args') or ''} {GUARDED_FLAGS}",
-            )
-            stack.enter_context(guarded)
+            stack.enter_context(_untrusted_server(node, any_host_key))
             stack.enter_context(node.without_password())
             stack.enter_context(_private_master(node))
         stack.enter_context(node.apart())
@@ -72,37 +87,57 @@ def first_contact(node: Node, *, any_host_key: bool) -> Iterator[None]:
 
 
 @contextlib.contextmanager
+def reaching(wrong_key_advice: str = "", *, login_advice: str = WAIT_ADVICE) -> Iterator[None]:
+    """Turn a failed connection into a failed task, since `rescue` cannot handle an unreachable host.
+
+    The error is a `WrongKeyError` if ssh refused the host key. Otherwise it is a `SilentError`.
+    """
+    try:
+        yield
+    except AnsibleConnectionFailure as error:
+        ssh_error = str(error).strip()[-LONGEST_SSH_ERROR:]
+        is_wrong_key = any(message in str(error) for message in WRONG_KEY_MESSAGES)
+        advice = wrong_key_advice if is_wrong_key else login_advice
+        message = (
+            f"The host cannot be reached, and so is not enrolled: {printable(ssh_error, LONGEST_SSH_ERROR)} "
+            f"{advice} The playbook gatehouse.core.explain shows the route."
+        )
+        if is_wrong_key:
+            raise WrongKeyError(message, reason="unreachable") from None
+        raise SilentError(message, cause=printable(ssh_error.rpartition("\n")[2])) from None
+
+
+def _untrusted_server(node: Node, any_host_key: bool) -> contextlib.AbstractContextManager[None]:
+    """Put our ssh options before the host's own, since ssh keeps the first value that it gets for an option."""
+    options = UNTRUSTED_SERVER | AUDIBLE
+    if any_host_key:
+        options |= ANY_HOST_KEY
+    return node.options(
+        host_key_checking=node.option("host_key_checking") and not any_host_key,
+        ssh_args=f"{ssh_options(options)} {node.option('ssh_args') or ''}",
+        ssh_extra_args=f"{node.option('ssh_extra_args') or ''} {UNTRUSTED_SERVER_FLAGS}",
+    )
+
+
+@contextlib.contextmanager
 def _private_master(node: Node) -> Iterator[None]:
-    """Share a login through a socket that nothing else knows, so that finding Python on the host costs no other."""
+    """Share one login within the block, through a ControlMaster whose socket no other task knows.
+
+    Without it, Ansible's discovery of the host's Python would cost a login of its own.
+    """
     with tempfile.TemporaryDirectory() as folder:
         socket = os.path.join(folder, "s")
-        flags = ["-S", socket.replace("%", "%%") if len(os.fsencode(socket)) <= LONGEST_SOCKET else "none"]
+        fits = len(os.fsencode(socket)) <= LONGEST_SOCKET
+        flags = ["-S", socket.replace("%", "%%") if fits else "none"]
         try:
             with node.options(ssh_extra_args=f"{node.option('ssh_extra_args')} {shlex.join(flags)}"):
                 yield
         except AnsibleConnectionFailure as error:
-            # A master discards what its jump host says.
+            # A master discards the errors of its jump host. Try again without one, so that the error has them.
             if "Connection closed by" in str(error):
                 node.reach()
             raise
         finally:
             if os.path.exists(socket):
-                command = [node.option("ssh_executable"), "-F", os.devnull, *flags, "-O", "exit", "stranger"]
+                command = [node.option("ssh_executable"), "-F", os.devnull, *flags, "-O", "exit", "unused-name"]
                 subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, check=False)
-
-
-@contextlib.contextmanager
-def reaching(about_keys: str = "") -> Iterator[None]:
-    """Make a failed connection a failed task, which `rescue` can handle. `about_keys` is advice for a wrong key."""
-    try:
-        yield
-    except AnsibleConnectionFailure as error:
-        said = str(error).strip()[-600:]
-        is_wrong_key = any(complaint in str(error) for complaint in WRONG_KEY)
-        message = (
-            f"The host cannot be reached, and so is not enrolled: {printable(said, 600)} "
-            f"{about_keys if is_wrong_key else NO_PASSWORD} The playbook gatehouse.core.explain shows the route."
-        )
-        if is_wrong_key:
-            raise WrongKeyError(message, reason="unreachable") from None
-        raise SilentError(message, cause=printable(said.rpartition("\n")[2])) from None

@@ -10,20 +10,13 @@ from typing import TypeVar
 from ansible.utils.display import Display
 
 from .._util.errors import GatehouseError
+from .first_contact import SilentError
 
 # sshd penalizes a client for five seconds for each failed login, and locks out one whose penalties add up.
 PAUSE = 5
 REMINDER = 30
 
 T = TypeVar("T")
-
-
-class SilentError(GatehouseError):
-    """The node does not answer, or does not let us in. `cause` is ssh's last line."""
-
-    def __init__(self, message: str, cause: str) -> None:
-        super().__init__(message, reason="unreachable")
-        self.cause = cause
 
 
 def patiently(attempt: Callable[[], T], host: str, seconds: int) -> T:
