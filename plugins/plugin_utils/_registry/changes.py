@@ -74,11 +74,9 @@ def enrolled(record: Record | None, claim: Claim, seen: Record | None, now: int)
 
 
 def delivered(
-    record: Record | None, admitted: Record, secrets: Iterable[Secret], certificates: Iterable[Certificate]
+    record: Record, admitted: Record, secrets: Iterable[Secret], certificates: Iterable[Certificate]
 ) -> Record:
     """Return the record with what is about to be delivered to the host that was `admitted` under it."""
-    if record is None:
-        raise Refusal("host_mismatch", f"The record of {admitted.id} was removed while it enrolled. Enroll it again.")
     check_admissible(record, admitted.attestor or "", admitted.host_keys)
     if record.state != "enrolled" or record.withdrawal != admitted.withdrawal:
         raise Refusal("withdrawn", f"The node {record.id} was withdrawn while it enrolled, and is given nothing.")
@@ -124,6 +122,13 @@ def revoked(record: Record, serial_numbers: Collection[str]) -> Record:
         replace(each, revoked=True) if each.serial_number in serial_numbers else each for each in record.certificates
     )
     return replace(record, certificates=tuple(marked))
+
+
+def cleaned_up(record: Record, marked: Record, serial_numbers: Collection[str], is_complete: bool) -> Record:
+    """Return the record after a withdrawal's steps. `marked` is the record that those steps went by."""
+    if is_complete and record.withdrawal and record.withdrawal == marked.withdrawal:
+        record = replace(record, withdrawal=replace(record.withdrawal, complete=True))
+    return revoked(record, serial_numbers)
 
 
 def rotated(record: Record, secrets: Collection[Secret]) -> Record:

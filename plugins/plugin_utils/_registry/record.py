@@ -65,6 +65,8 @@ class Withdrawal:
     cause: Cause
     time: int
     note: str = ""
+    complete: bool = False
+    """Every step has succeeded: the pin is removed, the certificates are revoked and the login is ended."""
     readmitted: bool = False
     """A rebuilt host may enroll under this ID. The state stays `withdrawn` until one does."""
     extra: Mapping[str, Any] = dataclasses.field(default_factory=dict, compare=False)
@@ -102,6 +104,11 @@ class Record:
     def is_banned(self) -> bool:
         """Whether no host at all may enroll under this ID."""
         return self.state == "withdrawn" and not (self.withdrawal and self.withdrawal.readmitted)
+
+    @property
+    def is_fully_withdrawn(self) -> bool:
+        """Whether the node is withdrawn, and no step of that is left to do."""
+        return self.state == "withdrawn" and bool(self.withdrawal and self.withdrawal.complete)
 
 
 def check_id(node_id: str) -> str:
@@ -205,7 +212,13 @@ _CHECKS: dict[type, dict[str, Check]] = {
         "withdrawn": _or_null(_is_cause),
         "rotated": _is_flag,
     },
-    Withdrawal: {"cause": _is_cause, "time": _is_number, "note": _is_text, "readmitted": _is_flag},
+    Withdrawal: {
+        "cause": _is_cause,
+        "time": _is_number,
+        "note": _is_text,
+        "complete": _is_flag,
+        "readmitted": _is_flag,
+    },
     Record: {
         "id": _matches(ID.pattern),
         "state": _matches("enrolled|withdrawn"),

@@ -7,6 +7,7 @@ So racing runs lose no entry, and an enrolment that loses to a withdrawal is ref
 
 from __future__ import annotations
 
+import contextlib
 import random
 import time
 from collections.abc import Callable, Collection, Iterable, Mapping
@@ -58,10 +59,15 @@ class Registry:
         """
         return self._record(node_id, self._fetch([node_id], cached=cached)[node_id])
 
-    def read_many(self, node_ids: Collection[str]) -> dict[str, Record | None]:
-        """Return the record of each ID. They are read in parallel."""
+    def read_many(self, node_ids: Collection[str]) -> list[Record]:
+        """Return the record of each ID, or fail if one has none. They are read in parallel."""
         found = self._fetch(node_ids, cached=False)
-        return {node_id: self._record(node_id, found[node_id]) for node_id in node_ids}
+        records = []
+        for node_id in node_ids:
+            if not (record := self._record(node_id, found[node_id])):
+                raise self.no_record(node_id)
+            records.append(record)
+        return records
 
     def read_all(self, *, cached: bool = False) -> Listing:
         """Return every record. This needs the right to list the folder."""
@@ -99,6 +105,18 @@ class Registry:
             reason="conflict",
         )
 
+    def amend(self, known: Record, change: Callable[[Record], Record]) -> Update:
+        """Like `update`, for a record that an earlier step has returned. In check mode that one was never stored."""
+        if self.check_mode:
+            return Update(known, change(known))
+
+        def change_existing(record: Record | None) -> Record:
+            if record is None:
+                raise GatehouseError(f"The record '{self.path(known.id)}' was removed meanwhile. Run this again.")
+            return change(record)
+
+        return self.update(known.id, change_existing)
+
     def path(self, node_id: str) -> str:
         return f"{self.folder}/{node_id}"
 
@@ -120,6 +138,19 @@ class Registry:
         if stored["version"]:
             raise GatehouseError(self.deleted_message(node_id, stored["version"]))
         return None
+
+    def no_record(self, node_id: str, advice: str = "") -> GatehouseError:
+        """Return the error for an unknown ID. It offers the nearest ID, also if the user gave an inventory name."""
+        import difflib
+
+        hint = ""
+        with contextlib.suppress(GatehouseError):  # The token need not be allowed to list the registry.
+            records = self.read_all(cached=True).records
+            ids = {each.host or each.id: each.id for each in records} | {each.id: each.id for each in records}
+            if nearest := difflib.get_close_matches(node_id, ids, n=1):
+                hint = f" Did you mean '{ids[nearest[0]]}'?"
+        message = f"The registry '{self.folder}' has no record of '{node_id}'.{hint}{advice}"
+        return GatehouseError(message, reason="not_found", status=404)
 
     def deleted_message(self, node_id: str, version: object = "LATEST") -> str:
         """Return what to tell the user about a soft-deleted record."""
@@ -158,13 +189,10 @@ class Enrolment:
 
     def mark_revoked(self, serial_numbers: Collection[str]) -> None:
         """Record that certificates were revoked. They stay in the record until they expire."""
-        self._change(lambda record: changes.revoked(record or self.record, serial_numbers))
+        self._change(lambda record: changes.revoked(record, serial_numbers))
 
-    def _change(self, change: Callable[[Record | None], Record]) -> bool:
-        if self._registry.check_mode:
-            update = Update(self.record, change(self.record))  # The stored record may not exist yet.
-        else:
-            update = self._registry.update(self.record.id, change)
+    def _change(self, change: Callable[[Record], Record]) -> bool:
+        update = self._registry.amend(self.record, change)
         self.record = update.after
         self.changed |= update.changed
         return update.changed
