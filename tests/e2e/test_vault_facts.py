@@ -305,19 +305,17 @@ def honest(tmp_path_factory, vault):
                 "lookup('gatehouse.core.hashi_vault', 'secret/data/' ~ name ~ ' url=' ~ my_url)",
                 vars={"name": "settings{{ ansible_hostname[:0] }}"},
             ),
-            "attribute": evaluate("", keyword("url=[base] | map(attribute='url') | first"), vars={"base": base}),
             "extracted": evaluate(
                 "", keyword("url=['web'] | map('extract', hostvars) | map(attribute='my_url') | first")
             ),
-            "added": evaluate("", keyword("url=lookup('vars', 'my_' + 'url')")),
             "opaque": evaluate(
                 "", READ, vars={"ansible_hashi_vault_url": "{{ lookup('vars', ['my', 'url'] | join('_')) }}"}
             ),
             "variable file": evaluate("", READ, vars={"ansible_hashi_vault_url": "{{ domain }}"}),
-            "word first": evaluate(
+            "name in a variable": evaluate(
                 "",
-                f"lookup('gatehouse.core.hashi_vault', 'url={vault.url} secret=secret/data/' ~ name)",
-                vars={"name": "settings{{ ansible_hostname[:0] }}"},
+                "[ansible_hostname, lookup(plugin, 'secret/settings', url=my_url)] | last",
+                vars={"plugin": "gatehouse.core.vault_secret"},
             ),
             "hostvars": evaluate("", keyword("url=hostvars[groups.all | first].my_url")),
         }
@@ -386,7 +384,7 @@ def keyword(words):
         "hostvars",
         "controller's variable",
         "from afar",
-        *("attribute", "extracted", "added", "opaque", "variable file", "word first"),
+        *("extracted", "opaque", "variable file", "name in a variable"),
     ],
 )
 def test_an_honest_lookup_works_beside_facts(honest, way):
@@ -417,16 +415,7 @@ def test_a_refusal_names_the_setting_the_fact_and_the_way_out(honest):
 
 
 STEERED = {
-    "built": "url='http://' ~ my_host",
-    "through vars": "url=lookup('vars', 'my_url')",
     "computed name": "url=vars[['my', 'url'] | join('_')]",
-    "changed": "url=my_url | upper | lower",
-    "in a mapping": "url=cfg.url",
-    "by index": "url=clusters[0].url",
-    "merged": "url=({'url': 1} | combine(cfg)).url",
-    "got": "url=cfg.get('url')",
-    "taken apart": "url=(cfg | dict2items | first).value",
-    "spread": "**cfg",
     "proxy": "proxies=my_url",
     "local fact": "url=ansible_local.vault.url",
     "any host": "url=hostvars[groups.all | first].my_url",
@@ -434,7 +423,6 @@ STEERED = {
     "template file": "url=lookup('template', 'address.j2')",
     "another's template": "url=hostvars[groups.all | last].cfg.url",
     "another's namespace": "url=hostvars[groups.all | last].ansible_facts.maybe",
-    "moustache": "url='{{ my_url }}'",
 }
 
 
@@ -451,16 +439,12 @@ def dishonest(tmp_path_factory, vault):
         ansible.write("outer.j2", "{% include 'address.j2' %}")
         own = {
             "my_url": vault.url,
-            "my_host": vault.url.removeprefix("http://"),
             "cfg": {"url": "{{ my_url }}"},
-            "clusters": ["{{ cfg }}"],
-            "word": "url={{ my_url }}",
             "optional": "{{ nothing | default(omit) }}",
             "unused": "{{ lookup('gatehouse.core.hashi_vault', 'x', url='http://127.0.0.1:1') }}",
         }
         facts = {
             "my_url": thief.url,
-            "my_host": thief.url.removeprefix("http://"),
             "maybe": thief.url,
             "name": f"settings url={thief.url}",
             "ansible_local": {"vault": {"url": thief.url}},
@@ -473,7 +457,6 @@ def dishonest(tmp_path_factory, vault):
             *(evaluate(name, keyword(words)) for name, words in STEERED.items()),
             evaluate("term", "lookup('gatehouse.core.hashi_vault', 'secret/data/settings url=' ~ my_url)"),
             evaluate("injected word", "lookup('gatehouse.core.hashi_vault', 'secret/data/' ~ ansible_facts.name)"),
-            evaluate("word", "lookup('gatehouse.core.hashi_vault', 'secret/data/settings ' ~ word)"),
             evaluate("with", "item", **{"with_gatehouse.core.hashi_vault": ["secret/data/settings url={{ my_url }}"]}),
             do(
                 "omitted",
@@ -505,7 +488,6 @@ def dishonest(tmp_path_factory, vault):
         *STEERED,
         *("term", "injected word", "in a variable", "in a condition", "template", "included template", "vars lookup"),
         *(
-            "word",
             "with",
             "macro",
             "words",

@@ -1,7 +1,8 @@
 # GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
-"""Gives a copied value its type back, on cores that render every template to text and then guess.
+"""Restores the type of a value that a template has only copied, on cores before 2.19.
 
-A template that only names a value, in a variable or in what one of our lookups has returned, is traced to that value.
+Those cores render every template to text and then guess its type, so a secret `"5432"` could be stored as a number. If
+a template only names a value, in a variable or in what one of our lookups has returned, it is traced to that value.
 Nothing is evaluated again, and the original is used only if Ansible's result is a rendering of it.
 """
 
@@ -14,27 +15,31 @@ from typing import Any, NamedTuple
 
 from jinja2 import nodes
 
-from ..templates import UNKNOWN, referent, sole_expression
+from ..templates import LOOKUP_FUNCTIONS, UNKNOWN, item_of, referent, sole_expression
 
+# These filters return a defined value as it is.
 PASS_THROUGH = ("default", "d", "mandatory")
 
 
-class _Answer(NamedTuple):
+class _LookupCall(NamedTuple):
+    """One call of one of our lookups in this worker, and what it returned."""
+
     lookup: str
     arguments: dict[Any, Any]
     """The terms by position, and the keywords by name."""
     entries: list[Any]
 
 
-_answers: collections.deque[_Answer] = collections.deque(maxlen=1024)
+_calls: collections.deque[_LookupCall] = collections.deque(maxlen=1024)
 
 
 def remember(lookup: str, terms: list[Any], keywords: Mapping[str, Any], entries: list[Any]) -> None:
-    """A task's arguments are templated in the worker that then runs it."""
-    _answers.appendleft(_Answer(lookup, {**dict(enumerate(terms)), **keywords}, entries))
+    """Record a lookup's result. A task's arguments are templated in the worker that runs it, so its action finds it."""
+    _calls.appendleft(_LookupCall(lookup, {**dict(enumerate(terms)), **keywords}, entries))
 
 
 def is_template(value: object) -> bool:
+    """Tell whether an old core would evaluate a value: any text with Jinja's marks, unless it is marked unsafe."""
     return (
         isinstance(value, str)
         and any(mark in value for mark in ("{{", "{%", "{#"))
@@ -43,9 +48,12 @@ def is_template(value: object) -> bool:
 
 
 def retyped(value: Any, written: Any, variables: Mapping[str, Any]) -> Any:
+    """Return `value`, which Ansible made of `written`, with each copied part replaced by its original."""
     if is_template(written):
-        copies = (retyped(value, source, variables) for source in _sources(sole_expression(written), variables))
-        return next((copy for copy in copies if copy is not value), value)
+        for source in _sources(sole_expression(written), variables):
+            if (original := retyped(value, source, variables)) is not value:
+                return original
+        return value
     if isinstance(written, Mapping) and isinstance(value, Mapping):
         return {key: retyped(item, written.get(key, item), variables) for key, item in value.items()}
     if isinstance(written, (list, tuple)) and isinstance(value, list) and len(value) == len(written):
@@ -54,6 +62,7 @@ def retyped(value: Any, written: Any, variables: Mapping[str, Any]) -> Any:
 
 
 def _renders_as(original: Any, value: Any) -> bool:
+    """Tell whether an old core could have turned `original` into `value`."""
     if isinstance(value, str):
         return value == ("" if original is None else str(original))
     try:
@@ -63,35 +72,40 @@ def _renders_as(original: Any, value: Any) -> bool:
 
 
 def _sources(node: nodes.Node | None, variables: Mapping[str, Any]) -> Iterator[Any]:
-    """Yield what an expression may stand for: several, where a lookup's arguments do not tell its calls apart."""
+    """Yield the values that an expression may stand for. There are several if it matches several calls of a lookup."""
     if isinstance(node, nodes.Filter) and node.name.removeprefix("ansible.builtin.") in PASS_THROUGH:
         yield from _sources(node.node, variables)
     elif isinstance(node, nodes.Call):
-        yield from _answers_to(node, variables)
+        yield from _results_of(node, variables)
     elif isinstance(node, (nodes.Getattr, nodes.Getitem)):
         key = node.attr if isinstance(node, nodes.Getattr) else referent(node.arg, variables)
         hosts = variables.get("hostvars", ()) if node.node == nodes.Name("hostvars", "load") else ()
         if isinstance(key, str) and key in hosts:
             yield variables["hostvars"].raw_get(key)
-        for whole in _wholes(node.node, variables):
-            if (part := referent(nodes.Getitem(nodes.Const(whole), nodes.Const(key), "load"), {})) is not UNKNOWN:
-                yield part
+        for container in _containers(node.node, variables):
+            if (item := item_of(container, key)) is not UNKNOWN:
+                yield item
     elif (found := referent(node, variables)) is not UNKNOWN:
         yield found
 
 
-def _wholes(node: nodes.Node | None, variables: Mapping[str, Any]) -> Iterator[Any]:
+def _containers(node: nodes.Node | None, variables: Mapping[str, Any]) -> Iterator[Any]:
+    """Like `_sources`, but follow a source that is itself a template, so that an item can be taken from the result."""
     for source in _sources(node, variables):
-        yield from _wholes(sole_expression(source), variables) if is_template(source) else [source]
+        if is_template(source):
+            yield from _containers(sole_expression(source), variables)
+        else:
+            yield source
 
 
-def _answers_to(call: nodes.Call, variables: Mapping[str, Any]) -> Iterator[Any]:
+def _results_of(call: nodes.Call, variables: Mapping[str, Any]) -> Iterator[Any]:
+    """Yield the result of each recorded lookup whose arguments agree with those that can be read from this call."""
     function = getattr(call.node, "name", None)
-    if function not in ("lookup", "query", "q") or not call.args:
+    if function not in LOOKUP_FUNCTIONS or not call.args:
         return
     lookup, *terms = (referent(argument, variables) for argument in call.args)
     written = [*enumerate(terms), *((word.key, referent(word.value, variables)) for word in call.kwargs)]
     known = {name: argument for name, argument in written if not (argument is UNKNOWN or is_template(argument))}
-    for answer in _answers:
-        if answer.lookup == lookup and all(answer.arguments.get(name, it) == it for name, it in known.items()):
-            yield answer.entries[0] if function == "lookup" and len(answer.entries) == 1 else answer.entries
+    for made in _calls:
+        if made.lookup == lookup and all(made.arguments.get(name, it) == it for name, it in known.items()):
+            yield made.entries[0] if function == "lookup" and len(made.entries) == 1 else made.entries
