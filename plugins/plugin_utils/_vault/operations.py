@@ -17,7 +17,7 @@ from .._util.json_values import Json
 from .client import Client, Notes
 from .config.settings import settings_from
 from .config.sources import Sources
-from .engines import database, host_keys, pki, raw, ssh, token
+from .engines import database, host_keys, node_login, pki, raw, registry, ssh, token
 from .errors import CheckModeStop
 from .kv import compat, secret, tree
 from .lease import lease
@@ -47,12 +47,17 @@ OPERATIONS: dict[str, Operation[Any]] = {
     "hashi_vault": Operation(compat.hashi_vault),
     "host_ca": Operation(host_keys.authority),
     "host_keys_sign": Operation(host_keys.sign, writes=True),
+    "login_block": Operation(node_login.block, writes=True),
+    "login_end": Operation(node_login.end, writes=True),
     "pki_certificate": Operation(pki.certificate),
     "pki_denied": Operation(pki.denied),
     "pki_issuer": Operation(pki.issuer),
     "pki_revoke": Operation(pki.revoke, writes=True),
     "pki_role": Operation(pki.role),
     "pki_sign": Operation(pki.sign, writes=True),
+    "registry_compare": Operation(registry.compare),
+    "registry_read": Operation(registry.read),
+    "registry_write": Operation(registry.write, writes=True),
     "secret_get": Operation(secret.get),
     "secret_tree": Operation(tree.read),
     "user_certificate": Operation(ssh.user_certificate),
