@@ -11,9 +11,11 @@ from ..plugin_utils._vault.worker.action import VaultAction
 
 
 class ActionModule(VaultAction):
+    """Unlike the other Vault tasks, this one connects to its host, where the key and the certificate are."""
+
     _requires_connection = True
 
     def perform(self, args: dict[str, Any], task_vars: dict[str, Any]) -> dict[str, Any]:
         own = [name for name in self.options if not self.is_setting(name)]
-        wanted = Options(self.plugin, self._templar, task_vars, args).values(own)
-        return certify(Node(self, task_vars), self.vault(args, task_vars), wanted)
+        options = Options(self.plugin, self._templar, task_vars, args).values(own)
+        return certify(Node(self, task_vars), self.vault(args, task_vars), options)

@@ -7,10 +7,17 @@ module: vault_pki_generate_certificate
 short_description: Issue a key and a certificate from Vault's PKI engine
 version_added: 0.1.0
 description:
-  - Has Vault make a private key and a certificate for it. It always reports a change.
+  - O(role_name) and O(engine_mount_point) name the PKI role that issues the certificate.
+  - O(common_name), O(alt_names), O(ip_sans), O(uri_sans) and O(other_sans) are the certificate's names.
+  - O(exclude_cn_from_sans) keeps the common name out of the alternative names.
+  - O(ttl) is the lifetime to ask for.
+  - O(format) and O(private_key_format) choose the encoding.
+  - Vault makes a new private key and a certificate on every run, so the task always reports a change.
+  - The private key is in the task's result. To keep the key on the host, and to renew only when that is due, use
+    M(gatehouse.core.vault_certificate).
 options:
   role_name:
-    description: The PKI role to issue it against.
+    description: The PKI role that issues the certificate.
     type: str
     required: true
   common_name:
@@ -50,7 +57,7 @@ options:
     choices: [pem, der, pem_bundle]
     default: pem
   private_key_format:
-    description: The key's structure. V(der) is the traditional one of its type, whatever O(format) is.
+    description: The structure of the private key. V(der) means PKCS 1 for RSA and SEC 1 for EC, in any O(format).
     type: str
     choices: [der, pkcs8]
     default: der
@@ -74,7 +81,8 @@ EXAMPLES = r"""
 RETURN = r"""
 data:
   description:
-    - Vault's whole response, with C(certificate), C(private_key) and C(ca_chain) in its C(data). Empty in check mode.
+    - Vault's whole response. Its C(data) holds C(certificate), C(private_key) and C(ca_chain).
+    - It is empty in check mode.
   type: dict
   returned: success
 """

@@ -13,17 +13,18 @@ from cryptography.hazmat.primitives import serialization
 from tests.rig import aws_front as faults
 from tests.rig import mitogen
 from tests.rig.aws_proofs import altering_python
+from tests.rig.pki import write_key
 
 ENROLL = "Enroll the node"
 SECRET = {"password": "{{ 6 * 7 }} pässword\r\n", "port": 5432}
 
 # The node asks for one name more, under a sound signature.
 FORGER = """
-if 'csr' in result:
+if 'tls' in result:
     from_node = subprocess.run(
         ['openssl', 'req', '-new', '-key', KEY, '-subj', '/CN=' + NAME, '-addext', SANS], capture_output=True, text=True
     )
-    result['csr'] = from_node.stdout
+    result['tls']['certificate']['csr'] = from_node.stdout
 """
 GREEDY = "result['ansible_facts'] = {'app_path': 'secret/not-for-nodes'}"
 
@@ -89,6 +90,7 @@ def rehearsal(site):
 def first(site, rehearsal):
     folder = site.ansible.folder
     names = f"subjectAltName=DNS:{site.name},IP:{site.node.instance.address},DNS:vault.example"
+    write_key(site.file("forger", "node.key"))
     forger = f"KEY, NAME, SANS = {(str(site.file('forger', 'node.key')), site.name, names)!r}{FORGER}"
     hosts = {
         **site.honest,
@@ -159,7 +161,7 @@ def test_a_refused_host_gets_nothing(first, site):
 
 def test_a_file_that_cannot_get_its_owner_is_not_written(first, site):
     assert "no-such-user" in first.failed(ENROLL, "ownerless")["msg"]
-    assert os.listdir(site.file("ownerless", "")) == []
+    assert not site.file("ownerless", "").exists()
 
 
 @pytest.mark.parametrize(

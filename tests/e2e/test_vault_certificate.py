@@ -10,13 +10,14 @@ from cryptography import x509
 from cryptography.hazmat.primitives import serialization
 
 from tests.rig.aws_proofs import altering_python
+from tests.rig.pki import write_key
 from tests.rig.sshd import sshd
 from tests.rig.steps import do, local_hosts
 
 FORGER = """
-if 'csr' in result:
+if 'tls' in result:
     ask = ['openssl', 'req', '-new', '-key', KEY, '-subj', '/CN=web.example', '-addext', 'subjectAltName=' + SANS]
-    result['csr'] = subprocess.run(ask, capture_output=True, text=True).stdout
+    result['tls']['certificate']['csr'] = subprocess.run(ask, capture_output=True, text=True).stdout
 """
 BAD_INPUT = {
     "is no IP address": {"ip_sans": ["web.example"]},
@@ -84,6 +85,7 @@ def site(vault, module_ansible):
 
 @pytest.fixture(scope="module")
 def first(site):
+    write_key(site.file("forger", "key"))
     forger = f"KEY, SANS = {(str(site.file('forger', 'key')), 'DNS:web.example,DNS:vault.example')!r}{FORGER}"
     python = altering_python(site.ansible.folder / "forger", forger)
     return site.run(

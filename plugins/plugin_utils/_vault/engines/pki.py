@@ -63,9 +63,10 @@ class SignOptions(RoleOptions, _Lifetime):
     alternative_names: list[str]
 
 
-class IssuerOptions(RoleOptions):
+class IssuerOptions(TypedDict):
     """Names an issuer."""
 
+    mount: str
     issuer_ref: str
 
 
@@ -141,7 +142,7 @@ def issuer(client: Client, options: IssuerOptions) -> Json:
 
     Both paths here are public. hvac's `read_issuer` uses another, which would need a policy.
     """
-    reference = options.get("issuer_ref") or role(client, options).get("issuer_ref", "default")
+    reference = options["issuer_ref"]
     path = "cert/ca" if reference == "default" else join("issuer", reference, "json")
     reply = client.send(Call("GET", join(options["mount"], path)))
     if reply.status not in (400, 403, 404):
