@@ -5,6 +5,8 @@ import dataclasses
 import http.client
 import http.server
 import json
+import select
+import socket
 import ssl
 import threading
 import time
@@ -36,7 +38,7 @@ class Exchange(http.server.BaseHTTPRequestHandler):
         self.server.requests.append(self.seen)
         self.server.answer(self)
 
-    do_POST = do_PUT = do_PATCH = do_DELETE = do_GET
+    do_POST = do_PUT = do_PATCH = do_DELETE = do_CONNECT = do_GET
 
     def log_message(self, *_):
         pass
@@ -105,3 +107,22 @@ class Proxy(Server):
             if exchange.path.endswith(path_end) and answers:
                 return answers.pop(0)(exchange)
         return exchange.reply(*exchange.ask(self.upstream))
+
+
+class Tunnelling(Proxy):
+    """Also answers CONNECT, as a forward proxy does, but only for ports on 127.0.0.1."""
+
+    def _forward(self, exchange):
+        if exchange.command != "CONNECT":
+            return super()._forward(exchange)
+        with socket.create_connection(("127.0.0.1", int(exchange.path.rpartition(":")[2]))) as upstream:
+            exchange.send_response(200)
+            exchange.end_headers()
+            exchange.close_connection = True
+            peers = {exchange.connection: upstream, upstream: exchange.connection}
+            while not self.stopping.is_set():
+                for source in select.select(list(peers), [], [], 0.1)[0]:
+                    if not (data := source.recv(1 << 16)):
+                        return None
+                    peers[source].sendall(data)
+        return None

@@ -34,9 +34,7 @@ class Vault:
 
     def __enter__(self):
         with contextlib.ExitStack() as stack:
-            stack.enter_context(self._server)
-            self._configure(Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="rig")), "vault.sock"))
-            self._start()
+            stack.enter_context(self.uninitialised())
             keys = self.write("sys/init", secret_shares=1, secret_threshold=1)
             self._unseal_key, self.token = keys["keys"][0], keys["root_token"]
             self.unseal()
@@ -49,6 +47,14 @@ class Vault:
 
     def __exit__(self, *_):
         self._stack.close()
+
+    @contextlib.contextmanager
+    def uninitialised(self):
+        """Run the server as it is after its first start."""
+        with tempfile.TemporaryDirectory(prefix="rig") as sockets, self._server:
+            self._configure(Path(sockets, "vault.sock"))
+            self._start()
+            yield self
 
     def _configure(self, socket):
         self._port, tls_port, mutual_port = free_port(), free_port(), free_port()

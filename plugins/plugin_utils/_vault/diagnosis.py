@@ -20,7 +20,6 @@ from .mounts import Mount
 KV2_ENDPOINTS = ("data", "metadata", "delete", "undelete", "destroy", "config", "subkeys", "detailed-metadata")
 CAPABILITIES = {"read": "read", "list": "list", "delete": "delete", "patch": "patch", "write": "create or update"}
 CONFLICT = re.compile(r"check-and-set|already (in use|exists|configured)")
-MFA = re.compile(r"\bMFA\b|passcode|code already used", re.IGNORECASE)
 # These paths exist to return a wrapping token, whether or not the call asks for one.
 ALWAYS_WRAPPED = re.compile(r"(^|/)sys/(wrapping/(re)?wrap|replication/.*/secondary-token)$")
 SUDO = re.compile(
@@ -223,11 +222,12 @@ def failed_login(settings: Settings, reply: Reply) -> VaultError:
 
 def _login_advice(settings: Settings, reply: Reply) -> str:
     auth = settings.auth
-    if MFA.search(reply.errors):
-        return "MFA has refused the login. A TOTP code works only once, so put a fresh one in VAULT_MFA."
     if not reply.refuses_credentials:
         return "That is a fault of Vault or of the service that it asks. See Vault's log."
     advice = METHODS[auth.method].advice
+    if reply.status == 403 and "X-Vault-Mfa" in dict(settings.server.headers):
+        # Vault answers a wrong password with 400, and a wrong MFA code with a bare 403.
+        advice = "MFA may have refused it. A TOTP code works only once, so put a fresh one in VAULT_MFA."
     if reply.status in (403, 404) or "missing client token" in reply.errors:
         mount = f"'{auth.mount}'" if auth.method == "generic" else f"mount_point '{auth.mount}'"
         advice += f" Vault also says this for a locked account, or if {mount} is no auth mount."
