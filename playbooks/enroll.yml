@@ -1,8 +1,9 @@
 ---
 # ansible-playbook gatehouse.core.enroll -l web -e node_enroll_roles=web-node -e node_enroll_wait=300
-- name: Enroll EC2 nodes
+- name: Enroll nodes
   hosts: all
   gather_facts: false
+  any_errors_fatal: false  # One refused host must not fail the others, whatever ansible.cfg says.
   tasks:
     - name: Enroll each node
       block:
@@ -21,6 +22,7 @@
 - name: Report on the nodes
   hosts: all
   gather_facts: false
+  any_errors_fatal: false
   strategy: ansible.builtin.linear
   tags: [always]
   tasks:
@@ -41,7 +43,7 @@
               {% set row = "%-" ~ (ansible_play_hosts_all + ["HOST"]) | map("length") | max ~ "s  %-8s  %s" %}
               {{ row | format("HOST", "OUTCOME", "INSTANCE OR REASON") }}
               {% for host in groups.node_enrolled | default([]) | sort %}
-              {{ row | format(host, "enrolled", hostvars[host].node_enroll_node.instance_id) }}
+              {{ row | format(host, "enrolled", hostvars[host].node_enroll_node.id) }}
               {% endfor %}
               {% for host in groups.node_refused | default([]) | sort %}
               {{ row | format(host, "refused", hostvars[host].node_enroll_refusal.reason) }}

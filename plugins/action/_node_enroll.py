@@ -5,55 +5,51 @@ from __future__ import annotations
 from typing import Any
 
 from ansible.errors import AnsibleError
-from ansible.playbook.task import Task
 
 from ..plugin_utils._ansible.action import ControllerAction
-from ..plugin_utils._ansible.internals.monkeypatches import watch
-from ..plugin_utils._ansible.internals.task import variable_manager
+from ..plugin_utils._ansible.internals.monkeypatches import require_wrappers
+from ..plugin_utils._ansible.internals.roles import inherited_tags_select, role_parameters
 from ..plugin_utils._delivery.deliver import deliver
 from ..plugin_utils._delivery.node import Node
-from ..plugin_utils._enroll import admit
-from ..plugin_utils._enroll.gate import gate_of
+from ..plugin_utils._enroll import gate
+from ..plugin_utils._enroll.admit import Admitted, admit, pinned
 from ..plugin_utils._enroll.settings import read_settings
 from ..plugin_utils._util.errors import GatehouseError
 from ..plugin_utils._util.refusal import printable
 
-watch(gate_of)
+# A delivery that fails for one of these reasons shows that the host is not to be trusted after all.
+DISTRUST = ("forged_csr", "withdrawn", "host_mismatch")
+
+gate.install()
 
 
 class ActionModule(ControllerAction):
+    """The one task of the role node_enroll. The gate unblocks the host if the result has a `node`."""
+
     def perform(self, args: dict[str, Any], task_vars: dict[str, Any]) -> dict[str, Any]:
+        require_wrappers(task_vars)
         node = Node(self, task_vars)
         if node.delegate:
             raise GatehouseError("node_enroll cannot be delegated. Run it in a play whose hosts are the nodes.")
-        if node.name not in gate_of(variable_manager(task_vars)._inventory).awaited:
-            raise GatehouseError(
-                "This play's strategy queues tasks in a way of its own, so node_enroll can neither pin a host nor shut "
-                "it out. Use linear or free, or a strategy that builds on one of them."
-            )
-        settings = read_settings(node, self._task._role.get_role_params())
-        admitted = admit.admit(node, settings)
-        delivery = {"changed": False, "files": []}
-        if self._tags_select_the_role(task_vars):
-            with admit.pinned(node, admitted):
-                delivery = _deliver(node, settings, admitted)
-        return {**admitted, "changed": admitted["changed"] or delivery["changed"], "delivery": delivery}
-
-    def _tags_select_the_role(self, task_vars: dict[str, Any]) -> bool:
-        """Tell whether this task would run without its own tag `always`."""
-        play, untagged = self._task.get_play(), Task(block=self._task._parent, role=self._task._role)
-        return bool(untagged.evaluate_tags(play.only_tags, play.skip_tags, task_vars))
+        settings = read_settings(node, role_parameters(self._task))
+        admitted = admit(node, settings)
+        if not inherited_tags_select(self._task, task_vars):
+            return {**admitted.result(), "delivery": {"changed": False, "files": []}, "tags_skipped_delivery": True}
+        with pinned(node, admitted):
+            delivery = _deliver(node, settings, admitted)
+        return {**admitted.result(), "changed": admitted.changed or delivery["changed"], "delivery": delivery}
 
 
-def _deliver(node: Node, settings: dict[str, Any], admitted: dict[str, Any]) -> dict[str, Any]:
-    """A failure keeps the identity in the result, and so the host open, unless it is the host that has cheated."""
+def _deliver(node: Node, settings: dict[str, Any], admitted: Admitted) -> dict[str, Any]:
+    """Return the delivery's result. An ordinary error keeps the identity, so that the host stays reachable."""
     try:
-        return {**deliver(node, settings, admitted["node"]), "failed": False}
+        return {**deliver(node, settings, admitted.identity, admitted.enrolment), "failed": False}
     except GatehouseError as error:
         message, fields = str(error), error.fields
     except AnsibleError as error:
         message, fields = f"Delivery failed: {printable(error, 600)}", {}
     delivery = {"changed": False, "failed": True, "msg": message, **fields}
-    if fields.get("reason") == "forged_csr":
-        raise GatehouseError(message, reason="forged_csr", delivery=delivery)
-    raise GatehouseError(message, **admitted, reason="delivery_failed", delivery=delivery)
+    if fields.get("reason") in DISTRUST:
+        raise GatehouseError(message, reason=fields["reason"], delivery=delivery)
+    result = {**admitted.result(), "changed": admitted.changed or delivery["changed"]}
+    raise GatehouseError(message, **result, reason="delivery_failed", delivery=delivery)

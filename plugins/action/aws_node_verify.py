@@ -11,6 +11,8 @@ from ..plugin_utils._util.errors import GatehouseError
 
 
 class ActionModule(ControllerAction):
+    """Verifies the host, or a kOps token, and neither pins nor blocks anything."""
+
     @classmethod
     def is_setting(cls, argument: str) -> bool:
         return argument not in ("token", "body")

@@ -4,33 +4,52 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 name: pinned_ssh_args
-short_description: ssh arguments that accept only the instance that node_enroll has enrolled
+short_description: ssh arguments that accept only the node that node_enroll has enrolled
 version_added: 0.1.0
 author: The gatehouse.core maintainers (!UNKNOWN)
 description:
-  - Enforces, in later runs and without AWS or Vault, the trust that the role C(gatehouse.core.node_enroll) has
-    established. That is its file of pins or, with O(host_ca), the host certificates that it installed.
-  - Use it at the start of C(ansible_ssh_args). Anywhere else it would lose to C(host_key_checking = False),
-    so that is an error. Under Mitogen it always would, so there host key checking must be on.
-  - The connection to a host that is not enrolled fails, and the role can still enroll that host.
+  - Makes ssh accept only the host keys that the role P(gatehouse.core.node_enroll#role) has verified. Use it in the
+    runs after the enrolment.
+  - The keys come from this controller's file of pins, or from the node's record in the O(registry). With O(host_ca),
+    the node must show a host certificate instead.
+  - Put it at the start of C(ansible_ssh_args). Anywhere else it is an error, because other settings could override it.
+  - A host that is not enrolled is unreachable. The role can still enroll it.
+  - The lookup does not see a role's parameters. Set C(node_enroll_attestor), C(node_enroll_id) and
+    C(node_enroll_registry) in the inventory.
   - It takes no terms, and nothing from facts that a host returned.
+notes:
+  - Under Mitogen, host key checking must be on.
 options:
   instance_id:
     description:
-      - The instance to accept.
-      - Defaults to the host's variable C(node_enroll_instance_id) or C(instance_id), and then to the instance as
-        which a host of this inventory name was last enrolled.
+      - The ID of the node to accept.
+      - For an EC2 host, it defaults to the variable C(node_enroll_instance_id) or C(instance_id).
+      - For other hosts, it defaults to the variable C(node_enroll_id).
+      - Without those, it is the ID under which a host of this inventory name was last enrolled.
     type: str
+  registry:
+    description:
+      - The registry's folder in KV version 2. The keys then come from the node's record, and no file of pins is needed.
+      - The record is read once in a run. Vault's settings come from the host's variables, the environment and
+        C(ansible.cfg), as for P(gatehouse.core.vault_secret#lookup).
+      - The host is unreachable if it has no record, if it is withdrawn, or if Vault cannot be asked. That also holds
+        under O(host_ca).
+      - V(false) uses the file of pins, whatever the variable says. A host on the way to Vault needs that.
+    type: raw
+    version_added: 0.3.0
+    vars:
+      - name: node_enroll_registry
   known_hosts:
     description:
-      - The file with the pins.
+      - The file of pins.
       - Defaults to the variable C(node_enroll_known_hosts), and then to C(~/.ansible/gatehouse_known_hosts).
     type: str
   host_ca:
     description:
-      - The public key of the CA that signs host certificates, or its file, which is looked for as by
-        P(ansible.builtin.file#lookup). Several keys, one to a line, let a new CA take over from an old one.
-      - The host must then show a certificate for C(INSTANCE_ID.DOMAIN), and pins do not count.
+      - The public key of the CA that signs host certificates, or its file.
+      - The file is looked for as by P(ansible.builtin.file#lookup).
+      - Give several keys, one to a line, to let a new CA take over from an old one.
+      - The host must then show a certificate for C(ID.DOMAIN), and pins do not count.
     type: str
     version_added: 0.2.0
     vars:
@@ -50,7 +69,11 @@ EXAMPLES = r"""
 ansible_ssh_args: "{{ lookup('gatehouse.core.pinned_ssh_args') }}"
 
 ---
-# On a controller that has never seen the nodes
+# On any controller that may read the registry
+ansible_ssh_args: "{{ lookup('gatehouse.core.pinned_ssh_args', registry='secret/nodes') }}"
+
+---
+# On a controller that has neither pins nor Vault
 ansible_ssh_args: "{{ lookup('gatehouse.core.pinned_ssh_args', host_ca='host_ca.pub', domain='nodes.example') }}"
 """
 
@@ -64,68 +87,38 @@ _raw:
 from typing import Any
 
 from ansible.errors import AnsibleError
-from ansible.module_utils.parsing.convert_bool import boolean
 
-from ..plugin_utils._ansible.fact_guard.guard import Facts, read_variable
-from ..plugin_utils._ansible.internals.versions import native
 from ..plugin_utils._ansible.lookup import Lookup
 from ..plugin_utils._ansible.reentrancy import ReentrancyGuard
-from ..plugin_utils._delivery import authority
-from ..plugin_utils._enroll.controller import configured, connecting_to, login_user
-from ..plugin_utils._enroll.known_hosts import KnownHosts
-from ..plugin_utils._enroll.pinning import Certified, Pin, Trust, check_mitogen
+from ..plugin_utils._enroll.ssh_args import SshArgs
 from ..plugin_utils._util.errors import GatehouseError
 
 ARGUMENTS = ("ansible_ssh_args", "ansible_ssh_common_args", "ansible_ssh_extra_args")
 MARK = "<the pin>"
-CHECKING = ("ansible_ssh_host_key_checking", "ansible_host_key_checking")
-# ssh names this in its complaint that it knows no key.
-NOT_ENROLLED = "a-host-that-node_enroll-has-not-enrolled"
 _locating = ReentrancyGuard()
 
 
 class LookupModule(Lookup):
+    """Returns the ssh arguments that accept only the enrolled node."""
+
     def find(self, terms: list[Any], variables: dict[str, Any], options_given: dict[str, Any]) -> list[str]:
         if terms:
             raise GatehouseError("pinned_ssh_args takes no terms. It is for the current host, or for instance_id=ID.")
         if _locating:
             return [MARK]
-        self._insist_on_leading(variables)
-        host = connecting_to(self._templar, variables)
+        self._check_position(variables)
+        ssh_args = SshArgs(self._load_name, self._templar, variables, options_given)
+        return [ssh_args.build(lambda name: self._find_file(variables, name))]
 
-        def variable(name: str) -> Any:
-            return read_variable(self._templar, {**variables, "inventory_hostname": host}, name)
-
-        def checks_host_keys() -> bool:
-            settings = [*map(variable, CHECKING), configured("host_key_checking")]
-            return bool(boolean(next(setting for setting in settings if setting is not None), strict=False))
-
-        def option(name: str) -> str:
-            if given := native(options_given.get(name)):
-                Facts(variables).check_keyword(self._load_name, (name,), given)
-            return str(given or variable(f"node_enroll_{name}") or "").strip()
-
-        check_mitogen(checks_host_keys)
-        known_hosts = KnownHosts(option("known_hosts"))
-        named = option("instance_id") or variable("instance_id") or known_hosts.instance_of(host)
-        instance_id = str(named or NOT_ENROLLED).strip()
-        trust: Trust
-        if host_ca := option("host_ca"):
-            domain = option("domain") or _domain_in(variable("node_enroll_host_certificate"))
-            keys = authority.read_keys(host_ca, lambda name: self._find(variables, name))
-            trust = Certified(authority.known_hosts_file(keys), authority.principal(instance_id, domain))
-        elif options_given.get("domain"):
-            raise GatehouseError("pinned_ssh_args has a domain, but no host_ca. Give the CA's public key, or its file.")
-        else:
-            trust = Pin(known_hosts, instance_id)
-        return [f"{trust.ssh_args(login_user(self._templar, variables))} {configured('ssh_args') or ''}"]
-
-    def _find(self, variables: dict[str, Any], name: str) -> str:
+    def _find_file(self, variables: dict[str, Any], name: str) -> str:
         search: Any = self.find_file_in_search_path
         return str(search(variables, "files", name, ignore_missing=True) or name)
 
-    def _insist_on_leading(self, variables: dict[str, Any]) -> None:
-        """Find where the pin lands, through whatever variables, by evaluating the arguments with a mark for it."""
+    def _check_position(self, variables: dict[str, Any]) -> None:
+        """Refuse a pin that does not lead ansible_ssh_args.
+
+        It may get there through any number of variables. So the arguments are evaluated with a mark in its place.
+        """
         for name in ARGUMENTS:
             try:
                 with _locating.during():
@@ -136,9 +129,3 @@ class LookupModule(Lookup):
                 raise GatehouseError(
                     f"Other settings can override this pin in {name}. Move it to the start of ansible_ssh_args."
                 )
-
-
-def _domain_in(host_certificate: Any) -> str:
-    if not (isinstance(host_certificate, dict) and host_certificate.get("domain")):
-        raise GatehouseError("host_ca needs the domain of the host certificates. Give domain, or node_enroll_domain.")
-    return str(host_certificate["domain"])

@@ -19,7 +19,7 @@ EXAMPLES = r"""
 
 RETURN = r"""
 node:
-  description: The identity, as M(gatehouse.core.aws_node_verify) returns it. A host without one stays shut out.
+  description: The value for C(node_enroll_node). A host without one stays blocked.
   returned: once the host is trusted
   type: dict
 known_hosts:
@@ -35,6 +35,11 @@ delivery:
   returned: with RV(node)
   type: dict
   version_added: 0.2.0
+tags_skipped_delivery:
+  description: True if the tags selected only the checks. The next role that depends on this one then runs it again.
+  returned: when tags skip the delivery
+  type: bool
+  version_added: 0.3.0
 reason:
   description: Why the host is refused.
   returned: on a refusal

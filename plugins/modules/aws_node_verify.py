@@ -8,10 +8,12 @@ short_description: Prove that a host is the EC2 instance that it should be
 version_added: 0.1.0
 author: The gatehouse.core maintainers (!UNKNOWN)
 description:
-  - Has the host sign a fresh challenge, and its SSH host keys, with its instance credentials. The controller asks STS
-    who signed, and EC2 what that instance is. The task returns the node's identity, or fails with a RV(reason).
+  - The host signs a fresh challenge and its SSH host keys with its instance credentials. The controller asks STS who
+    signed, and asks EC2 about that instance.
+  - The task returns the node's identity, or fails with a RV(reason).
   - The host runs one module, M(gatehouse.core.aws_node_proof), without become and without the task's C(environment).
-    The proof appears in no result or log, short of E(ANSIBLE_DEBUG). Facts that the host returns are dropped.
+    Facts that the host returns are dropped.
+  - The proof appears in no result or log, unless E(ANSIBLE_DEBUG) is set.
   - An option that reads a fact that a host returned earlier is an error, except for O(token) and O(body).
   - With O(token) and O(body), verifies a kOps token instead, and does not contact the host.
 requirements:
@@ -149,6 +151,7 @@ node:
 reason:
   description:
     - Why the node was refused. A mistake in the task or in the controller's set-up fails without one.
+      So does a host that cannot run a module.
     - V(no_instance_credentials) - The host has no metadata service, or no instance profile.
     - V(malformed_proof) - The proof is unreadable, over 64 KiB, or anything but one signed C(GetCallerIdentity)
       request.

@@ -1,112 +1,280 @@
 # GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
-"""From an unknown host key to a pinned one, in two logins: one for the proof, and one that shows that the pin holds."""
+"""Takes a host from an unknown host key to a pinned one. The steps are the same for every attestor:
+
+1. The registry must not ban the node.
+2. The attestor vouches for an ID and for host keys.
+3. A login that accepts only those keys shows that the ssh server holds one. Delivery reuses that login.
+4. The registry records the node.
+5. The keys are pinned.
+"""
 
 from __future__ import annotations
 
 import contextlib
-import os
-from typing import Any
+import dataclasses
+import time
+from collections.abc import Callable, Mapping
+from typing import Any, TypeVar
 
-from .._ansible.broker import run_directory
+from ansible.errors import AnsibleConnectionFailure
+from ansible.utils.display import Display
+
 from .._delivery.node import Node
+from .._registry import changes
+from .._registry.record import Record
+from .._registry.store import Enrolment, Registry
 from .._util.errors import GatehouseError
 from .._util.refusal import Refusal
-from .attestors.aws import refuse_if_gone, verify_host
-from .first_contact import AUDIBLE, WrongKeyError, first_contact, reaching
+from . import withdrawal
+from .attestors.base import Attestation, Attestor
+from .first_contact import AUDIBLE, SilentError, WrongKeyError, reaching
+from .key_scan import offered_keys
 from .known_hosts import KnownHosts
-from .pinning import Pin, ssh_options, trusts_by_ca
-from .waiting import patiently
+from .pinning import Pin, is_pinned, ssh_options
+from .registry import open_registry
+from .settings import ATTESTORS
+
+# sshd penalizes a client for five seconds for each failed login, and locks it out when the penalties add up.
+PAUSE = 5
+REMINDER = 30
+
+T = TypeVar("T")
 
 
-def admit(node: Node, settings: dict[str, Any]) -> dict[str, Any]:
-    """Verify the node and pin its keys. The result holds the ssh arguments for every later connection."""
-    if settings["pin"] and node.transport != "ssh":
-        raise GatehouseError(
-            f"Only ssh can be pinned to a host key, and this host is reached by {node.transport}. Reach it by ssh, or "
-            "set node_enroll_pin to false if that transport itself ensures that it reaches the instance."
-        )
-    if node.facts_were_gathered() and not _already_pinned(node, settings):
-        raise GatehouseError(
-            "This host's facts were gathered before it was verified, over a connection that is not pinned. "
-            "Set gather_facts to false, and gather them after the role."
-        )
+@dataclasses.dataclass(frozen=True)
+class Admitted:
+    """A host that has been verified."""
+
+    identity: dict[str, Any]
+    """The value of the variable node_enroll_node."""
+    changed: bool
+    enrolment: Enrolment | None
+    """The node's record, to which delivery adds. None without a registry."""
+    pin: dict[str, str]
+    """The `known_hosts` file and the `ssh_args` that enforce the pin. Empty if node_enroll_pin is off."""
+
+    def result(self) -> dict[str, Any]:
+        return {"changed": self.changed, "node": self.identity, **self.pin}
+
+
+def admit(node: Node, settings: dict[str, Any]) -> Admitted:
+    """Verify a host, record it and pin its keys, or raise the reason why not."""
+    admission = _Admission(node, settings, ATTESTORS[settings["attestor"]](node, settings))
+    admission.check_play()
     if settings["wait"]:
-        return patiently(lambda: _attempt(node, settings), node.name, settings["wait"])
-    return _attempt(node, settings)
+        return wait_for_boot(admission.attempt, node.name, settings["wait"])
+    return admission.attempt()
 
 
-def pinned(node: Node, admitted: dict[str, Any]) -> contextlib.AbstractContextManager[None]:
-    """Connect as every later task will."""
-    if "ssh_args" not in admitted:
+def pinned(node: Node, admitted: Admitted) -> contextlib.AbstractContextManager[None]:
+    """Within the block, connect to the node as every later task will."""
+    if not admitted.pin:
         return contextlib.nullcontext()
-    return node.options(ssh_args=admitted["ssh_args"], host_key_checking=True)
+    return node.options(ssh_args=admitted.pin["ssh_args"], host_key_checking=True)
 
 
-def _attempt(node: Node, settings: dict[str, Any]) -> dict[str, Any]:
-    options = {**settings, **(settings["aws"] or {}), "node_roles": settings["roles"]}
-    if settings["wait"]:
-        refuse_if_gone(node, options)
-    with first_contact(node, any_host_key=settings["pin"]):
-        if settings["wait"]:
-            # Older cores guess an interpreter for a silent host, and one that wakes up just then would fail its proof.
+class _Admission:
+    """The steps of admitting one host."""
+
+    def __init__(self, node: Node, settings: Mapping[str, Any], attestor: Attestor) -> None:
+        self._node, self._settings, self._attestor = node, settings, attestor
+        self._pins = KnownHosts(settings["known_hosts"])
+        self._registry: Registry | None = None
+        if settings["registry"]:
+            self._registry = open_registry(settings["registry"], node.options_of, check_mode=node.check_mode)
+
+    def check_play(self) -> None:
+        """Refuse a play in which a pin cannot work, or comes too late."""
+        if self._settings["pin"] and self._node.transport != "ssh":
+            raise GatehouseError(
+                f"Only ssh can be pinned to a host key, and this host is reached by {self._node.transport}. Reach it "
+                "by ssh, or set node_enroll_pin to false if that transport itself ensures that it reaches the instance."
+            )
+        if self._node.facts_were_gathered() and not self._is_already_pinned():
+            raise GatehouseError(
+                "This host's facts were gathered before it was verified, over a connection that is not pinned. "
+                "Set gather_facts to false, and gather them after the role."
+            )
+
+    def attempt(self) -> Admitted:
+        """Go through the steps once."""
+        expected_id = self._attestor.expected_id()
+        record = self._admissible_record(expected_id) if expected_id else None
+        self._refuse_old_host(record)
+        attestation = self._attestor.attest(record)
+        if attestation.node_id != expected_id:
+            record = self._admissible_record(attestation.node_id)
+        changes.check_admissible(record, self._settings["attestor"], attestation.host_keys)
+
+        changed = False
+        if self._settings["pin"]:
+            if self._attestor.has_proof and not self._registry:
+                # The node has disowned its old keys, so they go even if the login then fails.
+                changed = self._write_pin(attestation)
+            self._confirm(attestation)
+        enrolment = self._record(attestation, record)
+        changed |= bool(enrolment and enrolment.changed)
+        pin = {}
+        if self._settings["pin"]:
+            changed |= self._write_pin(attestation)
+            pin = self._pin_for_the_run(attestation)
+        if attestation.warning:
+            Display().warning(attestation.warning)
+        return Admitted(self._identity(attestation), changed, enrolment, pin)
+
+    def _is_already_pinned(self) -> bool:
+        node, registry = self._node, self._registry
+        node_id = self._attestor.expected_id() or self._pins.instance_of(node.name)
+        if not node_id and registry:
+            node_id = registry.id_of_host(node.name)
+        ssh = node.connection().ssh
+        return bool(node_id and ssh and is_pinned(ssh, node_id, self._pins))
+
+    def _admissible_record(self, node_id: str) -> Record | None:
+        """Read a node's record afresh, and refuse the node if it is withdrawn or belongs to another attestor."""
+        if self._registry:
+            record = self._registry.read(node_id)
+            changes.check_admissible(record, self._settings["attestor"])
+            return record
+        if withdrawal.is_cut_off(node_id):
+            raise Refusal(
+                "withdrawn",
+                f"The node {node_id} was withdrawn in this run. Set node_enroll_registry, so that the role can see "
+                "whether it has been readmitted.",
+            )
+        return None
+
+    def _refuse_old_host(self, record: Record | None) -> None:
+        """Refuse a server that still offers a revoked key under a readmitted ID, even beside a new key.
+
+        A proof lists all of a node's keys. Without one, only the server can tell.
+        """
+        if record and record.revoked_host_keys and not record.trusted_keys and not self._attestor.has_proof:
+            changes.check_admissible(record, self._settings["attestor"], list(offered_keys(self._node)))
+
+    def _confirm(self, attestation: Attestation) -> None:
+        """Fail unless ssh obeys a pin of the attested keys, and a new login finds one of them at the host's address."""
+        node = self._node
+        pin = Pin(KnownHosts.temporary(attestation.node_id, attestation.host_keys), attestation.node_id)
+        ssh_args = self._ssh_args(pin)
+        with node.options(ssh_args=ssh_args, host_key_checking=True):
+            if faults := pin.faults(node.connection().ssh or {}):
+                raise GatehouseError(
+                    "The host's keys are known, but `ssh -G` shows that ssh would not insist on them: "
+                    f"{', '.join(faults)}. Remove what sets that, such as -S, from the host's ssh arguments or from a "
+                    "wrapper around ssh."
+                )
+        try:
+            with reaching():
+                _log_in_afresh(node, ssh_args)
+        except WrongKeyError:
+            raise Refusal("host_mismatch", self._attestor.explain_mismatch(attestation)) from None
+
+    def _record(self, attestation: Attestation, seen: Record | None) -> Enrolment | None:
+        if not self._registry:
+            return None
+        host = self._node.name
+        if seen and seen.host and set(seen.trusted_keys) == set(attestation.host_keys) and self._is_listed(seen.host):
+            host = seen.host  # Two inventory names for one node would otherwise rewrite its record in every run.
+        claim = changes.Claim(
+            id=attestation.node_id,
+            host=host,
+            attestor=self._settings["attestor"],
+            host_keys=attestation.host_keys,
+            attributes=attestation.attributes,
+            id_is_attested=self._attestor.has_proof,
+        )
+        return self._registry.enroll(claim, seen)
+
+    def _write_pin(self, attestation: Attestation) -> bool:
+        """Put the keys into the controller's file of pins, and tell whether that changes it."""
+        entry = (attestation.node_id, attestation.host_keys, self._node.name)
+        if self._pins.holds(*entry):
+            return False
+        if self._node.check_mode:
+            self._refuse_taken_id(attestation)
+        else:
+            self._pins.pin(*entry, check=lambda: self._refuse_taken_id(attestation))
+        return True
+
+    def _refuse_taken_id(self, attestation: Attestation) -> None:
+        """Without a registry or a proof, the file of pins decides which of two hosts gets an ID."""
+        if self._registry or self._attestor.has_proof:
+            return
+        node_id = attestation.node_id
+        holders = sorted(filter(self._is_listed, self._pins.hosts_of(node_id)))
+        if holders and self._node.name not in holders and self._pins.keys(node_id).isdisjoint(attestation.host_keys):
+            raise Refusal(
+                "host_mismatch",
+                f"Expected this host to hold the ID {node_id}, but {holders[0]} has enrolled under it with other keys. "
+                "Give each host a node_enroll_id of its own.",
+            )
+
+    def _pin_for_the_run(self, attestation: Attestation) -> dict[str, str]:
+        file = self._pins
+        if not file.holds(attestation.node_id, attestation.host_keys, self._node.name):  # Check mode has written none.
+            file = KnownHosts.temporary(attestation.node_id, attestation.host_keys)
+        return {"known_hosts": str(file.path), "ssh_args": self._ssh_args(Pin(file, attestation.node_id))}
+
+    def _ssh_args(self, pin: Pin) -> str:
+        """Return the host's own ssh arguments with the pin before them, once."""
+        leading = pin.ssh_args(self._node.option("remote_user"))
+        return f"{leading} {(self._node.option('ssh_args') or '').removeprefix(leading).lstrip()}"
+
+    def _identity(self, attestation: Attestation) -> dict[str, Any]:
+        return {
+            "id": attestation.node_id,
+            "attestor": self._settings["attestor"],
+            "ssh_host_keys": list(attestation.host_keys),
+            "node_name": attestation.node_id,
+            "certificate_names": [attestation.node_id],
+            **attestation.details,
+        }
+
+    def _is_listed(self, host: str) -> bool:
+        """Tell whether the inventory still has a host of that name."""
+        return host in self._node.variables["groups"]["all"]
+
+
+def _log_in_afresh(node: Node, ssh_args: str) -> None:
+    """Make a new connection, whatever others are open, and leave it open for the delivery."""
+
+    def log_in(**options: str) -> None:
+        with node.options(ssh_args=f"{ssh_options(options | AUDIBLE)} {ssh_args}", host_key_checking=True):
             node.reach()
-        identity = verify_host(node, options)
-    identity["id"] = identity["instance_id"]
-    if not settings["pin"]:
-        return {"changed": False, "node": identity}
-    admitted = _pin(node, settings, identity)
-    with pinned(node, admitted):
-        _confirm(node, KnownHosts(admitted["known_hosts"]), identity["instance_id"])
-    return admitted
 
-
-def _pin(node: Node, settings: dict[str, Any], identity: dict[str, Any]) -> dict[str, Any]:
-    if not identity["ssh_host_keys"]:
-        raise GatehouseError(
-            f"{identity['instance_id']} is verified, but has no public host key to pin in "
-            f"{', '.join(settings['host_key_files'])}. Set node_enroll_host_key_files to where its sshd keeps them."
-        )
-    known_hosts = KnownHosts(settings["known_hosts"])
-    entry = (identity["instance_id"], identity["ssh_host_keys"], node.name)
-    if changed := not known_hosts.holds(*entry):
-        if node.check_mode:
-            known_hosts = _rehearsal()
-        known_hosts.pin(*entry)
-    pin = Pin(known_hosts, identity["instance_id"]).ssh_args(node.option("remote_user"))
-    ssh_args = f"{pin} {(node.option('ssh_args') or '').removeprefix(pin).lstrip()}"
-    return {"changed": changed, "node": identity, "known_hosts": str(known_hosts.path), "ssh_args": ssh_args}
-
-
-def _confirm(node: Node, known_hosts: KnownHosts, instance_id: str) -> None:
-    """Fail unless ssh heeds the pin, and a new login finds a pinned key at the host's address."""
-    if faults := Pin(known_hosts, instance_id).faults(node.connection().ssh or {}):
-        raise GatehouseError(
-            f"The host's keys are pinned, but `ssh -G` shows that ssh would not insist on them: {', '.join(faults)}. "
-            "Remove what sets that, such as -S, from the host's ssh arguments or from a wrapper around ssh."
-        )
-    # As a master, ssh uses none that is already there, and otherwise stays for the delivery.
-    leading = ssh_options({"ControlMaster": "yes", **AUDIBLE})
     try:
-        with reaching(), node.options(ssh_args=f"{leading} {node.option('ssh_args')}"):
-            node.reach()
-    except WrongKeyError:
-        raise Refusal(
-            "host_mismatch",
-            f"Expected the ssh server to hold a host key that {instance_id} vouched for, but it has another. Either it "
-            "passed on that instance's proof, or node_enroll_host_key_files does not name the keys that sshd uses.",
-        ) from None
+        log_in(ControlMaster="yes")
+    except AnsibleConnectionFailure as error:
+        # A master discards the errors of its jump host. Try again without one, so that the error has them.
+        if "Connection closed by" in str(error):
+            log_in(ControlPath="none")
+        raise
 
 
-def _already_pinned(node: Node, settings: dict[str, Any]) -> bool:
-    known_hosts = KnownHosts(settings["known_hosts"])
-    instance_id = settings["instance_id"] or node.variable("instance_id") or known_hosts.instance_of(node.name)
-    if not (instance_id and (ssh := node.connection().ssh)):
-        return False
-    files = [known_hosts, _rehearsal()] if node.check_mode else [known_hosts]
-    instance_id = str(instance_id).strip()
-    return trusts_by_ca(ssh, instance_id) or not all(Pin(file, instance_id).faults(ssh) for file in files)
+def wait_for_boot(attempt: Callable[[], T], host: str, seconds: int) -> T:
+    """Repeat an attempt for as long as it fails as it would on a booting node. The last try is at the deadline."""
+    deadline = time.monotonic() + seconds
+    shown, remind_at = "", 0.0
+    while True:
+        try:
+            return attempt()
+        except GatehouseError as error:
+            if not (cause := _sign_of_booting(error)):
+                raise
+            now = time.monotonic()
+            if now >= deadline:
+                raise GatehouseError(
+                    f"Gave up after {seconds} seconds (node_enroll_wait). {error}", **error.fields
+                ) from None
+        if cause != shown or now >= remind_at:
+            Display().display(f"waiting: [{host}] up to {deadline - now:.0f} more seconds: {cause}")
+            shown, remind_at = cause, now + REMINDER
+        time.sleep(min(PAUSE, deadline - now))
 
 
-def _rehearsal() -> KnownHosts:
-    """Return the pins of check mode, which last as long as the run."""
-    return KnownHosts(os.path.join(run_directory(), "known_hosts"))
+def _sign_of_booting(error: GatehouseError) -> str | None:
+    """Return the cause to show while waiting, or None if waiting would not help."""
+    if error.fields.get("reason") == "no_instance_credentials":
+        return "its metadata service has no credentials yet"
+    return error.cause if isinstance(error, SilentError) else None

@@ -1,25 +1,24 @@
 ---
 argument_specs:
   main:
-    short_description: Verify an EC2 node, pin its host keys, and deliver its secrets
+    short_description: Verify a node, pin its host keys, and deliver its secrets
     version_added: 0.1.0
     author: The gatehouse.core maintainers
     description:
-      - Verifies the host as M(gatehouse.core.aws_node_verify) does. This first contact accepts any host key, and has
-        no become, password, forwarded agent or lasting ControlMaster. The play must not have gathered facts, unless
-        over a connection that was already pinned.
-      - Pins the proven host keys under the instance ID, and connects with strict checking against those keys alone
-        for the rest of the run. P(gatehouse.core.pinned_ssh_args#lookup) does the same in later runs.
-      - Delivers Vault secrets as files, and a certificate. Vault's settings come from where
-        P(gatehouse.core.vault_secret#lookup) takes them. Delivery uses the play's become.
-      - A host is shut out from the moment that the role starts for it, and only its proof opens it. Until then every
-        connection to it fails, delegated ones too. Another use of the role in the same run gives it a second try.
-      - An enrolled host joins the group C(node_enrolled). It has its identity in C(node_enroll_node), and the files
-        that changed in C(node_enroll_delivery.files).
-      - Any other host fails, joins C(node_refused), and has C(node_enroll_refusal), with C(reason) and C(msg). The
-        reason is one of M(gatehouse.core.aws_node_verify), V(unreachable), V(forged_csr), V(error) for a mistake in the
-        play, or V(delivery_failed) for a host that is verified, and so not shut out.
-      - Supports check mode, and a second run changes nothing.
+      - The role verifies a host, pins its ssh host keys, and then delivers Vault secrets and certificates to it.
+      - O(node_enroll_attestor) says what vouches for the host. That is AWS, or a host key that you already know.
+      - Once the keys are pinned, ssh accepts no others from this host for the rest of the run.
+        P(gatehouse.core.pinned_ssh_args#lookup) does the same in later runs.
+      - The play must not gather facts before the role, unless the connection is already pinned.
+      - Vault's settings come from the same places as those of P(gatehouse.core.vault_secret#lookup). Delivery uses the
+        play's become.
+      - Every connection to the host is blocked from the start of the role until the host is verified. Using the role
+        again in the same run gives a refused host a second try.
+      - An enrolled host joins the group C(node_enrolled). Its identity is in C(node_enroll_node), which has C(id),
+        C(attestor) and C(ssh_host_keys). The files that changed are in C(node_enroll_delivery.files).
+      - Any other host fails and joins the group C(node_refused). C(node_enroll_refusal) has the C(reason) and a C(msg).
+        The manual's page on node identity lists the reasons.
+      - The role supports check mode. A second run changes nothing.
       - None of these variables may be, or refer to, a fact that the host returned.
     options:
       node_enroll_attestor:
@@ -76,9 +75,10 @@ argument_specs:
         type: str
       node_enroll_wait:
         description:
-          - How many seconds to wait for a node whose sshd is not up, whose login key is not installed, or whose
-            metadata service has no credentials yet. No other refusal is tried again.
-          - Meanwhile EC2 is asked about the instance, so that one that is stopped or terminated is refused at once.
+          - How many seconds to wait for a node that is still booting.
+          - The role waits while ssh cannot log in, and while EC2's metadata service has no credentials. It tries no
+            other refusal again.
+          - An EC2 instance that is stopped or terminated is refused at once.
         type: int
         default: 0
         version_added: 0.2.0
@@ -90,7 +90,9 @@ argument_specs:
         description: The base URL at which the node finds its metadata service, if not EC2's own.
         type: str
       node_enroll_host_key_files:
-        description: The node's public SSH host keys, as paths or glob patterns.
+        description:
+          - The files with the node's public ssh host keys, as paths or glob patterns.
+          - The attestor V(aws) vouches for the keys in them. Host certificates are stored beside them.
         type: list
         elements: str
         default: [/etc/ssh/ssh_host_*_key.pub]
@@ -124,7 +126,8 @@ argument_specs:
       node_enroll_pin:
         description:
           - Pin the host keys. Only ssh can be pinned, so any other transport is refused unless this is false.
-          - Without a pin, the connection's own checks are all that ties later tasks to the verified instance.
+          - Without a pin, only the connection's own checks tie later tasks to the verified instance.
+          - Only the attestor V(aws) works without a pin.
         type: bool
         default: true
       node_enroll_known_hosts:
@@ -160,9 +163,11 @@ argument_specs:
             default: "0600"
       node_enroll_certificate:
         description:
-          - A certificate from Vault's PKI for the node's verified C(certificate_names), and no others.
+          - A TLS certificate from Vault's PKI engine. It is for an EC2 node's verified C(certificate_names), or for any
+            other node's ID.
           - The private key is made on the node, with its C(openssl) program, and stays there.
           - The certificate is renewed in the last third of its life, or when the names, the key or the issuer have changed.
+          - A revoked certificate is replaced, and gets a new key.
         type: dict
         options:
           role:
@@ -273,8 +278,8 @@ argument_specs:
         version_added: 0.3.0
       node_enroll_host_certificate:
         description:
-          - Certificates from Vault's ssh engine for the host keys that the proof covered, and no others, with the one
-            principal C(INSTANCE_ID.DOMAIN). P(gatehouse.core.pinned_ssh_args#lookup) then needs no file of pins.
+          - Certificates from Vault's ssh engine for the verified host keys. Their only
+            principal is C(ID.DOMAIN). P(gatehouse.core.pinned_ssh_args#lookup) then needs no file of pins.
           - Each is stored beside its key, as C(KEY-cert.pub), which usually takes become.
           - It is renewed in the last third of its life, or when the key, the name or the CA has changed.
         type: dict
@@ -302,6 +307,18 @@ argument_specs:
             type: bool
             default: true
     examples: |
+      - name: Hand a password to a host whose key is known
+        hosts: db1
+        gather_facts: false
+        roles:
+          - role: gatehouse.core.node_enroll
+            node_enroll_attestor: host_key
+            node_enroll_host_key: SHA256:uNiVztksCsDhcc0u9e8BujQXVUpKZIDTMczCvj3tD2s
+            node_enroll_secrets:
+              - path: secret/app
+                field: password
+                dest: ~/app/password
+
       - name: Hand a password to the web servers that prove who they are
         hosts: web
         gather_facts: false

@@ -1,6 +1,7 @@
 ---
-# One task, so that nothing can come between a host's proof, its pin and its secrets. It has no arguments, because a
-# host's facts would outrank the inventory in them. `_enroll/gate.py` shuts the host, and acts on the registered result.
+# The role is one task, so that nothing can come between a host's proof, its pin and its secrets.
+# The task has no arguments, because a host's facts would outrank the inventory in them.
+# `_enroll/gate.py` blocks the host while the task runs, and then acts on the registered result.
 - name: Enroll the node
   gatehouse.core._node_enroll:
   register: _node_enroll  # noqa: var-naming[no-role-prefix]
