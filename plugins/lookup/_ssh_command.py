@@ -7,7 +7,8 @@ short_description: The ssh command for the Vault setting via
 version_added: 0.2.0
 author: The gatehouse.core maintainers (!UNKNOWN)
 description:
-  - Private to the collection. The Vault plugins know nothing of connections, and ask this lookup.
+  - This lookup is private to the collection, and may change in any release.
+  - The Vault plugins use it to learn how to log in to the host that their setting C(via) names.
 options:
   _terms:
     description: Inventory names.
@@ -35,5 +36,7 @@ from ..plugin_utils._vault_ssh.via import ssh_command
 
 
 class LookupModule(Lookup):
+    """Returns the ssh command for each named host."""
+
     def find(self, terms: list[Any], variables: dict[str, Any], options_given: dict[str, Any]) -> list[Any]:
         return [ssh_command(other_hosts(self._templar, variables), name) for name in terms]

@@ -6,14 +6,18 @@ name: vault_ssh_args
 short_description: ssh arguments that log in with a certificate from Vault
 version_added: 0.2.0
 description:
-  - Makes a key for the run, has Vault's ssh engine sign it, and returns the ssh options that use it. Put it in
-    C(ansible_ssh_common_args), or in C(ansible_ssh_extra_args), which file transfers do not read.
-  - The key lives in an ssh-agent of the run's own, which is never forwarded.
-  - A run signs once for each role and set of principals, and again before that certificate expires. It does so in
-    check mode too.
+  - This lookup makes a key for the run, has Vault's ssh engine sign it, and returns the ssh options that use it.
+  - The term is the Vault role that signs, and O(mount) is where its engine is mounted.
+  - O(principals) are the users that the certificate is for, and O(ttl) is how long it lasts.
+  - O(key_type) chooses the type of the run's key. O(public_key) has a key of your own signed instead.
+  - Put the lookup in C(ansible_ssh_common_args). It also works in C(ansible_ssh_extra_args), but file transfers do
+    not read that variable.
+  - The run's key lives in an ssh-agent of its own, which is never forwarded.
+  - A run signs once for each role and set of principals, and again before that certificate expires. It also signs in
+    check mode.
 options:
   _terms:
-    description: The role that signs.
+    description: The name of the Vault role that signs.
     type: list
     elements: str
     required: true
@@ -22,16 +26,26 @@ options:
     type: str
     default: ssh
   principals:
-    description: The users that the certificate is for. If unset, the user as whom ssh logs in to the host.
+    description: The users that the certificate is for. By default that is the user as whom ssh logs in to the host.
     type: list
     elements: str
   ttl:
-    description: How long a certificate lasts, such as V(10m). If unset, the role decides.
+    description: How long a certificate lasts, such as V(10m). By default the role decides.
     type: str
+  key_type:
+    description:
+      - The type of the run's key. V(ecdsa) uses the curve P-256, and V(rsa) has 4096 bits.
+      - Choose V(ecdsa) or V(rsa) for an sshd that refuses Ed25519 keys, as under FIPS, or for a Vault role whose
+        C(allowed_user_key_lengths) leaves them out.
+      - It has no effect with O(public_key).
+    type: str
+    choices: [ed25519, ecdsa, rsa]
+    default: ed25519
+    version_added: 0.3.0
   public_key:
     description:
-      - A public key of your own to sign instead, such as that of a hardware token, or its file on the controller.
-      - Its private half must be beside that file, or in your own agent.
+      - A public key of your own to sign, such as that of a hardware token. Give the key, or its file on the controller.
+      - Its private half must be beside that file, or in your own ssh-agent.
     type: str
 extends_documentation_fragment:
   - gatehouse.core._vault
@@ -58,6 +72,8 @@ from ..plugin_utils._vault_ssh.user_certificate import ssh_arguments
 
 
 class LookupModule(VaultLookup):
+    """Returns the ssh options for a login with a certificate. A check run has to log in too, so it also signs."""
+
     operation = "user_certificate"
     heeds_check_mode = False
 

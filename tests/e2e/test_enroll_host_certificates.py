@@ -1,6 +1,7 @@
 """The role signs a node's host keys and configures its sshd, and a controller with an empty home trusts the CA."""
 
 import contextlib
+import json
 import re
 import subprocess
 import uuid
@@ -11,6 +12,7 @@ from tests.rig import downloads
 from tests.rig.aws import Ec2Node
 from tests.rig.aws_proofs import altering_python
 from tests.rig.playbook import Ansible
+from tests.rig.proxy import Server
 from tests.rig.sshd import sshd
 from tests.rig.steps import look_up, value
 
@@ -293,3 +295,42 @@ def test_a_new_ca_renews_even_where_the_pattern_also_matches_private_keys_and_ce
 def test_a_configuration_that_was_broken_before_is_not_reloaded(third, site):
     assert "NoSuchKeyword" in third["layered"]
     assert site.state("layered") == site.broken
+
+
+def second_issuer(vault, mount, other_mount):
+    """Answer as OpenBao does for a role with an `issuer_ref`. Vault has no issuers, so another mount's CA plays one."""
+
+    def answer(exchange):
+        exchange.path = exchange.path.replace(f"{mount}/sign/", f"{other_mount}/sign/")
+        exchange.path = exchange.path.replace(f"{mount}/issuer/second/", f"{other_mount}/")
+        status, body = exchange.ask(vault.url)
+        if "/roles/" in exchange.path and status == 200:
+            body = json.loads(body)
+            body["data"]["issuer_ref"] = "second"
+        exchange.reply(status, body)
+
+    return answer
+
+
+@pytest.mark.any_core
+def test_a_certificate_from_the_issuer_that_a_role_names_is_kept(third, site):
+    vault, other = site.vault, f"{site.mount}-second"
+    vault.write(f"sys/mounts/{other}", type="ssh")
+    vault.write(f"{other}/config/ca", key_type="ed25519")
+    usual = {"allow_host_certificates": True, "allowed_domains": "nodes.example", "allow_subdomains": True}
+    vault.write(f"{other}/roles/node", key_type="ca", ttl="1h", **usual)
+    signing = {f"{other}/sign/node": ["update"]}
+    policies = {"may_read_the_role": {**signing, f"{site.mount}/roles/node": ["read"]}, "may_only_sign": signing}
+    site.file("spare", "ssh_host_ed25519_key-cert.pub").unlink()
+
+    with Server(second_issuer(vault, site.mount, other)) as openbao:
+        node = {**site.host("spare", configure_sshd=False), "node_enroll_host_ca": ""}
+        hosts = {
+            name: {**node, **vault.variables(policies=[vault.policy(rules)]), "ansible_hashi_vault_url": openbao.url}
+            for name, rules in policies.items()
+        }
+        assert site.enroll({"may_only_sign": hosts["may_only_sign"]})["may_only_sign"] != []
+        assert site.enroll(hosts) == {"may_read_the_role": [], "may_only_sign": []}
+
+    signers = [request.headers["X-Vault-Token"] for request in openbao.requests if "/sign/" in request.path]
+    assert hosts["may_read_the_role"]["ansible_hashi_vault_token"] not in signers

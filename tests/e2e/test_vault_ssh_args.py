@@ -20,8 +20,10 @@ ROLES = {
     "ops": {"default_extensions": BOTH},
     "brief": {"default_extensions": BOTH, "ttl": "4s"},
     "bare": {},
+    "no-ed25519": {"default_extensions": BOTH, "allowed_user_key_lengths": {"ec": 256, "rsa": 4096}},
     "on-request": {"allowed_extensions": "permit-pty"},
 }
+AS_UNDER_FIPS = "PubkeyAcceptedAlgorithms -*ed25519*\n"
 UNSHARED = {"ansible_ssh_args": "-o ControlPath=none"}
 
 
@@ -54,6 +56,12 @@ def nodes(tmp_path_factory, authority):
         yield gate, stack.enter_context(sshd(folder / "web", "127.0.0.2", config=authority))
 
 
+@pytest.fixture(scope="module")
+def fips(tmp_path_factory, authority):
+    with sshd(tmp_path_factory.mktemp("fips"), config=f"{authority}{AS_UNDER_FIPS}MaxAuthTries 2") as node:
+        yield node
+
+
 def keyless(node, **variables):
     return {name: item for name, item in {**node.variables, **variables}.items() if "private_key" not in name}
 
@@ -84,9 +92,9 @@ def test_the_manuals_play_crosses_a_bastion_with_one_signature_for_each_user(ans
 
 
 @pytest.fixture(scope="module")
-def world(module_ansible, vault, nodes):
+def world(module_ansible, vault, nodes, fips):
     ansible, (gate, web) = module_ansible, nodes
-    ansible.trust(*nodes)
+    ansible.trust(*nodes, fips)
     vault.put("signed", {"found": True})
     generate_key(own := ansible.home / "own")
     ansible.ssh_config.write_text(f"{ansible.ssh_config.read_text()}User node\n")
@@ -107,6 +115,11 @@ def world(module_ansible, vault, nodes):
         "no forwarding": {"ansible_ssh_common_args": f"{jump} {signed()}", "mitogen_via": "bare-gate"},
         "private key": {"ansible_ssh_common_args": signed(public_key=str(own))},
         "no role": {"ansible_ssh_common_args": signed("nothing")},
+        "type that the role refuses": {"ansible_ssh_common_args": signed("no-ed25519")},
+        "type that sshd refuses": {"ansible_ssh_common_args": signed(), **keyless(fips)},
+        "unknown type": {"ansible_ssh_common_args": signed(key_type="dsa")},
+        "ecdsa": {"ansible_ssh_common_args": signed("no-ed25519", key_type="ecdsa"), **keyless(fips)},
+        "rsa": {"ansible_ssh_common_args": signed("no-ed25519", key_type="rsa"), **keyless(fips)},
     }
     hosts = {name: keyless(web, **{**UNSHARED, **variables}) for name, variables in cases.items()}
     del hosts["user from ssh"]["ansible_user"]
@@ -142,6 +155,12 @@ def test_a_host_is_reached_in_check_mode(world, host):
     assert world[0].ok("log in", host)["stdout"].strip() == "reached"
 
 
+@pytest.mark.parametrize("key_type", ["ecdsa", "rsa"])
+def test_key_type_reaches_a_host_where_both_the_role_and_sshd_refuse_ed25519(world, fips, key_type):
+    assert world[0].ok("log in", key_type)["stdout"].strip() == "reached"
+    assert re.search(rf"Accepted publickey .* {key_type.upper()}-CERT", fips.log.read_text())
+
+
 def test_ssh_does_not_offer_the_runs_agent_although_its_arguments_ask_for_that(world):
     said = world[0].ok("log in", "overridden forwarding")["stderr"]
     assert "Sending command" in said
@@ -158,6 +177,9 @@ def test_ssh_does_not_offer_the_runs_agent_although_its_arguments_ask_for_that(w
         ("no forwarding", "does not give the extension permit-port-forwarding"),
         ("private key", "public_key must be an OpenSSH public key"),
         ("no role", "nothing"),
+        ("type that the role refuses", "Set key_type of vault_ssh_args"),
+        ("type that sshd refuses", "Too many authentication failures"),
+        ("unknown type", "one of ed25519, ecdsa, rsa"),
     ],
 )
 def test_an_error_says_what_the_role_or_the_arguments_lack(world, host, cause):
@@ -211,3 +233,20 @@ def test_a_node_is_enrolled_and_later_pinned_with_a_certificate(ansible, vault, 
 
     assert run.ok("ping")["ping"] == "pong"
     assert run.ok("via")["secret"] == {"found": True}
+
+
+def test_a_refused_enrolment_names_key_type_and_succeeds_with_it(ansible, vault, aws, authority):
+    instance = aws.launch()
+    with sshd(ansible.folder / "node", instance.address, env=instance.env, config=authority + AS_UNDER_FIPS) as server:
+        node = Ec2Node(instance, server)
+        hosts = {
+            "default": keyless(node, ansible_ssh_common_args=signed()),
+            "ecdsa": keyless(node, ansible_ssh_common_args=signed(key_type="ecdsa")),
+        }
+        tasks = [{"import_role": {"name": "gatehouse.core.node_enroll"}}]
+        variables = {"node_enroll_roles": ["web-node"], **vault.variables()}
+        run = ansible.tasks(tasks, hosts=hosts, variables=variables, env=aws.env, check=False)
+
+    outcomes = {event["host"]: event for event in run.events}
+    assert "With vault_ssh_args, set its key_type" in outcomes["default"]["result"]["msg"]
+    assert outcomes["ecdsa"]["status"] == "ok"

@@ -44,23 +44,31 @@ class HostCertificates:
 
         Check mode signs nothing, so an empty text stands for each new certificate.
         """
-        valid = self._still_valid(found.get("host_certificates"))
-        unsigned = [key for key in self._keys if key not in valid]
-        if not unsigned and found.get("ssh_settled"):
+        reported = found.get("host_certificates")
+        present = {key: str(reported.get(key)) for key in self._keys} if isinstance(reported, dict) else {}
+        certificates = self._choose(present, check_mode)
+        if found.get("ssh_settled") and certificates == present and all(certificates.values()):
             return None
-        new = self._sign(unsigned) if unsigned and not check_mode else dict.fromkeys(unsigned, "")
-        return {**self.question, "certificates": valid | new}
+        return {**self.question, "certificates": certificates}
 
-    def _still_valid(self, reported: object) -> dict[str, str]:
-        """Return those of the node's certificates that need no renewal, by host key."""
-        if not isinstance(reported, dict):
-            return {}
-        present = {key: str(reported.get(key)) for key in self._keys}
+    def _choose(self, present: dict[str, str], check_mode: bool) -> dict[str, str]:
+        """Return the certificate that each key is to have: its present one if that needs no renewal, or a new one."""
         signers = {key: signer_if_valid(text, key, self._principal) for key, text in present.items()}
-        if not any(signers.values()):
-            return {}
-        ca_key = self._vault("host_ca", {"mount": self._mount, "role": self._role})["key"]
-        return {key: text for key, text in present.items() if ca_key and signers[key] == ca_key}
+        valid = {key: signer for key, signer in signers.items() if signer}
+        ca_key = self._ca_key(list(valid.values())) if valid else None
+        kept = {key: present[key] for key, signer in valid.items() if signer == ca_key}
+        unsigned = [key for key in self._keys if key not in kept]
+        if check_mode or not unsigned:
+            return dict.fromkeys(unsigned, "") | kept
+
+        new = self._sign(unsigned)
+        # Where the policy hides which CA the role uses, only a new certificate shows that it is still the same.
+        same_ca = {key: present[key] for key, text in new.items() if read_certificate(text).signer == valid.get(key)}
+        return new | same_ca | kept
+
+    def _ca_key(self, signers: list[str]) -> str:
+        """Return the key of the CA with which the role signs, as far as Vault tells."""
+        return str(self._vault("host_ca", {"mount": self._mount, "role": self._role, "signers": signers})["key"])
 
     def _sign(self, keys: list[str]) -> dict[str, str]:
         """Return a new certificate for each key."""

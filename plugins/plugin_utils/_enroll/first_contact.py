@@ -44,6 +44,7 @@ WRONG_KEY_MESSAGES = ("Host key verification failed", "mismatching host key")
 LONGEST_SSH_ERROR = 600
 WAIT_ADVICE = "node_enroll_wait waits for a node that boots."
 NO_PASSWORD_ADVICE = f"The first contact logs in with a key, never a password. {WAIT_ADVICE}"
+KEY_TYPE_ADVICE = "With vault_ssh_args, set its key_type if sshd refuses Ed25519 keys, as under FIPS."
 JUMP_HOST_KEY_ADVICE = (
     "The first contact accepts any key from the node, so it is a jump host's key that ssh does not accept. "
     "Add that to your known_hosts, or enroll the jump host in an earlier play."
@@ -98,6 +99,8 @@ def reaching(wrong_key_advice: str = "", *, login_advice: str = WAIT_ADVICE) -> 
         ssh_error = str(error).strip()[-LONGEST_SSH_ERROR:]
         is_wrong_key = any(message in str(error) for message in WRONG_KEY_MESSAGES)
         advice = wrong_key_advice if is_wrong_key else login_advice
+        if "Permission denied (" in ssh_error:
+            advice = f"{advice} {KEY_TYPE_ADVICE}"
         message = (
             f"The host cannot be reached, and so is not enrolled: {printable(ssh_error, LONGEST_SSH_ERROR)} "
             f"{advice} The playbook gatehouse.core.explain shows the route."

@@ -10,8 +10,6 @@ import base64
 import dataclasses
 import io
 import re
-import types
-from typing import Any
 
 HOST_CERTIFICATE = 2
 FOREVER = 2**64 - 1
@@ -108,8 +106,3 @@ class _Reader(io.BytesIO):
         if len(data) < size:
             raise ValueError("it is cut short")
         return data
-
-
-def read_claims(certificate: str, key: str) -> Any:
-    found = read_certificate(certificate, for_key=key)
-    return types.SimpleNamespace(extensions=found.extensions, end=found.valid_before)

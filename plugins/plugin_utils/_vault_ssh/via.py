@@ -1,5 +1,9 @@
 # GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
-"""How the broker logs in to the host through which Vault is reached: as Ansible itself would."""
+"""Builds the ssh command with which the broker logs in to the `via` host, through which it reaches Vault.
+
+That host's connection settings may use Vault themselves, by way of a further host. So this can recurse, and has to
+notice a cycle.
+"""
 
 from __future__ import annotations
 
@@ -12,30 +16,33 @@ from .._connection.resolve.hosts import Hosts
 from .._connection.ssh import SshTarget, obstacle
 from .._util.errors import GatehouseError
 
-# The hosts whose connections are being resolved, each for the sake of the one before it.
-_trail = ReentrancyGuard()
-# Ansible wraps a template's error, and a password's is not shown at all.
-_circles: list[GatehouseError] = []
+# The hosts whose connections are being resolved, outermost first.
+_resolving = ReentrancyGuard()
+# A cycle's error is kept here too. On its way out Ansible wraps it, or hides it if it comes from a password.
+_cycle_errors: list[GatehouseError] = []
 
 
 def ssh_command(hosts: Hosts, name: str) -> dict[str, Any]:
-    if name in _trail:
-        circle = " -> Vault -> ".join([*_trail[_trail.index(name) :], name])
-        _circles.append(
+    """Return the program, options, address and password with which Ansible itself would log in to that host."""
+    if name in _resolving:
+        cycle = " -> Vault -> ".join([*_resolving[_resolving.index(name) :], name])
+        _cycle_errors.append(
             GatehouseError(
-                f"The connection to {name} needs Vault, which is reached through that very host: {circle}. Give "
+                f"The connection to {name} needs Vault, which is reached through that very host: {cycle}. Give "
                 f"{name} an empty ansible_hashi_vault_via if Vault can be reached without it, or else a key of its own."
             )
         )
-        raise _circles[0]
+        raise _cycle_errors[0]
     try:
-        with _trail.during(name):
+        with _resolving.during(name):
             return _resolve(hosts, name)
     except GatehouseError as error:
-        raise _circles[0] if _circles else GatehouseError(f"Vault cannot be reached via {name}: {error}") from None
+        if _cycle_errors:
+            raise _cycle_errors[0] from None
+        raise GatehouseError(f"Vault cannot be reached via {name}: {error}") from None
     finally:
-        if not _trail:
-            _circles.clear()
+        if not _resolving:
+            _cycle_errors.clear()
 
 
 def _resolve(hosts: Hosts, name: str) -> dict[str, Any]:
@@ -43,13 +50,15 @@ def _resolve(hosts: Hosts, name: str) -> dict[str, Any]:
     if problem := obstacle(host, "Name an ssh host, since only ssh can carry a connection"):
         raise GatehouseError(f"that host {problem}, or leave via empty.")
     with routing():
-        hops, target = ssh_hops(hosts, host), SshTarget.of(host)
+        hops = ssh_hops(hosts, host)
+        target = SshTarget.of(host)
         password = host.secret("password", reveal=True).value
     route = shlex.split(proxy_arguments(hops)) if hops else []
+    never_prompt = [] if password else ["-o", "BatchMode=yes"]
     return {
         "name": name,
         "executable": target.executable,
-        "options": [*route, *target.as_ansible_passes(), *([] if password else ["-o", "BatchMode=yes"])],
+        "options": [*route, *target.as_ansible_passes(), *never_prompt],
         "address": target.address,
         "password": password or "",
     }
