@@ -27,10 +27,10 @@ export AWS_EC2_METADATA_DISABLED := true
 # uv compiles nothing as it installs, so each module is compiled at its first import, and should be kept.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: test setup lint pytest demo bench dist pins
+.PHONY: test quick setup lint quick-lint molecule pytest demo bench dist pins
 
 ifeq ($(CORE),$(NEWEST))
-test: lint pytest
+test: lint molecule pytest
 else
 SELECT := -m "not any_core"
 test: pytest
@@ -39,13 +39,22 @@ endif
 setup: $(READY)
 	$(BIN)/python -m tests.rig.downloads
 
-lint: setup
+quick: quick-lint
+	$(WITH_VENV) pytest --numprocesses 2 --quiet tests/unit tests/e2e/test_vault_deploy.py
+
+quick-lint: setup
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache --no-logo
+
+lint: quick-lint
 	$(WITH_VENV) ANSIBLE_COLLECTIONS_PATH=.rig/this-collection ansible-lint --offline </dev/null
 	$(WITH_VENV) python -m tests.sanity
+
+molecule: setup
+	$(WITH_VENV) ANSIBLE_COLLECTIONS_PATH=.rig/this-collection \
+		pytest --override-ini addopts=--import-mode=importlib --ansible-unit-inject-only tests/molecule
 
 pytest: setup
 	$(WITH_VENV) pytest --numprocesses 3 --dist loadfile $(SELECT) $(ARGS)
