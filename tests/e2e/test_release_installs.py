@@ -29,7 +29,7 @@ LITTER = (
     ".venv/pyvenv.cfg",
     "dist/older.whl",
     "plugins/.ruff_cache/CACHEDIR.TAG",
-    "plugins/lookup/__pycache__/vault_read.cpython-311.pyc",
+    "plugins/plugin_utils/__pycache__/__init__.cpython-311.pyc",
     "venv/pyvenv.cfg",
 )
 INSTALL = "Install Python packages on the controller"

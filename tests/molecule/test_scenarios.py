@@ -28,5 +28,8 @@ def test_a_role_converges_is_idempotent_and_passes_its_checks(molecule_scenario,
             assert molecule_scenario.test().returncode == 0
 
     # Molecule also succeeds when a play matches no host, so look for what the role has left.
-    left = {"controller_deps": controller.user_site(ansible.home) / "hvac", "node_enroll": nodes[0].home / "app/password"}
+    left = {
+        "controller_deps": controller.user_site(ansible.home) / "hvac",
+        "node_enroll": nodes[0].home / "app/password",
+    }
     assert left[molecule_scenario.name].exists()

@@ -17,7 +17,7 @@ from .._util.json_values import Json
 from .client import Client, Notes
 from .config.settings import settings_from
 from .config.sources import Sources
-from .engines import database, host_keys, node_login, pki, raw, registry, ssh, token
+from .engines import database, node_login, pki, raw, registry, ssh, token
 from .errors import CheckModeStop
 from .kv import compat, secret, tree
 from .lease import lease
@@ -45,8 +45,8 @@ class Operation(Generic[Options]):
 # A task's row has the task's name. So has a lookup's, if it does the same as a task.
 OPERATIONS: dict[str, Operation[Any]] = {
     "hashi_vault": Operation(compat.hashi_vault),
-    "host_ca": Operation(host_keys.authority),
-    "host_keys_sign": Operation(host_keys.sign, writes=True),
+    "host_ca": Operation(ssh.host_ca),
+    "host_keys_sign": Operation(ssh.sign_host_keys, writes=True),
     "login_block": Operation(node_login.block, writes=True),
     "login_end": Operation(node_login.end, writes=True),
     "pki_certificate": Operation(pki.certificate),
