@@ -13,6 +13,7 @@ from ..plugin_utils._delivery.deliver import deliver
 from ..plugin_utils._delivery.node import Node
 from ..plugin_utils._enroll import gate
 from ..plugin_utils._enroll.admit import Admitted, admit, pinned
+from ..plugin_utils._enroll.known_hosts import KnownHosts
 from ..plugin_utils._enroll.settings import read_settings
 from ..plugin_utils._util.errors import GatehouseError
 from ..plugin_utils._util.refusal import printable
@@ -49,6 +50,9 @@ def _deliver(node: Node, settings: dict[str, Any], admitted: Admitted) -> dict[s
     except AnsibleError as error:
         message, fields = f"Delivery failed: {printable(error, 600)}", {}
     delivery = {"changed": False, "failed": True, "msg": message, **fields}
+    if fields.get("reason") == "withdrawn" and not node.check_mode:
+        # The withdrawal may have looked for the pin just before it was written.
+        KnownHosts(settings["known_hosts"]).unpin(admitted.identity["id"])
     if fields.get("reason") in DISTRUST:
         raise GatehouseError(message, reason=fields["reason"], delivery=delivery)
     result = {**admitted.result(), "changed": admitted.changed or delivery["changed"]}

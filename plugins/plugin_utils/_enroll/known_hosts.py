@@ -59,15 +59,17 @@ class KnownHosts:
         return str(self.path).startswith(os.path.join(os.path.realpath(run_directory()), TEMPORARY_PREFIX))
 
     def keys(self, node_id: str) -> set[str]:
-        return {entry.key for entry in self._entries() if entry.node_id == node_id}
+        return {entry.key for entry in self._entries(containing=node_id) if entry.node_id == node_id}
 
     def instance_of(self, host: str) -> str | None:
         """Return the ID under which an inventory host was last enrolled."""
-        return self._last_ids().get(host)
+        entries = reversed(self._entries(containing=quote(host)))
+        return next((entry.node_id for entry in entries if entry.host == host), None)
 
     def hosts_of(self, node_id: str) -> set[str]:
         """Return the inventory hosts that were last enrolled under an ID."""
-        return {host for host, last_id in self._last_ids().items() if last_id == node_id}
+        named = {entry.host for entry in self._entries(containing=node_id) if entry.host}
+        return {host for host in named if self.instance_of(host) == node_id}
 
     def holds(self, node_id: str, keys: Collection[str], host: str) -> bool:
         """Tell whether `pin` would have nothing to do."""
@@ -111,11 +113,9 @@ class KnownHosts:
         mode = self.path.stat().st_mode if self.path.exists() else 0o600
         write_atomically(self.path, os.fsencode("".join(f"{line}\n" for line in lines)), mode)
 
-    def _last_ids(self) -> dict[str, str]:
-        return {entry.host: entry.node_id for entry in self._entries() if entry.host}
-
-    def _entries(self) -> list[Entry]:
-        return [Entry.parse(line) for line in self._lines()]
+    def _entries(self, containing: str) -> list[Entry]:
+        """Parse only the lines that contain a text. Each task on each host reads the file, which may be long."""
+        return [Entry.parse(line) for line in self._lines() if containing in line]
 
     def _lines(self) -> list[str]:
         try:
