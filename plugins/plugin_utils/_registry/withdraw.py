@@ -65,7 +65,7 @@ class Withdrawals:
                 self._update(node_id, functools.partial(mark, node_id))
         marked = list(self._records.values())
         for record in marked:
-            with self._step(record.id, "is withdrawn, but its pin was not removed"):
+            with self._step(record.id, "is withdrawn, but this controller may still reach it"):
                 self._changed |= self._cut_off(record)
         self._revoke(marked)
 
@@ -142,8 +142,13 @@ class Withdrawals:
         for certificate in _unexpired(record):
             if certificate.kind != "ssh" and not certificate.revoked:
                 with self._step(record.id, f"is withdrawn, but {certificate.serial_number} was not revoked"):
-                    options = {"mount": certificate.mount, "serial_number": certificate.serial_number}
-                    self._registry.vault("pki_revoke", options | ({"pem": certificate.pem} if certificate.pem else {}))
+                    options = {name: getattr(certificate, name) for name in ("mount", "serial_number", "pem")}
+                    # In check mode the answer has no `revoked`.
+                    if not self._registry.vault("pki_revoke", options).get("revoked", True):
+                        raise GatehouseError(
+                            f"The engine at '{certificate.mount}' no longer has its issuer. Stop trusting that issuer, "
+                            "or wait until the certificate expires, and then run this again."
+                        )
                     done.append(certificate.serial_number)
         self._revoked += done
         return done

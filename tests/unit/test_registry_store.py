@@ -1,0 +1,322 @@
+"""The store and the steps of a withdrawal against a real Vault, with the broker's service in this process."""
+
+import concurrent.futures
+import json
+import re
+import shlex
+import subprocess
+import time
+import uuid
+
+import pytest
+import requests
+import yaml
+from ansible_collections.gatehouse.core.plugins.doc_fragments._vault import ModuleDocFragment
+from ansible_collections.gatehouse.core.plugins.plugin_utils._registry.changes import Claim
+from ansible_collections.gatehouse.core.plugins.plugin_utils._registry.store import Registry
+from ansible_collections.gatehouse.core.plugins.plugin_utils._registry.withdraw import Withdrawals
+from ansible_collections.gatehouse.core.plugins.plugin_utils._util.errors import GatehouseError
+from ansible_collections.gatehouse.core.plugins.plugin_utils._vault.service import Service
+
+from tests.rig import downloads
+
+OPTIONS = yaml.safe_load(ModuleDocFragment.DOCUMENTATION)["options"]
+DEFAULTS = {name: option["default"] for name, option in OPTIONS.items() if "default" in option}
+
+
+class Nodes:
+    """A registry of its own, with folders for secrets beside it."""
+
+    def __init__(self, vault):
+        self.vault, self.name = vault, uuid.uuid4().hex
+        self.folder = f"secret/{self.name}/nodes"
+        self.replies, self.warnings = [], []
+
+    def run(self, rules=None, *, check_mode=False, before=None):
+        """Return the registry as a new run sees it. `before` is called with each operation's name."""
+        service = Service()
+        token = self.vault.variables(**({"policies": [self.vault.policy(rules)]} if rules else {}))
+        settings = {**DEFAULTS, "url": self.vault.url, "token": token["ansible_hashi_vault_token"]}
+
+        def ask(operation, options):
+            if before:
+                before(operation)
+            items = [{"settings": settings, "options": options}]
+            reply = service.handle(
+                {"operation": operation, "items": items, "check_mode": check_mode, "environment": {}}
+            )
+            self.replies.append(reply)
+            if "failure" in reply:
+                raise GatehouseError(reply["failure"], **reply["fields"])
+            return reply["results"][0]
+
+        return Registry(ask, self.folder, check_mode=check_mode)
+
+    def enroll(self, node_id="web1", key="AAAA", registry=None):
+        registry = registry or self.run()
+        return registry.enroll(Claim(node_id, node_id, "host_key", [f"ssh-ed25519 {key}"]), registry.read(node_id))
+
+    def put(self, name, data, field="password"):
+        """Write a secret, and return the record's entry for it."""
+        made = self.vault.write(f"secret/data/{self.name}/{name}", data=data)["data"]
+        path = f"secret/{self.name}/{name}"
+        return {"path": path, "field": field, "version": made["version"], "created_time": made["created_time"]}
+
+    def task(self, registry=None):
+        return Withdrawals(registry or self.run(), lambda _record: False, self.warnings.append)
+
+    def withdraw(self, *ids, registry=None, rotated=(), force=False):
+        task = self.task(registry)
+        task.withdraw(ids or ["web1"], "id", None, force=force)
+        return task.finish(rotated)
+
+    def readmit(self, registry=None):
+        task = self.task(registry)
+        task.readmit(["web1"])
+        return task.finish(())
+
+    def version(self, node_id="web1"):
+        return self.vault.read(f"secret/metadata/{self.name}/nodes/{node_id}")["data"]["current_version"]
+
+
+@pytest.fixture
+def nodes(vault):
+    return Nodes(vault)
+
+
+def test_runs_that_race_lose_no_entry(nodes):
+    enrolments = [nodes.enroll() for _ in range(6)]
+    secrets = [{"path": f"secret/{number}", "field": None, "version": 1} for number in range(6)]
+    with concurrent.futures.ThreadPoolExecutor(6) as pool:
+        assert all(pool.map(lambda enrolment, secret: enrolment.add([secret]), enrolments, secrets))
+    assert {secret.path for secret in nodes.run().read("web1").secrets} == {secret["path"] for secret in secrets}
+    assert not nodes.enroll().add(secrets)
+    assert nodes.version() == 7
+
+
+def once_before(operation, action):
+    pending = [action]
+    return lambda name: pending.pop()() if name == operation and pending else None
+
+
+def test_a_withdrawal_between_an_enrolments_read_and_its_write_wins(nodes):
+    nodes.enroll()
+    enrolment = nodes.enroll(registry=nodes.run(before=once_before("registry_write", nodes.withdraw)))
+    with pytest.raises(GatehouseError, match="is withdrawn"):
+        enrolment.add([nodes.put("app", {"password": "new"})])
+    record = nodes.run().read("web1")
+    assert (record.state, record.secrets) == ("withdrawn", ())
+
+
+def test_a_delivery_between_a_withdrawals_read_and_its_write_is_exposed(nodes):
+    enrolment, secret = nodes.enroll(), nodes.put("app", {"password": "old"})
+    registry = nodes.run(before=once_before("registry_write", lambda: enrolment.add([secret])))
+    assert nodes.withdraw(registry=registry)["exposed"] == [secret["path"]]
+
+
+def test_a_cached_record_is_read_once_until_the_run_writes_it_or_reads_it_afresh(nodes, vault):
+    nodes.enroll(), nodes.enroll("web2")
+    registry, audit = nodes.run(), vault.watch()
+    assert [registry.read(name, cached=True).state for name in ("web1", "web2", "web1")] == ["enrolled"] * 3
+    assert sum("/data/" in path for path in audit.paths()) == 2
+    nodes.withdraw("web1", registry=registry), nodes.withdraw("web2")
+    assert [registry.read(name, cached=True).state for name in ("web1", "web2")] == ["withdrawn", "enrolled"]
+    assert registry.read("web2").state == registry.read("web2", cached=True).state == "withdrawn"
+
+
+@pytest.mark.parametrize(("advice", "state"), [(0, "withdrawn"), (1, None)])
+def test_a_deleted_record_is_no_free_name_and_the_advice_works(nodes, vault, advice, state):
+    nodes.enroll(), nodes.withdraw()
+    vault.request("DELETE", f"secret/data/{nodes.name}/nodes/web1")
+    assert nodes.run().read_all() == ([], ["web1"])
+    with pytest.raises(GatehouseError, match="is deleted") as error:
+        nodes.enroll(key="BBBB")
+    words = shlex.split(re.findall(r"`vault (.*?)`", str(error.value))[advice])
+    env = {"VAULT_ADDR": vault.url, "VAULT_TOKEN": vault.token, "HOME": str(vault.folder)}
+    subprocess.run([downloads.program("vault"), *words], env=env, check=True)
+    assert getattr(nodes.run().read("web1"), "state", None) == state
+
+
+def test_another_secret_in_the_folder_is_left_alone_even_by_force(nodes, vault):
+    nodes.put("nodes/web1", {"password": "precious"})
+    with pytest.raises(GatehouseError, match="is not a node's record"):
+        nodes.withdraw(force=True)
+    assert nodes.version() == 1
+
+
+def test_a_registry_in_kv_version_1_is_refused(nodes):
+    nodes.folder = "kv/nodes"
+    with pytest.raises(GatehouseError, match="Give a folder in a KV version 2 mount"):
+        nodes.enroll()
+
+
+def test_an_expired_certificate_leaves_at_the_next_write_and_causes_none(nodes, vault):
+    nodes.enroll()
+    path = f"{nodes.name}/nodes/web1"
+    expired = {"kind": "tls", "mount": "pki", "serial_number": "01", "not_before": 0, "expiration": 1}
+    vault.put(path, {**vault.get(path), "certificates": [expired]})
+    assert not nodes.enroll().add()
+    nodes.enroll().add([nodes.put("app", {"password": "old"})])
+    assert vault.get(path)["certificates"] == []
+
+
+def test_exposed_holds_what_is_the_same_or_cannot_be_compared(nodes, vault):
+    old, new = {"user": "app", "password": "leaked-value"}, {"user": "app", "password": "fresh-value"}
+    cases = {
+        # The field that was delivered, the versions written afterwards, and what the reason says.
+        "same": ("password", [], "still the one"),
+        "other-field": ("password", [{**old, "user": "other"}], "still the one"),
+        "rolled-back": ("password", [new, old], "still the one"),
+        "rotated": ("password", [new], None),
+        "whole-same": (None, [{**old, "added": 1}], "still the one"),
+        "whole-partly": (None, [new], "have not changed: user."),
+        "whole-rotated": (None, [{**new, "user": "other"}], None),
+        "renamed": ("password", [{"pass": "leaked-value"}], "are removed"),
+        "too-old": ("password", [new] * 10, "no longer has version 1"),
+        "deleted": ("password", [], "is deleted"),
+        "recreated": ("password", [], "no longer has version 1"),
+        "denied": ("password", [new], "ermission denied"),
+    }
+    legacy = {"path": f"kv/{nodes.name}", "field": None, "version": None}
+    vault.write(legacy["path"], **old)
+    nodes.enroll().add([legacy, *(nodes.put(name, old, field) for name, (field, _, _) in cases.items())])
+    vault.request("DELETE", f"secret/data/{nodes.name}/deleted")
+    vault.request("DELETE", f"secret/metadata/{nodes.name}/recreated")
+    for name, (_, versions, _) in [*cases.items(), ("recreated", (None, [new, old], None))]:
+        for data in versions:
+            nodes.put(name, data)
+    rules = {"*": ["read", "update"], f"secret/data/{nodes.name}/denied": ["deny"]}
+
+    result = nodes.withdraw(registry=nodes.run(rules))
+    expected = {f"secret/{nodes.name}/{name}": said for name, (_, _, said) in cases.items() if said}
+    expected[legacy["path"]] = "KV version 1"
+    assert result["exposed"] == sorted(expected)
+    assert [path for path, said in expected.items() if said not in result["exposed_reasons"][path]] == []
+    assert "-value" not in json.dumps(nodes.replies)
+
+    certain = sorted(path for path, said in expected.items() if said == "still the one")
+    assert nodes.withdraw(registry=nodes.run(rules), rotated=expected)["exposed"] == certain
+    assert len(nodes.warnings) == len(certain)
+    assert nodes.withdraw(registry=nodes.run(rules)) | {"exposed_reasons": None} == {
+        "changed": False,
+        "withdrawn": ["web1"],
+        "revoked": [],
+        "exposed": certain,
+        "exposed_reasons": None,
+    }
+    assert nodes.readmit(nodes.run(rules))["exposed"] == certain
+
+
+def test_a_rotated_path_that_no_node_knew_is_an_error(nodes):
+    nodes.enroll()
+    with pytest.raises(GatehouseError, match="rotated names 'secret/typo'"):
+        nodes.withdraw(rotated=["secret/typo"])
+
+
+class Logins:
+    """A CA whose certificates log in at a cert auth method. The PKI's own list is switched off, as it may be."""
+
+    def __init__(self, nodes, folder):
+        self.vault, self.mount, self.folder = nodes.vault, f"pki-{nodes.name}", folder
+        self.auth = f"cert-{nodes.name}"
+        self.vault.mount_pki(self.mount)
+        self.vault.write(f"{self.mount}/config/crl", disable=True)
+        self.vault.write(f"sys/auth/{self.auth}", type="cert")
+        authority = self.vault.read(f"{self.mount}/cert/ca")["data"]["certificate"]
+        self.vault.write(f"auth/{self.auth}/certs/node", certificate=authority)
+
+    def issue(self, enrolment):
+        made = self.vault.write(f"{self.mount}/issue/any", common_name=enrolment.record.id)["data"]
+        (self.folder / made["serial_number"]).write_text(f"{made['certificate']}\n{made['private_key']}")
+        entry = {"kind": "login", "mount": self.mount, "auth": self.auth, "not_before": int(time.time())}
+        enrolment.add(certificates=[entry | {name: made[name] for name in ("serial_number", "expiration")}])
+        return made["serial_number"]
+
+    def token(self, serial):
+        with requests.Session() as session:
+            session.trust_env = False
+            url = f"{self.vault.tls_url}/v1/auth/{self.auth}/login"
+            reply = session.post(url, cert=str(self.folder / serial), verify=str(self.vault.ca.cert))
+        return reply.json()["auth"]["client_token"] if reply.ok else None
+
+    def works(self, token):
+        return self.vault.request("GET", "cubbyhole/any", token=token).status_code == 404
+
+    def is_revoked(self, serial):
+        return self.vault.read(f"{self.mount}/cert/{serial}")["data"]["revocation_time"] > 0
+
+
+@pytest.fixture
+def logins(nodes, tmp_path):
+    return Logins(nodes, tmp_path)
+
+
+def test_racing_withdrawals_end_every_earlier_certificate_and_token_for_good(nodes, logins):
+    web1 = nodes.enroll()
+    rotated, replaced, current = (logins.issue(web1) for _ in range(3))
+    web1.mark_revoked([rotated])
+    never_used, neighbour = logins.issue(nodes.enroll("web2")), logins.issue(nodes.enroll("web3"))
+    tokens, neighbours_token = [logins.token(each) for each in (rotated, replaced, current)], logins.token(neighbour)
+    assert all(map(logins.works, tokens))
+
+    assert nodes.withdraw(registry=nodes.run(check_mode=True))["revoked"] == [replaced, current]
+    assert logins.token(current)
+    assert logins.works(tokens[0])
+    assert not logins.is_revoked(current)
+
+    with concurrent.futures.ThreadPoolExecutor(2) as pool:
+        assert [result["revoked"] for result in pool.map(nodes.withdraw, ["web1", "web2"])] == [
+            [replaced, current],
+            [never_used],
+        ]
+    assert not any(map(logins.works, tokens))
+    assert not any(map(logins.token, (rotated, replaced, current, never_used)))
+    assert not nodes.withdraw()["changed"]
+
+    nodes.readmit()
+    assert logins.works(logins.token(logins.issue(nodes.enroll(key="BBBB"))))
+    assert not any(map(logins.works, tokens))
+    assert not any(map(logins.token, (rotated, replaced, current)))
+    assert logins.works(neighbours_token)
+    assert logins.token(neighbour)
+
+
+def test_a_token_ends_though_its_certificate_has_left_the_record(nodes, logins, vault):
+    token, path = logins.token(logins.issue(nodes.enroll())), f"{nodes.name}/nodes/web1"
+    vault.put(path, {**vault.get(path), "certificates": []})
+    nodes.withdraw()
+    assert not logins.works(token)
+
+
+def test_a_login_that_ends_during_the_withdrawal_gets_no_lasting_token(nodes, logins, vault):
+    logins.issue(nodes.enroll())
+    # A certificate that is not blocked stands in for a login which had passed the check of the list.
+    made = vault.write(f"{logins.mount}/issue/any", common_name="web1")["data"]
+    (logins.folder / "late").write_text(f"{made['certificate']}\n{made['private_key']}")
+    tokens = []
+    nodes.withdraw(registry=nodes.run(before=once_before("pki_revoke", lambda: tokens.append(logins.token("late")))))
+    assert tokens[0]
+    assert not logins.works(tokens[0])
+
+
+def test_a_failed_step_is_reported_after_the_others_and_keeps_the_id_closed_until_it_is_done(nodes, logins):
+    serial = logins.issue(nodes.enroll())
+    token = logins.token(serial)
+    rules = {"*": ["create", "read", "update", "delete"], f"auth/{logins.auth}/crls/*": ["deny"]}
+    with pytest.raises(GatehouseError, match="web1 is withdrawn, but can still log in") as error:
+        nodes.withdraw(registry=nodes.run(rules))
+    assert [error.value.fields[name] for name in ("reason", "changed", "revoked")] == ["denied", True, [serial]]
+    assert logins.is_revoked(serial)
+    assert not logins.works(token)
+    token = logins.token(serial)
+
+    with pytest.raises(GatehouseError, match="can still log in"):
+        nodes.readmit(nodes.run(rules))
+    record = nodes.run().read("web1")
+    assert record.is_banned
+    assert not record.is_fully_withdrawn
+
+    assert nodes.withdraw()["changed"]
+    assert nodes.run().read("web1").is_fully_withdrawn
+    assert not logins.token(serial)
+    assert not logins.works(token)
