@@ -2,11 +2,11 @@
 # Only publishing on Galaxy needs a changelog and a repository.
 namespace: gatehouse
 name: core
-version: 0.2.0
+version: 0.3.0
 readme: README.md
 authors:
   - The gatehouse.core maintainers
-description: How a host is reached, whether it is the EC2 instance it should be, and what Vault holds for it
+description: How a host is reached, whether it is the machine it should be, what Vault holds for it, and how to take that back
 license:
   - GPL-3.0-or-later
 tags: [aws, cloud, security, ssh, vault]

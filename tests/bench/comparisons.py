@@ -6,6 +6,7 @@ import subprocess
 
 from tests.rig import downloads, tls
 from tests.rig.aws import AWS
+from tests.rig.host_keys import public_key_of
 from tests.rig.proxy import Proxy
 from tests.rig.sshd import sshd
 from tests.rig.steps import local_hosts
@@ -68,6 +69,8 @@ def lookups(ansible, stack, hosts=50, distant=False):
     ]
     if hosts == 50:
         variants.append(Variant("with the callback", _reads(f"{OURS}.vault_kv2_get"), CALLBACK))
+        cached = {**CALLBACK, "ANSIBLE_HASHI_VAULT_CACHE_TTL": "60"}
+        variants.append(Variant("with the callback and cache_ttl", _reads(f"{OURS}.vault_kv2_get"), cached))
         variants.append(Variant(THEIRS, _reads(f"{THEIRS}.vault_kv2_get")))
     title = f"{hosts} hosts x 4 tasks x 2 KV lookups" + ", 20 ms away over TLS" * distant
     return Comparison(title, local_hosts(hosts), variants, variables, count)
@@ -158,41 +161,52 @@ def resource(ansible, stack, size=100):
     return Comparison(f"{size:,} unchanged roles", local_hosts(1), variants, vault.approle(), count)
 
 
-def enroll(ansible, stack, count=10):
+def enroll(ansible, stack, count=10, attestor="aws", registry=False):
     vault, _count = _vault(ansible, stack)
-    aws = stack.enter_context(AWS())
-    nodes = [stack.enter_context(aws.node(ansible.folder / f"node{number}")) for number in range(count)]
-    ansible.trust(*(node.sshd for node in nodes))
-    ansible.env |= aws.env
+    folders = [ansible.folder / f"node{number}" for number in range(count)]
+    if attestor == "aws":
+        aws = stack.enter_context(AWS())
+        ansible.env |= aws.env
+        nodes = [stack.enter_context(aws.node(folder)) for folder in folders]
+        servers, variables = [node.sshd for node in nodes], [node.variables for node in nodes]
+    else:
+        servers = [stack.enter_context(sshd(folder)) for folder in folders]
+        variables = [{**each.variables, "node_enroll_host_key": public_key_of(each.host_key)} for each in servers]
+    ansible.trust(*servers)
     file = {"dest": "~/password", "mode": "0400"}
     copy = {
         "ansible.builtin.copy": {"content": f"{{{{ lookup('{THEIRS}.vault_kv2_get', 'a').secret.password }}}}", **file}
     }
-    role = {
-        "ansible.builtin.import_role": {"name": f"{OURS}.node_enroll"},
-        "vars": {
-            "node_enroll_roles": ["web-node"],
-            "node_enroll_secrets": [{"path": "secret/a", "field": "password", **file}],
-        },
-    }
+
+    def role(**more):
+        secrets = [{"path": "secret/a", "field": "password", **file}]
+        settings = {"node_enroll_attestor": attestor, "node_enroll_roles": ["web-node"], "node_enroll_secrets": secrets}
+        return [{"ansible.builtin.import_role": {"name": f"{OURS}.node_enroll"}, "vars": settings | more}]
+
     # The role always pipelines, so the fair baseline does too.
-    variants = [Variant("copy, pipelined", [copy], {"ANSIBLE_PIPELINING": "1"}), Variant("node_enroll", [role])]
+    variants = [Variant("copy, pipelined", [copy], {"ANSIBLE_PIPELINING": "1"}), Variant("node_enroll", role())]
+    if registry:
+        variants = [variants[1], Variant("with the registry", role(node_enroll_registry="secret/nodes"))]
 
     def reset():
-        for path in (ansible.home / ".ansible/gatehouse_known_hosts", *(node.sshd.home / "password" for node in nodes)):
+        for path in (ansible.home / ".ansible/gatehouse_known_hosts", *(each.home / "password" for each in servers)):
             path.unlink(missing_ok=True)
         for socket in ansible.tmp.glob("cp/*"):
             subprocess.run(
                 [downloads.program("ssh"), "-F", "none", "-S", socket, "-O", "exit", "any"], capture_output=True
             )
+        for name in vault.request("LIST", "secret/metadata/nodes").json().get("data", {}).get("keys", []):
+            vault.request("DELETE", f"secret/metadata/nodes/{name}")
 
     def logins():
-        before = sum(node.sshd.logins() for node in nodes)
-        return lambda: f"{sum(node.sshd.logins() for node in nodes) - before} ssh logins"
+        before = sum(each.logins() for each in servers)
+        return lambda: f"{sum(each.logins() for each in servers) - before} ssh logins"
 
     stack.callback(reset)
-    hosts = {f"node{number}": node.variables for number, node in enumerate(nodes)}
-    return Comparison(f"A first secret for {count} nodes", hosts, variants, vault.approle(), logins, reset=reset)
+    hosts = {f"node{number}": each for number, each in enumerate(variables)}
+    return Comparison(
+        f"A first secret for {count} nodes, by {attestor}", hosts, variants, vault.approle(), logins, reset=reset
+    )
 
 
 def verify(ansible, stack, count):
@@ -251,6 +265,8 @@ COMPARISONS = {
     "resource": resource,
     "resource-1000": functools.partial(resource, size=1000),
     "enroll": enroll,
+    "enroll-registry": functools.partial(enroll, registry=True),
+    "enroll-host-key": functools.partial(enroll, attestor="host_key"),
     "enroll-100": functools.partial(enroll, count=100),
     "verify-20": functools.partial(verify, count=20),
     "verify-200": functools.partial(verify, count=200),

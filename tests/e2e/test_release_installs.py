@@ -176,17 +176,22 @@ def test_an_installed_copy_is_whole_runs_the_readmes_first_play_and_verifies(
 ):
     python, installed = install(tmp_path, source, tarball)
     found = {str(path.relative_to(installed)) for path in installed.rglob("*") if not path.is_dir()}
-    assert files(installed, found - METADATA) == files(source, shipped(source))
+    by_galaxy = install.__name__.startswith("galaxy")
+    expected = {name for name in shipped(source) if by_galaxy or not name.endswith("/__pycache__")}
+    assert files(installed, found - METADATA) == files(source, expected)
 
     [node], inventory = web
     with Ansible(tmp_path, python=python, env={**release.offline_pip(), "ANSIBLE_COLLECTIONS_PATH": None}) as ansible:
         first = run_first_play(ansible, vault)
         ansible.trust(node)
         run = ansible.tasks(TASKS, inventory=inventory, variables=vault.variables(), env=aws.env)
-    assert bool(first.ok(INSTALL)["installed"]) == install.__name__.startswith("galaxy")
+    assert bool(first.ok(INSTALL)["installed"]) == by_galaxy
     assert run.ok("vault")["msg"] is True
     assert [Path(path).is_relative_to(tmp_path / "venv") for path in run.ok("packages")["msg"]] == [True, True]
     assert run.ok("spec")["spec"]["port"] == node.port
     assert run.ok("verify")["node"]["instance_id"] == inventory["web"]["hosts"]["web1"]["instance_id"]
+    if by_galaxy:
+        verify = [python.with_name("ansible-galaxy"), "collection", "verify", "--offline", "gatehouse.core"]
+        assert "Successfully verified" in release.call(*verify, cwd=tmp_path, env={"HOME": str(tmp_path / "home")})
     # pytest keeps the folders of its last runs, and a venv is large.
     shutil.rmtree(tmp_path / "venv")
