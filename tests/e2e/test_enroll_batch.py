@@ -156,7 +156,7 @@ def test_neither_the_dead_nor_a_refusal_on_the_merits_is_waited_for(run, batch):
     assert batch.nodes["wrong_role"].sshd.logins() == 1
 
 
-def test_a_host_is_shut_while_it_is_waited_for(run, strategy):
+def test_a_host_is_blocked_while_it_is_waited_for(run, strategy):
     """Only `free` lets one host go ahead of another."""
     result = run.event("early", "ready")["result"]
     assert ("has not yet verified it" in result.get("msg", "")) == (strategy == "free")

@@ -1,4 +1,4 @@
-"""Whatever the play around `node_enroll` does, a host is shut until its proof, and a second try can open it."""
+"""Whatever the play around `node_enroll` does, a host is blocked until its proof, and a second try can open it."""
 
 import json
 import sys
@@ -9,7 +9,7 @@ from tests.rig import steps
 from tests.rig.aws_proofs import altering_python
 from tests.rig.connection import JUMP_ARGS
 
-ENROLL, SHUT = "Enroll the node", "node_enroll refused this host"
+ENROLL, BLOCKED = "Enroll the node", "node_enroll refused this host"
 ROLE = {"import_role": {"name": "gatehouse.core.node_enroll"}}
 # Each host's mistake, and what its refusal says.
 MISTAKES = {
@@ -136,8 +136,8 @@ def of(run, task, host):
     ("host", "cause"),
     [*((host, cause) for host, (_, cause) in MISTAKES.items()), ("misspelt", "Did you mean 'node_enroll_vpc_id'?")],
 )
-def test_a_mistake_in_the_play_shuts_a_host_out_and_its_refusal_says_which(run, node, host, cause):
-    assert SHUT in of(run, "delegated", host).get("msg", "")
+def test_a_mistake_in_the_play_blocks_a_host_and_its_refusal_says_which(run, node, host, cause):
+    assert BLOCKED in of(run, "delegated", host).get("msg", "")
     variables = of(run, "variables", host)["msg"]
     assert (variables["refusal"]["reason"], bool(variables["node"])) == ("error", False)
     assert cause in variables["refusal"]["msg"]
@@ -146,7 +146,7 @@ def test_a_mistake_in_the_play_shuts_a_host_out_and_its_refusal_says_which(run, 
 
 def test_neither_rescue_nor_ignore_errors_leads_to_a_refused_host(run):
     assert [event["host"] for event in run.events if event["task"] == "went on"] == ["unwanted"]
-    assert SHUT in run.failed("rescued", "undefined")["msg"]
+    assert BLOCKED in run.failed("rescued", "undefined")["msg"]
 
 
 def test_a_host_for_which_the_role_is_skipped_stays_as_it_was(run):
@@ -163,8 +163,8 @@ def test_a_verified_host_whose_delivery_fails_is_not_enrolled_but_stays_reachabl
 
 
 @pytest.mark.parametrize("host", SECOND_TRY)
-def test_a_second_try_opens_a_host_that_was_shut_out_until_then(run, node, host):
-    assert SHUT in run.failed("between", host)["msg"]
+def test_a_second_try_opens_a_host_that_was_blocked_until_then(run, node, host):
+    assert BLOCKED in run.failed("between", host)["msg"]
     assert "node_refused" in run.ok("groups between", host)["group_names"]
     assert run.ok("again", host)["stdout"].strip() == "reached"
     assert (node.sshd.home / host).read_text() == "for-the-verified"
@@ -189,7 +189,7 @@ def test_each_host_ends_in_one_group_which_outlasts_a_refreshed_inventory(run):
 def test_skipping_the_tag_always_skips_no_check(ansible):
     tasks = [{"block": [ROLE], "rescue": [{"name": "rescued", "raw": "echo reached"}]}]
     run = ansible.tasks(tasks, "--skip-tags", "always", hosts=steps.local_hosts(1), check=False)
-    assert SHUT in run.failed("rescued")["msg"]
+    assert BLOCKED in run.failed("rescued")["msg"]
 
 
 def test_a_play_on_the_refused_gives_them_a_second_try_and_goes_on_with_them(aws, ansible, common):
@@ -214,7 +214,7 @@ def test_a_play_on_the_refused_gives_them_a_second_try_and_goes_on_with_them(aws
 def test_extra_vars_cannot_reopen_a_host_by_another_transport(ansible):
     tasks = [{"block": [ROLE], "rescue": [{"name": "rescued", "raw": "echo reached"}]}]
     run = ansible.tasks(tasks, "-e", "ansible_connection=local", hosts={"web": {}}, check=False)
-    assert SHUT in run.failed("rescued")["msg"]
+    assert BLOCKED in run.failed("rescued")["msg"]
 
 
 def test_a_strategy_that_queues_tasks_unseen_cannot_run_the_role(aws, ansible, common):

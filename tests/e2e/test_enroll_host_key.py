@@ -13,7 +13,12 @@ from tests.rig.process import free_port
 from tests.rig.sshd import sshd
 
 ENROLL, PINNED = "Enroll the node", "{{ lookup('gatehouse.core.pinned_ssh_args') }}"
-FACTS = {"node_enroll_attestor": "first_use", "node_enroll_id": "by_key", "node_enroll_host_key": "SHA256:" + "A" * 43}
+FACTS = {
+    "node_enroll_registry": False,
+    "node_enroll_attestor": "first_use",
+    "node_enroll_id": "by_key",
+    "node_enroll_host_key": "SHA256:" + "A" * 43,
+}
 PLAYBOOK = """
 - hosts: "node_enroll_*"
   gather_facts: false
@@ -69,6 +74,8 @@ def hosts(servers, module_ansible):
         "unpinned": reaching(shared, key, node_enroll_pin=False),
         "no_attestor": reaching(shared, key, node_enroll_attestor=None),
         "no_registry": {**shared.variables, "node_enroll_attestor": "first_use"},
+        "unchecked_key": reaching(shared, key, node_enroll_attestor="first_use", node_enroll_registry="secret/none"),
+        "empty_registry": reaching(shared, key, node_enroll_registry=""),
         **{
             name: reaching(
                 shared,
@@ -146,6 +153,8 @@ def test_of_two_hosts_with_one_id_one_wins(first):
         ("unpinned", "error", "leave node_enroll_pin on"),
         ("no_attestor", "error", "set node_enroll_attestor to host_key"),
         ("no_registry", "error", "Set node_enroll_registry"),
+        ("unchecked_key", "error", "first_use would not check"),
+        ("empty_registry", "error", "or false for none"),
         *((name, "error", f"{name} comes from a fact") for name in FACTS),
     ],
 )

@@ -1,4 +1,4 @@
-"""`node_enroll` takes a host from an unknown key to a pinned one, or shuts it out; `pinned_ssh_args` keeps it so."""
+"""`node_enroll` takes a host from an unknown key to a pinned one, or blocks it; `pinned_ssh_args` keeps it so."""
 
 import contextlib
 import os
@@ -365,7 +365,7 @@ def test_run_once_lends_no_host_the_verdict_of_another(aws, fleet):
     assert run.failed(ENROLL, "wrong_role")["reason"] == "role_not_allowed"
 
 
-def test_under_any_errors_fatal_each_refused_host_is_shut_out(aws, fleet):
+def test_under_any_errors_fatal_each_refused_host_is_blocked(aws, fleet):
     playbook = """
         - hosts: all
           gather_facts: false

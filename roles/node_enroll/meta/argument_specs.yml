@@ -26,8 +26,8 @@ argument_specs:
           - What vouches for the host.
           - V(aws) has AWS confirm that the host is the EC2 instance in your inventory.
           - V(host_key) accepts only a server that holds a key in O(node_enroll_host_key).
-          - V(first_use) trusts whichever server answers the first time, which proves nothing. After that it accepts only
-            the recorded key, so it needs O(node_enroll_registry).
+          - V(first_use) trusts whichever server answers the first time, which proves nothing. After that it accepts
+            only the recorded key, so it needs O(node_enroll_registry).
         type: str
         choices: [aws, host_key, first_use]
         default: aws
@@ -166,7 +166,7 @@ argument_specs:
           - A TLS certificate from Vault's PKI engine. It is for an EC2 node's verified C(certificate_names), or for any
             other node's ID.
           - The private key is made on the node, with its C(openssl) program, and stays there.
-          - The certificate is renewed in the last third of its life, or when the names, the key or the issuer have changed.
+          - The certificate is renewed in the last third of its life, or when its names, key or issuer change.
           - A revoked certificate is replaced, and gets a new key.
         type: dict
         options:
@@ -218,7 +218,8 @@ argument_specs:
         description:
           - A client certificate with which the node itself logs in to Vault's C(cert) auth method.
           - Its common name is the node's ID. The private key is made on the node, and stays there.
-          - It is renewed like O(node_enroll_certificate). It needs O(node_enroll_registry), so that it can be withdrawn.
+          - It is renewed like O(node_enroll_certificate).
+          - It needs O(node_enroll_registry), so that it can be withdrawn.
         type: dict
         version_added: 0.3.0
         options:
