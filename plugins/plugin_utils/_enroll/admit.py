@@ -27,12 +27,12 @@ from .._util.errors import GatehouseError
 from .._util.refusal import Refusal
 from . import withdrawal
 from .attestors.base import Attestation, Attestor
+from .attestors.table import ATTESTORS
 from .first_contact import AUDIBLE, SilentError, WrongKeyError, reaching
 from .key_scan import offered_keys
 from .known_hosts import KnownHosts
 from .pinning import Pin, is_pinned, ssh_options
 from .registry import open_registry
-from .settings import ATTESTORS
 
 # sshd penalizes a client for five seconds for each failed login, and locks it out when the penalties add up.
 PAUSE = 5

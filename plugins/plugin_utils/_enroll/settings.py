@@ -17,13 +17,8 @@ from .._ansible.options import suggestion, warn_of_misspelt_variables
 from .._delivery.deliver import check_settings
 from .._delivery.node import Node
 from .._util.errors import GatehouseError
-from .attestors.aws import AwsAttestor
-from .attestors.base import Attestor
-from .attestors.first_use import FirstUseAttestor
-from .attestors.host_key import HostKeyAttestor
+from .attestors.table import ATTESTORS
 from .ssh_args import registry_folder
-
-ATTESTORS: dict[str, type[Attestor]] = {"aws": AwsAttestor, "host_key": HostKeyAttestor, "first_use": FirstUseAttestor}
 
 PREFIX = "node_enroll_"
 # These are no settings of the role. It sets the first three, and only pinned_ssh_args reads the others.

@@ -2,7 +2,7 @@
 """The interface of an attestor, which is one way to prove who a node is.
 
 An attestor only answers "which ID, and which host keys". The gate, the registry, the pin, waiting and delivery are the
-same for all. To add one, write a subclass in a file of its own, and list it in `settings.ATTESTORS` and the role's
+same for all. To add one, write a subclass in a file of its own, and list it in `table.py` and in the role's
 argument specs.
 """
 
