@@ -4,6 +4,8 @@ action_groups:
   aws:
     - aws_node_verify
   vault:
+    - _node_audit
+    - node_withdraw
     - vault_auth
     - vault_certificate
     - vault_database_connection_configure

@@ -104,7 +104,8 @@ options:
     type: int
   retries:
     description:
-      - If unset, only a request that gets status 412 or 429 is sent again, up to five times, honouring C(Retry-After).
+      - If unset, a request that gets status 412 or 429 is sent again, up to five times, honouring C(Retry-After).
+      - While a cluster has no active node, a request waits for the election for up to O(timeout) seconds, unless this is V(0).
       - A count also covers connection failures and the statuses 500, 502 and 503. V(0) turns retries off.
         Falls back to E(VAULT_MAX_RETRIES).
       - A mapping holds the arguments of urllib3's C(Retry).

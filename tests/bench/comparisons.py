@@ -2,7 +2,10 @@
 
 import functools
 import itertools
+import json
 import subprocess
+
+import yaml
 
 from tests.rig import downloads, tls
 from tests.rig.aws import AWS
@@ -114,6 +117,26 @@ def tree(ansible, stack, size=300):
     ]
     variables = {**vault.approle(), "ansible_hashi_vault_url": proxy.url}
     return Comparison(f"A tree of {size:,} secrets, 20 ms away", local_hosts(1), variants, variables, count)
+
+
+def audit(ansible, stack, size=1000):
+    """One node in ten is withdrawn, and the secret that it knew has been rotated."""
+    vault, count = _vault(ansible, stack)
+    vault.put("a", {"password": "rotated"})
+    stored = json.loads((downloads.CHECKOUT / "tests/data/node-record-1.json").read_text())
+    secret = {"path": "secret/a", "field": "password", "version": 1}
+    certificate = {**stored["certificates"][0], "expiration": 2**32, "revoked": False}
+    enrolled = {**stored, "state": "enrolled", "withdrawal": None, "secrets": [secret], "certificates": [certificate]}
+    withdrawn = {**stored, "secrets": [{**secret, "withdrawn": "id"}]}
+    for number in range(size):
+        vault.put(f"nodes/node{number}", {**(enrolled if number % 10 else withdrawn), "id": f"node{number}"})
+    [play] = yaml.safe_load((downloads.CHECKOUT / "playbooks/audit.yml").read_text())
+    variants = [
+        Variant("vault_secret_tree", [_set(f"lookup('{OURS}.vault_secret_tree', 'secret/nodes') | length")]),
+        Variant("the audit", play["tasks"]),
+    ]
+    variables = {**vault.approle(), "node_enroll_registry": "secret/nodes"}
+    return Comparison(f"The audit of {size:,} records", local_hosts(1), variants, variables, count)
 
 
 def merge(ansible, stack, hosts=50):
@@ -260,6 +283,7 @@ COMPARISONS = {
     "via-500": functools.partial(via, hosts=500),
     "tree": tree,
     "tree-3000": functools.partial(tree, size=3000),
+    "audit": audit,
     "merge": merge,
     "merge-500": functools.partial(merge, hosts=500),
     "resource": resource,

@@ -1,5 +1,7 @@
 """Runs each whole playbook that the README and the manual show."""
 
+from pathlib import Path
+
 import pytest
 
 from tests.rig import cores, release
@@ -11,11 +13,9 @@ PAGES = sorted(
     for path in CHECKOUT.glob(pattern)
 )
 WITHOUT_A_JOB = ("docs/architecture.md", "docs/performance.md", "roles/")
-# Their plays need more than the servers here, or run under the policy that the page gives.
-WITH_OWN_TESTS = [
-    f"docs/{name}.md"
-    for name in ("awx", "bastions", "certificates", "deploy", "node-identity", "secrets", "vault-setup")
-]
+RUN_HERE = ("architecture", "connections", "migrating", "packages", "performance", "vault")
+# The other pages' plays need more than the servers here, or run under the policy that the page gives.
+WITH_OWN_TESTS = [page for page in PAGES if page.startswith("docs/") and Path(page).stem not in RUN_HERE]
 
 
 @pytest.fixture(scope="module")
