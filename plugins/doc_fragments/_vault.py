@@ -105,8 +105,8 @@ options:
   retries:
     description:
       - If unset, a request that gets status 412 or 429 is sent again, up to five times, honouring C(Retry-After).
-      - While a cluster has no active node, a request waits for the election for up to O(timeout) seconds, unless this is V(0).
-      - A count also covers connection failures and the statuses 500, 502 and 503. V(0) turns retries off.
+      - While a cluster has no active node, a request waits for the election for up to O(timeout) seconds.
+      - A count also covers connection failures and the statuses 500, 502 and 503. V(0) turns all of this off.
         Falls back to E(VAULT_MAX_RETRIES).
       - A mapping holds the arguments of urllib3's C(Retry).
       - A write that may have been applied is sent again only if such a mapping allows C(POST) in C(allowed_methods).
