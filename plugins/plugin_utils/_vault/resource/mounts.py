@@ -12,7 +12,7 @@ from ..errors import VaultError
 from ..http.messages import Call
 from ..kv import values
 from ..paths import join
-from . import policies, reconcile
+from . import discovery, policies, reconcile
 from . import schema as schemas
 from .compare import Verdict
 from .plan import Plan
@@ -93,7 +93,7 @@ def _ensure_mount(client: Client, table: str, name: str, options: Json) -> Json:
             client.fetch(Call("POST", f"{path}/tune", due))
 
     before, after = reconcile.settle(client, path, read=read, is_done=lambda entry: plan(entry).is_done, write=write)
-    result = reconcile.report(client, path, plan(before), plan(after).held)
+    result = reconcile.report(client, path, plan(before), plan(after).current)
     if before is None:
         result["diff"]["after"]["type"] = type_
     return {**result, "accessor": (after or {}).get("accessor")}
@@ -122,7 +122,7 @@ def _read_mount(client: Client, table: str, name: str, type_: str | None) -> Jso
 
 def _is_mount(client: Client, name: str) -> bool:
     try:
-        return schemas.below_mount(reconcile.help_of(client, name)) is None
+        return schemas.below_mount(discovery.help_of(client, name)) is None
     except VaultError as error:
         if error.status == 404:
             return False
@@ -131,7 +131,7 @@ def _is_mount(client: Client, name: str) -> bool:
 
 def _schema(client: Client, table: str) -> Schema:
     """Return the fields of a tuning, which are the same for each mount. Vault reads each back unless it is empty."""
-    tuning = reconcile.schema_of(client, f"{table}/any/tune") or Schema()
+    tuning = discovery.schema_of(client, f"{table}/any/tune")
     fields = {**tuning.fields, "force_no_cache": Field("force_no_cache", "boolean")}
     return Schema({name: dataclasses.replace(field, promised=True) for name, field in fields.items()})
 

@@ -22,17 +22,19 @@ CLOCKS = re.compile(r"_(time|index)$|^last_")
 @dataclasses.dataclass(frozen=True)
 class Plan:
     schema: Schema
-    wanted: Json = dataclasses.field(repr=False)
-    held: Json | None = dataclasses.field(repr=False)
+    desired: Json = dataclasses.field(repr=False)
+    current: Json | None = dataclasses.field(repr=False)
     """None where the path is absent."""
     update_secrets: bool = False
 
     @functools.cached_property
     def readings(self) -> Json:
         """What Vault holds for each wanted field that it reads back, under whichever name and at whichever depth."""
-        held = self.held or {}
-        groups = [value for name, value in held.items() if isinstance(value, dict) and name not in self.schema.fields]
-        found = {name: value for group in (*groups, held) for name, value in group.items()}
+        current = self.current or {}
+        groups = [
+            value for name, value in current.items() if isinstance(value, dict) and name not in self.schema.fields
+        ]
+        found = {name: value for group in (*groups, current) for name, value in group.items()}
         readings = {}
         for field in self._wanted_fields:
             # An old name reads as empty, or not at all, unless the value was set by that name.
@@ -53,8 +55,8 @@ class Plan:
     @functools.cached_property
     def secrets_due(self) -> list[str]:
         """The write-only fields that are to be set."""
-        everything = self.held is None or self.update_secrets or self._is_first_configuration
-        return [name for name in self._write_only if everything or (self.held or {}).get(f"{name}_set") is False]
+        everything = self.current is None or self.update_secrets or self._is_first_configuration
+        return [name for name in self._write_only if everything or (self.current or {}).get(f"{name}_set") is False]
 
     @property
     def withheld(self) -> list[str]:
@@ -72,14 +74,14 @@ class Plan:
 
     @property
     def is_done(self) -> bool:
-        return self.held is not None and not self._pending
+        return self.current is not None and not self._pending
 
     def post(self) -> Json:
         """Return the body of a POST. Many paths reset what it lacks, so it has the fields that are not given too."""
-        if self.held is None:
-            return self.wanted
+        if self.current is None:
+            return self.desired
         for name in self.schema.quirks.forgets:
-            if self.held.get(f"{name}_set") and name not in self.wanted:
+            if self.current.get(f"{name}_set") and name not in self.desired:
                 raise VaultError(f"Vault would drop {name} in this update, and never reads it back. Give it in data.")
         # A plugin keeps its own fields, and one of them may hold a password that has been rotated since.
         settled = [
@@ -87,12 +89,12 @@ class Plan:
             for name in self.judged(Verdict.SAME)
             if name in self.schema.quirks.refuses or not (name in self.schema.fields or self.update_secrets)
         ]
-        given = {name: value for name, value in self.wanted.items() if name not in (*settled, *self.withheld)}
-        return {**self._kept(self.held), **given}
+        given = {name: value for name, value in self.desired.items() if name not in (*settled, *self.withheld)}
+        return {**self._kept(self.current), **given}
 
     def patch(self) -> Json:
         """Return the body of a PATCH, which merges maps: a key goes only if it is set to null."""
-        body = {name: self.wanted[name] for name in self._pending}
+        body = {name: self.desired[name] for name in self._pending}
         for name, value in body.items():
             if isinstance(value, dict) and isinstance(self.readings.get(name), dict):
                 body[name] = {**dict.fromkeys(self.readings[name]), **value}
@@ -100,8 +102,8 @@ class Plan:
 
     def diff(self, outcome: Plan | None = None) -> Json:
         """Show the fields that have changed by `outcome`, or without one those that would."""
-        if self.held is None:
-            names = list(self.wanted)
+        if self.current is None:
+            names = list(self.desired)
         elif outcome:
             moved = [name for name in self._pending if not _equal(self.readings, outcome.readings, name)]
             # A field that is not read back may show by its effect, as a revocation list does by its serial numbers.
@@ -117,21 +119,21 @@ class Plan:
             if outcome and field.name in outcome.readings:
                 after[field.name] = secrecy.shown(field, outcome.readings[field.name], NEW)
             else:
-                value = self.wanted[field.name]
+                value = self.desired[field.name]
                 after[field.name] = secrecy.shown(field, value, NEW) if self._is_plain(field, value) else NEW
         return {"before": before, "after": after}
 
     @property
     def _state(self) -> Json:
-        return {name: value for name, value in (self.held or {}).items() if not CLOCKS.search(name)}
+        return {name: value for name, value in (self.current or {}).items() if not CLOCKS.search(name)}
 
     @property
     def _wanted_fields(self) -> list[Field]:
-        return [self.schema.field(name) for name in self.wanted]
+        return [self.schema.field(name) for name in self.desired]
 
     @property
     def _write_only(self) -> list[str]:
-        return [name for name in self.wanted if name not in self.verdicts]
+        return [name for name in self.desired if name not in self.verdicts]
 
     @property
     def _pending(self) -> list[str]:
@@ -144,11 +146,13 @@ class Plan:
         if field.name.endswith("_cert") and f"{field.name.removesuffix('_cert')}_key" in self.schema.fields:
             return True
         # Where Vault generates a key, whatever it does not read back is an order for that key.
-        orders = (name for name in self.schema.fields if name.startswith("generate") and name not in (self.held or {}))
+        orders = (
+            name for name in self.schema.fields if name.startswith("generate") and name not in (self.current or {})
+        )
         return secrecy.is_secret(field) or field.name in self.schema.quirks.write_only or any(orders)
 
     def _judge(self, field: Field) -> Verdict:
-        value = self.wanted[field.name]
+        value = self.desired[field.name]
         if field.name in self.readings:
             return compare(field, value, self.readings[field.name])
         # Vault leaves some fields out while they are empty, and never shows others.
@@ -170,16 +174,16 @@ class Plan:
         return all(
             not value or value == "default" or compare(field, field.default, value) is Verdict.SAME
             for field in self.schema.fields.values()
-            for value in [(self.held or {}).get(field.name)]
+            for value in [(self.current or {}).get(field.name)]
         )
 
-    def _kept(self, held: Json) -> Json:
+    def _kept(self, current: Json) -> Json:
         fields = self.schema.fields
         # A value goes under one name only, since Vault lets the new name overrule the old.
-        taken = {*self.wanted, *(field.successor for field in self._wanted_fields), *self.schema.quirks.refuses}
+        taken = {*self.desired, *(field.successor for field in self._wanted_fields), *self.schema.quirks.refuses}
         kept = {}
         for field in sorted(fields.values(), key=lambda field: not field.successor):
-            value = held.get(field.name)
+            value = current.get(field.name)
             # An empty value is what a reset gives anyway, and some paths refuse to be sent one.
             is_zero = value == 0 and not (self.schema.knows_updates or field.successor)
             is_needed = value or is_zero or (value is not None and field.default)
