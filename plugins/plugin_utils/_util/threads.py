@@ -1,7 +1,8 @@
 # GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
 """Runs work on background threads. Idle threads are reused, since starting one is a good part of a request's cost.
 
-Python's own thread pool does not suit: it queues work behind a stalled server, and waits for that work at exit.
+Python's own thread pool does not suit `start` and `within`: it queues work behind a stalled server, and waits for
+that work at exit.
 """
 
 from __future__ import annotations
@@ -10,11 +11,12 @@ import os
 import queue
 import threading
 import time
-from collections.abc import Callable, Iterable
-from concurrent.futures import Future, wait
+from collections.abc import Callable, Collection, Iterable
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from typing import TypeVar
 
 T = TypeVar("T")
+Item = TypeVar("Item")
 Job = Callable[[], None]
 
 _idle: list[queue.SimpleQueue[Job]] = []
@@ -63,3 +65,14 @@ def run_in_parallel(jobs: Iterable[Callable[[], object]], deadline: float) -> No
         thread.start()
     for thread in threads:
         thread.join(deadline - time.monotonic())
+
+
+def map_in_parallel(function: Callable[[Item], T], items: Collection[Item], most_at_once: int) -> list[T]:
+    """Return the function's result for each item, in order. The first error cancels the calls that have not begun."""
+    if len(items) < 2:
+        return [function(item) for item in items]
+    pool = ThreadPoolExecutor(most_at_once)
+    try:
+        return list(pool.map(function, items))
+    finally:
+        pool.shutdown(cancel_futures=True)

@@ -3,7 +3,6 @@
 
 from __future__ import annotations
 
-import concurrent.futures
 import dataclasses
 from collections.abc import Callable, Mapping
 from functools import partial
@@ -14,6 +13,7 @@ from hvac.api.auth_methods import Token as TokenApi
 from .._broker.caller import CURRENT
 from .._util.errors import GatehouseError
 from .._util.json_values import Json
+from .._util.threads import map_in_parallel
 from .client import Client, Notes
 from .config.settings import settings_from
 from .config.sources import Sources
@@ -147,11 +147,10 @@ def perform(request: Request, run: RunState) -> Json:
 
     outcome: Json
     try:
-        if len(items) > 1 and not operation.writes:
-            with concurrent.futures.ThreadPoolExecutor(MOST_AT_ONCE) as pool:
-                outcome = {"results": list(pool.map(perform_item, items))}
-        else:
+        if operation.writes:
             outcome = {"results": [perform_item(item) for item in items]}
+        else:
+            outcome = {"results": map_in_parallel(perform_item, items, MOST_AT_ONCE)}
     except GatehouseError as error:
         outcome = {"failure": redact(str(error)), "fields": {"status": None, "reason": "rejected"} | error.fields}
     return outcome | {"warnings": [redact(warning) for warning in notes.warnings], "secrets": list(set(notes.secrets))}
