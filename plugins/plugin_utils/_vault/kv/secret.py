@@ -24,9 +24,10 @@ def get(client: Client, options: Json) -> Json:
         raise
     client.warn_of_empty_segments(options["path"])
     try:
-        data = _read(client, place, options.get("version"))
+        data, metadata = _read(client, place, options.get("version"))
+        origin = {"version": metadata.get("version"), "created_time": metadata.get("created_time")}
         if "field" not in options:
-            return {"value": data}
+            return {"value": data, **origin}
         value = compat.field_of(data, options["field"], options["path"])
     except AbsentError:
         if not options.get("default"):
@@ -35,7 +36,7 @@ def get(client: Client, options: Json) -> Json:
             client.warn(f"vault_secret returns its default for '{options['path']}'. {advice}")
         return {}
     _hide(client, value)
-    return {"value": value}
+    return {"value": value, **origin}
 
 
 def ensure(client: Client, options: Json) -> Json:
@@ -58,15 +59,14 @@ def ensure(client: Client, options: Json) -> Json:
     return result
 
 
-def _read(client: Client, place: store.Place, version: int | None) -> Json:
+def _read(client: Client, place: store.Place, version: int | None) -> tuple[Json, Json]:
+    """Return a secret's data and its metadata, which is empty on KV version 1."""
     if place.mount.kv_version == 2:
-        response = compat.read_v2(client, place.mount.path, place.name, version)["data"]
-    elif version:
+        content = compat.read_v2(client, place.mount.path, place.name, version)["data"]
+        return content["data"], content["metadata"] or {}
+    if version:
         raise VaultError(f"'{place.mount.path}' is a KV version 1 mount, which keeps no versions. Leave out version.")
-    else:
-        response = compat.read_v1(client, place.mount.path, place.name)
-    data: Json = response["data"]
-    return data
+    return compat.read_v1(client, place.mount.path, place.name)["data"], {}
 
 
 def _fulfil(client: Client, path: str, wish: Wish) -> write_batch.Outcome:
