@@ -1,5 +1,9 @@
 # GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
-"""Chooses the values that Ansible is asked to mask."""
+"""Decides what is secret, for masking, diffs and error messages alike.
+
+A value is secret if its name says so (`is_secret_name`). Any other text can have a secret within it, as a connection
+string has (`secrets_in_text`). The rest of this file applies those two rules.
+"""
 
 from __future__ import annotations
 
@@ -10,57 +14,139 @@ from typing import Any
 from .._util.json_values import Json, leaves
 
 HIDDEN = "********"
-# A credential that was typed where none belongs: a Vault token, a JWT, a URL's user and password, an option's value.
-STRAY_CREDENTIAL = re.compile(
-    r"\bhv[sbr]\.[\w.-]{8,}|\b[sb]\.[A-Za-z0-9]{24,}|\beyJ[\w-]+\.[\w.-]+|(?<=://)\S+(?=@)"
-    r"|(?P<option>(?:token|password|secret_id|jwt|secret_key|client_secret|access_key)=)\S+"
-)
-# Mostly the end of a name decides: `api_key` holds a secret, and `key_type` or `token_policies` ordinary words.
+
+# These two match a name in snake case. Mostly its end decides: `api_key` is secret, and `key_type` is not.
 SECRET_NAME = re.compile(
-    r"password|passwd|passphrase"
-    r"|(?:(?<![a-z])(?:pass|pw)|pwd|secret|secret.?id|token|(?<!public)(?<!public.)key|credential)s?"
-    r"(?:[\W_]?(?:b64|base|data|hex|json|pem|value))?[\W\d_]*$",
-    re.IGNORECASE,
+    r"""
+    pass_?(word|wd|phrase|code)
+    | ( (?<!by)(?<!com)pass | pwd | (?<![a-z])(pw|pin|psk) | secret | (secret|role)_?id | token | jwt | credential
+      | key | keytab | kubeconfig | hash | bundle | authorization | service_?account | account_?json
+      ) s? (_?(b64|base|data|hex|json|pem|value))? [\d_]* $
+    """,
+    re.VERBOSE,
 )
-# Fields that say what a thing is or may do. What any other field holds is taken for a secret when Vault quotes it.
-PLAIN_NAME = re.compile(
+# These only look secret. They are public, or they describe a secret.
+HARMLESS_NAME = re.compile(
+    r"pub(lic)?_?keys?(_?(b64|base|data|hex|json|pem|value))?[\d_]*$"
+    r"|_(request|response|managed)_keys$"
+    r"|_(policy|type|length|ttl|authentication)$"
+)
+
+# Each pattern below that finds a secret has it in the one group that takes part in the match.
+URL_PASSWORD = re.compile(
+    r"""
+    ://[^\s/:\[]{0,256}:
+    (?: (?!\d+[\s/?,]) ([^\s/][^\n/]{0,256})  # It may hold a space, unless it begins like a port.
+      | ([^\s/]{1,4096})
+      | (?!\d+/) ([^\s@]{1,256})              # It may hold a slash, on the same condition.
+    )@
+    """,
+    re.VERBOSE,
+)
+SECRET_IN_TEXT = re.compile(
+    r"""
+    # A DSN, such as user:PASSWORD@tcp(host). Its password may hold a space if the DSN is the whole text.
+      \A (?!mailto:) [\w.{}%@+-]{1,128} : (?!\s|//) ((?:(?!://).){1,256}) @(?!sha256:)
+    | (?<![^\s"'`=]) (?!mailto:) [\w.{}%@+-]{1,128} : (?!//) ((?:(?!://)\S){1,256}) @(?!sha256:)
+    # Oracle's DSN: user/PASSWORD@host:1521
+    | \A [\w{}]{1,128} / (\S{1,256}) @[\w.-]*[:/(]
+    # SQL
+    | \b (?i: password | identified \s+ (?:with\s+\S+\s+)? by ) [\s(]+ (?: '((?:[^'\n]|'')+)' | "([^"\n]+)" )
+    | \b IDENTIFIED \s+ BY \s+ ([^\s;'"]+)
+    # A private key, a Vault token, a JWT
+    | (-----BEGIN[A-Z ]*PRIVATE[ ]KEY (?s:.*?) (?:-----END[A-Z ]*-----|\Z))
+    | \b (hv[sbr]\.[\w.-]{8,} | [sb]\.[A-Za-z0-9]{24,} | eyJ[\w-]{1,4096}\.[\w.-]+)
+    """,
+    re.VERBOSE,
+)
+# A name that is given a value: `name=` in a connection string or a query, `"name":` in JSON, `name:` in LDIF or YAML.
+ASSIGNMENT = re.compile(
+    r"""(?<![\w.-])([\w.-]{1,64})[ \t]*=[ \t]*|["']([\w.-]{1,64})["']\s*:\s*(?=["'])|^[ \t]*([\w.-]{1,64})::?[ \t]+""",
+    re.MULTILINE,
+)
+ASSIGNED_VALUE = re.compile(
+    r"""
+      ( \{\{.{0,256}?\}\} | %7B%7B\w+%7D%7D ) (?![^\s;&,%])
+    | '((?:\\.|''|[^'\\\n])*)' | "((?:\\.|[^"\\\n])*)" | \{([^{}\n]{1,256})\}(?=;|$)
+    # Without quotes, it ends at the next name, at the end of the line, or at the quote that closes the whole text.
+    | (?![;&]) (.{1,256}?)
+      (?= (?:[;& ]|%20) [ ]? [\w.-]+= | ;[ ]? (?:[A-Z][\w ]+|user[ ]id)= | ;?\r?$ | ["'`][\s.,:] )
+    | ([^\s;&]+)
+    """,
+    re.VERBOSE | re.MULTILINE,
+)
+# A placeholder that Vault fills in, such as `{{password}}`; a flag; or nothing. Quotes in braces hold a literal.
+NO_SECRET = re.compile(r"(\{\{|%7B%7B)[\w .|]*(\}\}|%7D%7D)|(?i:true|false)|")
+
+# In a message, a URL's user is hidden too, since people put a token there.
+URL_USER = re.compile(r"(?<=://)\S+(?=@)")
+# These fields say what a thing is or may do, so an error that quotes them is of use, and harmless.
+DESCRIPTIVE_NAME = re.compile(
     r"(?:type|name|san|domain|policy|policies|role|path|format|method|algorithm|principal|cidr|version|usage|bit"
     r"|extension|alias|visibility|ref|mount|scope|audience|^cas)e?s?$"
 )
 QUANTITY_NAME = re.compile(r"(?:ttl|period|duration|interval|increment|uses|length|after|timeout)$")
-URL_PASSWORD = re.compile(r"://[^\s/:@]*:([^\s/]+)@")
+
+
+# The two rules
+
+
+def is_secret_name(name: str) -> bool:
+    """Tell whether a field of this name holds a secret. `apiKey`, `API-KEY` and `api_key` are the same name."""
+    snake_case = re.sub(r"(?<=[a-z])(?=[A-Z])|\W", "_", name).lower()
+    return bool(SECRET_NAME.search(snake_case)) and not HARMLESS_NAME.search(snake_case)
+
+
+def secrets_in_text(text: str) -> list[str]:
+    """Return the secrets within a text, such as the password in a URL, a connection string, an LDIF or SQL."""
+    return [text[start:end] for start, end in _secret_spans(text)]
+
+
+def _secret_spans(text: str) -> list[tuple[int, int]]:
+    """Return where each secret in a text starts and ends, in order. Two of them can overlap."""
+    matches = [*URL_PASSWORD.finditer(text), *SECRET_IN_TEXT.finditer(text)]
+    position = 0
+    while assignment := ASSIGNMENT.search(text, position):
+        position = assignment.end()
+        if is_secret_name(assignment[_group(assignment)]) and (value := ASSIGNED_VALUE.match(text, position)):
+            matches.append(value)
+            position = value.end()
+    spans = {match.span(_group(match)) for match in matches}
+    return sorted((start, end) for start, end in spans if not NO_SECRET.fullmatch(text, start, end))
+
+
+def _group(match: re.Match[str]) -> int:
+    """Return the number of the one group that took part in a match."""
+    return match.lastindex or 0
+
+
+# Values for Ansible to mask
 
 
 def texts(value: Any) -> list[str]:
+    """Return each string and number in a value, as text."""
     return [str(leaf) for leaf in leaves(value) if leaf is not None and not isinstance(leaf, bool)]
 
 
 def in_data(data: Any, mask: str) -> Iterator[str]:
+    """Yield the values in some data that the setting `mask` chooses."""
     if mask == "all":
         yield from texts(data)
-        yield from in_data(data, "auto")
-    elif mask == "auto" and isinstance(data, dict):
-        for name, value in data.items():
-            yield from texts(value) if SECRET_NAME.search(name) else ()
-            yield from in_data(value, mask)
-    elif mask == "auto" and isinstance(data, list):
-        for value in data:
-            yield from in_data(value, mask)
-    elif mask == "auto" and isinstance(data, str):
-        yield from URL_PASSWORD.findall(data)
+    if mask != "none":
+        yield from _secrets_in(data)
 
 
-def in_request(body: Any, name: str = "") -> Iterator[str]:
-    """Return those values of a request's body that no message may show."""
-    if isinstance(body, dict) and not SECRET_NAME.search(name):
-        for key, value in body.items():
-            yield from in_request(value, key)
-        return
-    for text in texts(body):
-        yield from URL_PASSWORD.findall(text)
-        is_plain = PLAIN_NAME.search(name) or (QUANTITY_NAME.search(name) and re.match(r"-?\d", text))
-        if SECRET_NAME.search(name) or not is_plain:
-            yield text
+def _secrets_in(value: Any) -> Iterator[str]:
+    if isinstance(value, dict):
+        for name, item in value.items():
+            if is_secret_name(name):
+                yield from texts(item)
+            yield from _secrets_in(item)
+    elif isinstance(value, list):
+        for item in value:
+            yield from _secrets_in(item)
+    elif isinstance(value, str):
+        yield from secrets_in_text(value)
 
 
 def credentials_in(body: Json) -> list[str]:
@@ -77,19 +163,69 @@ def credentials_in(body: Json) -> list[str]:
 
 def passwords_in_urls(text: str) -> list[str]:
     """Return the password of each URL in a text."""
-    return re.findall(r"://[^/:]*:([^/]*)@", text)
+    return [match[_group(match)] for match in URL_PASSWORD.finditer(text)]
+
+
+# Diffs and results
+
+
+def hide_secrets(value: Any, placeholder: str = HIDDEN, *, is_secret: bool = False) -> Any:
+    """Return a value with the placeholder for each secret in it. `is_secret` says that the whole value is one.
+
+    A text with a secret within it is replaced as a whole, since we may be wrong about where that secret ends.
+    """
+    if value in (None, "") or isinstance(value, bool):
+        return value
+    if is_secret or (isinstance(value, str) and secrets_in_text(value)):
+        return placeholder
+    if isinstance(value, dict):
+        return {name: hide_secrets(item, placeholder, is_secret=is_secret_name(name)) for name, item in value.items()}
+    if isinstance(value, list):
+        return [hide_secrets(item, placeholder) for item in value]
+    return value
+
+
+def replace_url_passwords(text: str, replacement: str) -> str:
+    """Return a text with the replacement for the password of each URL in it."""
+    return _replace_spans(text, [match.span(_group(match)) for match in URL_PASSWORD.finditer(text)], replacement)
+
+
+# Messages
 
 
 def redact(message: str) -> str:
-    return STRAY_CREDENTIAL.sub(lambda found: (found["option"] or "") + HIDDEN, message)
+    """Hide the secrets within an error or a warning. They get there in Vault's words, or typed into a path."""
+    return URL_USER.sub(HIDDEN, _replace_spans(message, _secret_spans(message), HIDDEN))
+
+
+def in_request(body: Any, name: str = "") -> Iterator[str]:
+    """Yield the values of a request's body that no message may show: all but those that are plainly harmless."""
+    if isinstance(body, dict) and not is_secret_name(name):
+        for key, value in body.items():
+            yield from in_request(value, key)
+        return
+    for text in texts(body):
+        yield from secrets_in_text(text)
+        is_harmless = DESCRIPTIVE_NAME.search(name) or (QUANTITY_NAME.search(name) and re.match(r"-?\d", text))
+        if is_secret_name(name) or not is_harmless:
+            yield text
 
 
 def without(text: str, secrets: Iterable[str]) -> str:
     """Remove secrets from a server's text, which may quote what it was sent. A short one counts only as a word."""
     for secret in sorted(filter(None, secrets), key=len, reverse=True):
-        text = (
-            text.replace(secret, HIDDEN)
-            if len(secret) > 5
-            else re.sub(rf"(?<!\w){re.escape(secret)}(?!\w)", HIDDEN, text)
-        )
+        if len(secret) > 5:
+            text = text.replace(secret, HIDDEN)
+        else:
+            text = re.sub(rf"(?<!\w){re.escape(secret)}(?!\w)", HIDDEN, text)
     return text
+
+
+def _replace_spans(text: str, spans: Iterable[tuple[int, int]], replacement: str) -> str:
+    """Replace spans that are in order. Those that overlap get one replacement."""
+    pieces, position = [], 0
+    for start, end in spans:
+        if start >= position:
+            pieces += [text[position:start], replacement]
+        position = max(position, end)
+    return "".join(pieces) + text[position:]
