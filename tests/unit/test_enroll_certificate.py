@@ -8,6 +8,7 @@ import pytest
 from ansible_collections.gatehouse.core.plugins.plugin_utils._delivery.certificate import Certificate, checked_request
 from ansible_collections.gatehouse.core.plugins.plugin_utils._delivery.keys import check_key_bits, key_bits_for
 from ansible_collections.gatehouse.core.plugins.plugin_utils._delivery.names import names_of
+from ansible_collections.gatehouse.core.plugins.plugin_utils._delivery.tls import TlsCertificate
 from ansible_collections.gatehouse.core.plugins.plugin_utils._util.errors import GatehouseError
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes
@@ -132,3 +133,11 @@ def test_a_new_key_has_the_given_size_or_else_the_roles(key_type, key_bits, role
 def test_a_size_that_does_not_suit_the_type_is_refused(key_type, key_bits):
     with pytest.raises(GatehouseError, match="ec takes 256, 384, 521"):
         check_key_bits("task", {"key_type": key_type, "key_bits": key_bits})
+
+
+def test_a_node_that_answers_a_rotation_with_its_old_key_is_refused():
+    options = {"mount": "pki", "role": "web", "key_type": "ec", "rotate": True}
+    options |= dict.fromkeys(["ttl", "key_bits", "dest", "key_dest", "owner", "group", "mode", "key_mode"])
+    tls = TlsCertificate(lambda _operation, _options: {}, options, NAMES, check_mode=False, recorder=None)
+    with pytest.raises(GatehouseError, match="offered its old one"):
+        tls.examine({"csr": request()}, ask_again=lambda _question: {"csr": request(), "key_is_pending": True})

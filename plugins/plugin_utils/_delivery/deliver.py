@@ -170,7 +170,7 @@ def _fetch(vault: Ask, secret: Json) -> _Secret:
     entry = {
         "path": secret["path"],
         "field": secret["field"],
-        "version": found.get("version"),
-        "created_time": found.get("created_time"),
+        "version": found["version"],
+        "created_time": found["created_time"],
     }
     return _Secret(place(secret), content, entry)

@@ -8,6 +8,8 @@ import contextlib
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from ansible.errors import AnsibleError
+
 from .._util.errors import GatehouseError
 from .._util.refusal import printable
 from .files import Place
@@ -53,9 +55,12 @@ class NodeFiles:
         return [printable(dest) for dest in _strings(self._run(arguments, secret=bool(secrets)).get("files"))]
 
     def discard(self) -> None:
-        """Remove the pending keys after a failure. If this fails too, a later run removes them."""
+        """Remove the pending keys after a failure.
+
+        If this fails too, a later run removes them. Its error must not hide the first, which may block the host.
+        """
         if self._pending:
-            with contextlib.suppress(GatehouseError):
+            with contextlib.suppress(GatehouseError, AnsibleError):
                 self._run({"step": "discard", "tls": self._pending, "made_folders": self._made_folders})
 
     def _run(self, arguments: Json, *, secret: bool = False) -> Json:
