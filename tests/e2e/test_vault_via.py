@@ -210,6 +210,32 @@ def test_a_tunnel_that_drops_is_opened_again_and_no_write_is_repeated(ansible, v
     assert (proxy.count("kv/once"), bastion.logins()) == (1, 3)
 
 
+@pytest.mark.any_core
+def test_a_via_host_that_hangs_is_named(ansible, vault, bastion):
+    frozen = []
+
+    def freeze(exchange):
+        frozen.extend(process for process in ssh_processes(ansible) if process.name() == "ssh")
+        for process in frozen:
+            process.suspend()
+        exchange.stall()
+
+    ansible.trust(bastion)
+    with Proxy(vault.url, {"kv/hangs": [freeze]}) as proxy:
+        task = do("write", "vault_write", {"path": "kv/hangs", "data": {"a": 1}, "timeout": 5})
+        env = {"VAULT_ADDR": proxy.url, "VAULT_TOKEN": vault.token, "ANSIBLE_HASHI_VAULT_VIA": "bastion"}
+        try:
+            run = ansible.tasks(
+                [task], hosts={**LOCALHOST, "bastion": bastion.variables}, play={"hosts": "localhost"}, env=env
+            )
+        finally:
+            for process in frozen:
+                with contextlib.suppress(psutil.NoSuchProcess):
+                    process.kill()
+
+    assert "It is reached via bastion, which may be what hangs" in run.failed("write")["msg"]
+
+
 @pytest.mark.parametrize("victim", ["ansible", "broker"])
 def test_no_ssh_outlives_a_sigkill(ansible, vault, bastion, victim):
     ansible.trust(bastion)
