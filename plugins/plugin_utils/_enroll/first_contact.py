@@ -5,6 +5,7 @@ from __future__ import annotations
 
 import contextlib
 import os
+import re
 import shlex
 import subprocess
 import tempfile
@@ -19,7 +20,8 @@ from .._util.refusal import printable
 from .pinning import ssh_options
 
 # The reason for a failed login decides whether to wait, so ssh must print it, whatever LogLevel the user has set.
-AUDIBLE = {"LogLevel": "ERROR"}
+# Only from INFO on does it print what the server says, such as "System is booting up".
+AUDIBLE = {"LogLevel": "INFO"}
 # The server is not trusted yet. So it gets no password and no forwarded port, and no later task reuses the connection.
 UNTRUSTED_SERVER = {
     "PasswordAuthentication": "no",
@@ -41,6 +43,10 @@ ANY_HOST_KEY = {
 
 # How ssh and Mitogen say that they do not accept a host key.
 WRONG_KEY_MESSAGES = ("Host key verification failed", "mismatching host key")
+REFUSED_LOGIN_MESSAGES = ("Permission denied (", "Too many authentication failures")
+# ssh says these when the server hangs up. The reason, if there is one, is in the line before.
+HANG_UP_MESSAGES = ("Connection closed by", "Disconnected from")
+NEW_KEY_NOTICE = re.compile(r"Warning: Permanently added .* to the list of known hosts\.\s*")
 LONGEST_SSH_ERROR = 600
 WAIT_ADVICE = "node_enroll_wait waits for a node that boots."
 NO_PASSWORD_ADVICE = f"The first contact logs in with a key, never a password. {WAIT_ADVICE}"
@@ -96,10 +102,10 @@ def reaching(wrong_key_advice: str = "", *, login_advice: str = WAIT_ADVICE) -> 
     try:
         yield
     except AnsibleConnectionFailure as error:
-        ssh_error = str(error).strip()[-LONGEST_SSH_ERROR:]
+        ssh_error = NEW_KEY_NOTICE.sub("", str(error)).strip()[-LONGEST_SSH_ERROR:]
         is_wrong_key = any(message in str(error) for message in WRONG_KEY_MESSAGES)
         advice = wrong_key_advice if is_wrong_key else login_advice
-        if "Permission denied (" in ssh_error:
+        if any(message in ssh_error for message in REFUSED_LOGIN_MESSAGES):
             advice = f"{advice} {KEY_TYPE_ADVICE}"
         message = (
             f"The host cannot be reached, and so is not enrolled: {printable(ssh_error, LONGEST_SSH_ERROR)} "
@@ -107,7 +113,14 @@ def reaching(wrong_key_advice: str = "", *, login_advice: str = WAIT_ADVICE) -> 
         )
         if is_wrong_key:
             raise WrongKeyError(message, reason="unreachable") from None
-        raise SilentError(message, cause=printable(ssh_error.rpartition("\n")[2])) from None
+        raise SilentError(message, cause=_gist(ssh_error)) from None
+
+
+def _gist(ssh_error: str) -> str:
+    """Return the end of ssh's output that says why it failed, as one line."""
+    lines = [line.strip() for line in ssh_error.splitlines() if line.strip()]
+    hung_up = bool(lines) and lines[-1].startswith(HANG_UP_MESSAGES)
+    return printable(" ".join(lines[-2:] if hung_up else lines[-1:]))
 
 
 def _untrusted_server(node: Node, any_host_key: bool) -> contextlib.AbstractContextManager[None]:
