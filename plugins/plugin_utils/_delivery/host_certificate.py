@@ -9,10 +9,11 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-from .._ssh.certificate import read_certificate
+from .._ssh.certificate import Certificate, read_certificate
 from .._util.errors import GatehouseError
 from .._vault.worker.request import Ask
 from .authority import principal
+from .recorder import Entry
 from .renewal import nears_expiry
 
 
@@ -33,6 +34,7 @@ class HostCertificates:
         self._vault = vault
         self._principal = principal(identity["id"], wanted["domain"])
         self._mount, self._role, self._ttl = wanted["mount"], wanted["role"], wanted["ttl"]
+        self._new: list[Certificate] = []
         self.question = {
             "keys": self._keys,
             "host_key_files": settings["host_key_files"],
@@ -51,6 +53,22 @@ class HostCertificates:
             return None
         return {**self.question, "certificates": certificates}
 
+    def entries(self) -> list[Entry]:
+        """Return the registry's entries for the certificates that `due` has had signed for the node.
+
+        Those that the node keeps are left out, since we have only its word that Vault signed them.
+        """
+        return [
+            {
+                "kind": "ssh",
+                "mount": self._mount,
+                "serial_number": f"{certificate.serial:016x}",
+                "not_before": certificate.valid_after,
+                "expiration": certificate.valid_before,
+            }
+            for certificate in self._new
+        ]
+
     def _choose(self, present: dict[str, str], check_mode: bool) -> dict[str, str]:
         """Return the certificate that each key is to have: its present one if that needs no renewal, or a new one."""
         signers = {key: signer_if_valid(text, key, self._principal) for key, text in present.items()}
@@ -64,6 +82,7 @@ class HostCertificates:
         new = self._sign(unsigned)
         # Where the policy hides which CA the role uses, only a new certificate shows that it is still the same.
         same_ca = {key: present[key] for key, text in new.items() if read_certificate(text).signer == valid.get(key)}
+        self._new = [read_certificate(text) for key, text in new.items() if key not in same_ca]
         return new | same_ca | kept
 
     def _ca_key(self, signers: list[str]) -> str:

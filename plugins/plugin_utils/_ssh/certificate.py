@@ -34,6 +34,7 @@ class Certificate:
     A certificate without limits in time is valid after 0, and before `FOREVER`.
     """
 
+    serial: int
     is_for_host: bool
     principals: list[str]
     valid_after: int
@@ -51,7 +52,7 @@ def read_certificate(line: str, *, for_key: str | None = None) -> Certificate:
         raise ValueError("it is not a certificate")
     _nonce = fields.string()
     key_fields = [fields.string() for _field in range(KEY_FIELDS[certificate_type[1]])]
-    _serial = fields.number(8)
+    serial = fields.number(8)
     is_for_host = fields.number(4) == HOST_CERTIFICATE
     _key_id = fields.string()
     principals = [_text(name) for name in _Reader(fields.string()).strings()]
@@ -64,7 +65,7 @@ def read_certificate(line: str, *, for_key: str | None = None) -> Certificate:
     # A public key is its type, and then the same fields.
     if for_key is not None and _Reader.of_line(for_key).strings()[1:] != key_fields:
         raise ValueError("it is for another key")
-    return Certificate(is_for_host, principals, valid_after, valid_before, critical_options, extensions, signer)
+    return Certificate(serial, is_for_host, principals, valid_after, valid_before, critical_options, extensions, signer)
 
 
 def _options(data: bytes) -> dict[str, str]:
