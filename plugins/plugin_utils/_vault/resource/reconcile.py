@@ -130,7 +130,7 @@ def apply(client: Client, change: Change) -> Change:
         return discovery.read_current(client, path, schema)
 
     if desired.fields is None:
-        before, after = _write_in_turn(
+        before, after = write_in_turn(
             client, path, read, lambda current: current is None, lambda _: client.fetch(Call("DELETE", path))
         )
         # Some paths still read after a DELETE, which only resets them.
@@ -139,7 +139,7 @@ def apply(client: Client, change: Change) -> Change:
     def plan_at(current: Json | None) -> Plan:
         return _plan(client, desired, schema, current)
 
-    before, after = _write_in_turn(
+    before, after = write_in_turn(
         client, path, read, lambda now: plan_at(now).is_done, lambda now: _write(client, path, plan_at(now))
     )
     result = report(client, path, plan_at(before), after)
@@ -207,10 +207,10 @@ def settle(
     current = read()
     if is_done(current) or client.check_mode:
         return current, current
-    return _write_in_turn(client, path, read, is_done, write)
+    return write_in_turn(client, path, read, is_done, write)
 
 
-def _write_in_turn(
+def write_in_turn(
     client: Client,
     path: str,
     read: Callable[[], Json | None],
