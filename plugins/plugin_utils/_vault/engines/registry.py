@@ -7,14 +7,14 @@ It knows nothing of a record's format. That is in `_registry`, which runs in the
 from __future__ import annotations
 
 import json
-from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable
 from typing import Any, NamedTuple, TypedDict, TypeVar
 
 from hvac.api.secrets_engines import KvV2
 
 from ..._util.json_values import Json
 from ..._util.singleflight import Once
+from ..._util.threads import map_in_parallel
 from ..client import Client
 from ..errors import AbsentError, VaultError, is_cancellation
 from ..http.messages import Call, Reply
@@ -80,7 +80,7 @@ def read(client: Client, options: ReadOptions) -> Json:
     names = options["ids"]
     if names is None:
         names = through_cache(LISTING, lambda: _names(client, folder))
-    return {"secrets": dict(zip(names, _in_parallel(read_one, names)))}
+    return {"secrets": dict(zip(names, map_in_parallel(read_one, names, MOST_AT_ONCE)))}
 
 
 def write(client: Client, options: WriteOptions) -> Json:
@@ -110,7 +110,7 @@ def compare(client: Client, options: CompareOptions) -> Json:
             outcome, reason = "unknown", str(error)
         return {"outcome": outcome, "reason": f"it cannot be compared. {reason}" if outcome == "unknown" else reason}
 
-    return {"comparisons": _in_parallel(compare_one, options["secrets"])}
+    return {"comparisons": map_in_parallel(compare_one, options["secrets"], MOST_AT_ONCE)}
 
 
 class _Version(NamedTuple):
@@ -193,15 +193,3 @@ def _caches(client: Client) -> dict[str, Once]:
     A read that is in flight at that moment fills a group which is already dropped.
     """
     return client.run.get_or_create("node records", dict)
-
-
-def _in_parallel(function: Callable[[Any], T], items: Iterable[Any]) -> list[T]:
-    """Return the function's result for each item. The first error cancels the calls that have not started."""
-    items = list(items)
-    if len(items) < 2:
-        return [function(item) for item in items]
-    pool = ThreadPoolExecutor(MOST_AT_ONCE)
-    try:
-        return list(pool.map(function, items))
-    finally:
-        pool.shutdown(cancel_futures=True)
