@@ -7,9 +7,13 @@ module: vault_auth
 short_description: Enable, tune or remove a Vault auth method
 version_added: 0.2.0
 description:
-  - Enables the auth method if it is missing, and tunes the settings that differ. What is not given keeps its value.
-  - A mount of another type is an error and is left alone, since replacing it would destroy its data.
-  - The token needs C(read), C(update) and C(sudo) on C(sys/auth/PATH) and on its C(/tune), and C(delete) to remove it.
+  - O(path) is where the auth method is mounted, and O(type) is the method. O(description), O(options) and O(config)
+    are its settings. O(local) and O(seal_wrap) are fixed when it is enabled. O(state=absent) removes it.
+  - The task enables the method if it is missing, and tunes the settings that differ. A setting that you leave out keeps
+    its value.
+  - If a mount of another type is at the path, the task fails and leaves it alone. Replacing it would destroy its data.
+  - The token needs C(read), C(update) and C(sudo) on C(sys/auth/PATH) and on C(sys/auth/PATH/tune). It needs C(delete)
+    to remove the mount.
 options:
   path:
     description: Where the method is mounted, below C(auth/).
@@ -29,6 +33,14 @@ options:
   config:
     description: The settings of C(vault auth tune), as the API names them, such as C(token_type).
     type: dict
+  local:
+    description: Whether the mount stays out of replication. It is fixed once the mount is enabled.
+    type: bool
+    version_added: 0.3.0
+  seal_wrap:
+    description: Whether the seal also encrypts the mount's critical values. It is fixed once the mount is enabled.
+    type: bool
+    version_added: 0.3.0
   state:
     description: V(absent) removes the mount with its roles and users, and revokes the tokens that it gave.
     type: str

@@ -7,9 +7,13 @@ module: vault_mount
 short_description: Enable, tune or remove a Vault secrets engine
 version_added: 0.2.0
 description:
-  - Enables the secrets engine if it is missing, and tunes the settings that differ. What is not given keeps its value.
-  - A mount of another type is an error and is left alone, since replacing it would destroy its data.
-  - The token needs C(read) and C(update) on C(sys/mounts/PATH), C(update) on its C(/tune), and C(delete) to remove it.
+  - O(path) is where the secrets engine is mounted, and O(type) is the engine. O(description), O(options) and O(config)
+    are its settings. O(local) and O(seal_wrap) are fixed when it is enabled. O(state=absent) removes it.
+  - The task enables the engine if it is missing, and tunes the settings that differ. A setting that you leave out keeps
+    its value.
+  - If a mount of another type is at the path, the task fails and leaves it alone. Replacing it would destroy its data.
+  - The token needs C(read) and C(update) on C(sys/mounts/PATH), and C(update) on C(sys/mounts/PATH/tune). It needs
+    C(delete) to remove the mount.
 options:
   path:
     description: Where the engine is mounted.
@@ -29,6 +33,14 @@ options:
   config:
     description: The settings of C(vault secrets tune), as the API names them, such as C(max_lease_ttl).
     type: dict
+  local:
+    description: Whether the mount stays out of replication. It is fixed once the mount is enabled.
+    type: bool
+    version_added: 0.3.0
+  seal_wrap:
+    description: Whether the seal also encrypts the mount's critical values. It is fixed once the mount is enabled.
+    type: bool
+    version_added: 0.3.0
   state:
     description: V(absent) removes the mount with all its data, and revokes its leases.
     type: str

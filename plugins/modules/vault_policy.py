@@ -4,11 +4,12 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 module: vault_policy
-short_description: Keep a Vault ACL policy in a given state
+short_description: Manage a Vault ACL policy
 version_added: 0.2.0
 description:
-  - Writes or removes a policy, and only where that is a change.
-  - The token needs C(read) and C(update) on C(sys/policies/acl/NAME), and C(delete) to remove it.
+  - O(name) is the policy's name. O(rules) is the whole policy. O(state=absent) removes it.
+  - The task writes only if the policy differs. An unknown capability fails the task, in check mode too.
+  - The token needs C(read) and C(update) on C(sys/policies/acl/NAME). It needs C(delete) to remove the policy.
 options:
   name:
     description: The policy's name. Vault keeps it in lower case.
@@ -16,10 +17,13 @@ options:
     required: true
   rules:
     description:
-      - The whole policy. Needed with O(state=present).
-      - Either HCL text, which is compared as text.
-      - Or a mapping of paths to lists of capabilities, in any order. In place of a list, a mapping gives a rule's
-        C(capabilities) and its other settings, such as C(allowed_parameters).
+      - The whole policy, in one of three forms. It is needed with O(state=present).
+      - The first form is HCL text, which is compared as text.
+      - The second is a mapping of paths to lists of capabilities, in any order. In place of a list, a mapping gives a
+        rule's C(capabilities) and its other settings, such as C(allowed_parameters).
+      - The third is a list of rules. Each rule has a C(path), its C(capabilities), and any other settings. Use this
+        form if a path holds a variable, because Ansible does not template the keys of a mapping.
+      - A template that is left in a path is an error, unless it is one of Vault's own, which begin with C(identity.).
     type: raw
   state:
     description: Whether the policy exists.
@@ -43,7 +47,16 @@ EXAMPLES = r"""
       secret/data/app/*: [read]
       secret/metadata/app/*: [list]
 
-- name: Keep a policy as its file has it
+- name: Build the paths from a variable
+  gatehouse.core.vault_policy:
+    name: "{{ team }}"
+    rules:
+      - path: secret/data/{{ team }}/*
+        capabilities: [read]
+      - path: secret/data/{{ team }}/admin
+        capabilities: [deny]
+
+- name: Take a policy from a file
   gatehouse.core.vault_policy:
     name: operators
     rules: "{{ lookup('ansible.builtin.file', 'operators.hcl') }}"

@@ -22,6 +22,10 @@ RULES = {
     ODD_PATH: "read, update",
     "kv/limited": {"capabilities": ["create"], "allowed_parameters": {"size": ["small"]}},
 }
+LISTED = [
+    {"path": "kv/{{ 'team' }}/*", "capabilities": ["read"]},
+    {"path": "kv/{{ 'team' }}/admin", "capabilities": ["deny"]},
+]
 HCL = '# Readers\npath "kv/*" { capabilities = ["read"] }\n'
 
 STEPS = {
@@ -57,6 +61,12 @@ STEPS = {
     "text again": ("policy", {"name": "text", "rules": HCL.strip()}, False),
     "text changed": ("policy", {"name": "text", "rules": HCL.replace("kv", "KV")}, True),
     "json": ("policy", {"name": "json", "rules": "{{ {'path': {'kv/*': {'capabilities': ['read']}}} }}"}, True),
+    "listed": ("policy", {"name": "listed", "rules": LISTED}, True),
+    "listed in another order": ("policy", {"name": "listed", "rules": LISTED[::-1]}, False),
+    "Vault's template": ("policy", {"name": "own", "rules": {"kv/{{identity.entity.name}}": ["read"]}}, True),
+    "flags": ("mount", {"path": "near", "type": "kv", "local": True, "seal_wrap": True}, True),
+    "flags again": ("mount", {"path": "near", "type": "kv", "local": True, "seal_wrap": True}, False),
+    "auth flags": ("auth", {"path": "near", "type": "userpass", "local": True, "seal_wrap": True}, True),
     "drop planned": ("policy", {"name": "text", "state": "absent"}, True),
     "drop": ("policy", {"name": "text", "state": "absent"}, True),
     "drop again": ("policy", {"name": "text", "state": "absent"}, False),
@@ -79,6 +89,14 @@ REFUSALS = {
     "a list of rules": ("policy", {"name": "bad", "rules": ["kv/*"]}, "needs rules"),
     "no capabilities": ("policy", {"name": "bad", "rules": {"kv/*": None}}, "needs a list of capabilities"),
     "an unknown capability": ("policy", {"name": "bad", "rules": {"kv/*": ["reed"]}}, 'invalid capability "reed"'),
+    "a capability planned": ("policy", {"name": "bad", "rules": HCL.replace("read", "raed")}, 'capability "raed"'),
+    "a template in a key": ("policy", {"name": "bad", "rules": {"kv/{{ item }}": ["deny"]}}, "Give rules as a list"),
+    "a built-in policy planned": ("policy", {"name": "default", "state": "absent"}, "built in"),
+    "a built-in mount planned": ("auth", {"path": "token", "state": "absent"}, "built in"),
+    "a flag planned": ("mount", {"path": "kv", "seal_wrap": True}, "seal_wrap reads False"),
+    "a downgrade planned": ("mount", {"path": "secret", "options": {"version": 1}}, "cannot downgrade"),
+    "a duration planned": ("mount", {"path": "kv", "config": {"max_lease_ttl": "1 hour"}}, "must be a duration"),
+    "a type planned": ("auth", {"path": "new", "type": "aprole"}, "no plugin 'aprole'"),
 }
 
 
@@ -140,6 +158,18 @@ def test_a_mapping_grants_exactly_its_rules(run, vault):
     assert granted == {"kv/app": ["list", "read"], ODD_PATH: ["read", "update"], "kv/other": ["deny"]}
     statuses = [vault.request("POST", "kv/limited", {"size": size}, token).status_code for size in ("large", "small")]
     assert statuses == [403, 204]
+
+
+def test_a_list_of_rules_has_its_paths_templated(run, vault):
+    token = vault.variables(policies=["listed"])["ansible_hashi_vault_token"]
+    granted = vault.write("sys/capabilities", token=token, paths=["kv/team/app", "kv/team/admin"])["data"]
+    assert granted == {"kv/team/app": ["read"], "kv/team/admin": ["deny"]}
+
+
+@pytest.mark.parametrize("path", ["sys/mounts/near", "sys/auth/near"])
+def test_a_mount_can_be_local_and_seal_wrapped(run, vault, path):
+    entry = vault.read(path)["data"]
+    assert (entry["local"], entry["seal_wrap"]) == (True, True)
 
 
 def test_a_policy_returns_its_text(run, vault):

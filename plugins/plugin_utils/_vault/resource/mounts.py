@@ -1,126 +1,245 @@
 # GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
-"""`vault_mount`, `vault_auth` and `vault_policy`: the state that Vault itself keeps, below sys/."""
+"""Manages a secrets engine or an auth method, in two steps: `plan` only reads, and `apply` writes.
+
+The calls are our own. hvac's send `local` and other fields that the play did not give, which a policy may forbid.
+"""
 
 from __future__ import annotations
 
 import dataclasses
+from typing import Literal, TypedDict
 
+from ..._util.durations import seconds_in
 from ..._util.json_values import Json, given
 from .. import paths
 from ..client import Client
 from ..errors import VaultError
 from ..http.messages import Call
-from ..kv import values
-from ..paths import join
 from . import discovery, policies, reconcile
 from . import schema as schemas
 from .compare import Verdict
 from .plan import Plan
+from .reconcile import Change, Desired
 from .schema import Field, Schema
 
-ALIASES = {"aws-ec2": "aws", "generic": "kv", "openldap": "ldap"}
+ENGINES, AUTH_METHODS = "sys/mounts", "sys/auth"
+# Vault mounts these types itself, and cannot remove them.
+BUILT_IN = ("system", "cubbyhole", "identity", "token", "agent_registry")
+TYPE_ALIASES = {"aws-ec2": "aws", "generic": "kv", "openldap": "ldap"}
+LEASE_TTLS = ("default_lease_ttl", "max_lease_ttl")
 # A tuning merges these maps. It is the only way to set the second, which then reads back with `user_` before each key.
 MERGED = ("options", "user_lockout_config")
+# These stand beside `config` when a mount is enabled, and no tuning changes them.
+FLAGS = ("local", "seal_wrap")
 
 
-def mount(client: Client, options: Json) -> Json:
-    path = join(options["path"])
-    if f"{path}/".startswith("auth/"):
-        raise VaultError(f"'{path}' is where auth methods are mounted. Use vault_auth, with the path below auth/.")
-    return _ensure_mount(client, "sys/mounts", path, options)
+class MountOptions(TypedDict, total=False):
+    """Holds the options of `vault_mount` and `vault_auth`. Only `path` is required."""
+
+    path: str
+    type: str
+    description: str
+    options: Json
+    config: Json
+    local: bool
+    seal_wrap: bool
+    state: Literal["present", "absent"]
 
 
-def auth(client: Client, options: Json) -> Json:
-    return _ensure_mount(client, "sys/auth", join(options["path"]).removeprefix("auth/"), options)
+@dataclasses.dataclass(frozen=True)
+class DesiredMount:
+    """Describes the state that a mount should have."""
+
+    table: str
+    """`ENGINES` or `AUTH_METHODS`."""
+    name: str
+    type: str | None
+    settings: Json | None
+    """The settings that the play gives, by the names of a tuning. None if the mount should be absent."""
+
+    @property
+    def path(self) -> str:
+        """The API path that enables the mount."""
+        return f"{self.table}/{self.name}"
+
+    @property
+    def mount_point(self) -> str:
+        """The path below which the mount is used."""
+        return f"auth/{self.name}" if self.table == AUTH_METHODS else self.name
+
+    @property
+    def versioned_type(self) -> str:
+        """The type that `type_of` will give for the mount, once it is enabled."""
+        if self.type == "kv-v2":
+            return self.type
+        return type_of({"type": self.type or "", "options": (self.settings or {}).get("options")})
 
 
-def policy(client: Client, options: Json) -> Json:
-    path = join("sys/policies/acl", options["name"].strip().lower())
-
-    def read() -> Json | None:
-        return (client.fetch_if_present(Call("GET", path)) or {}).get("data")
-
-    def text(held: Json | None) -> str:
-        return f"{held['policy'].strip()}\n" if held else ""
-
-    if options["state"] == "absent":
-        paths.refuse_empty_segments(options["name"])
-        wanted, before = None, reconcile.delete(client, path, read)[0]
-    else:
-        wanted = {"policy": policies.policy(options.get("rules"))}
-        before = reconcile.settle(
-            client,
-            path,
-            read=read,
-            is_done=lambda held: text(held) == text(wanted),
-            write=lambda _held: client.fetch(Call("POST", path, wanted)),
-        )[0]
-    diff = {"before": text(before), "after": text(wanted)}
-    return {"changed": diff["before"] != diff["after"], "rules": diff["after"], "diff": values.headed(path, diff)}
+def mount(client: Client, options: MountOptions) -> Json:
+    """Perform `vault_mount`."""
+    return _ensure(client, desired_from(ENGINES, options))
 
 
-def _ensure_mount(client: Client, table: str, name: str, options: Json) -> Json:
-    path = f"{table}/{name}"
+def auth(client: Client, options: MountOptions) -> Json:
+    """Perform `vault_auth`."""
+    return _ensure(client, desired_from(AUTH_METHODS, options))
+
+
+policy = policies.ensure
+
+
+def _ensure(client: Client, desired: DesiredMount) -> Json:
+    change = plan(client, desired)
+    if change.action == "create" and client.check_mode:
+        refuse_unknown_type(client, desired)
+    elif change.action and not client.check_mode:
+        change = apply(client, desired)
+    result = given(change.result(), ("changed", "diff"))
+    return result if desired.settings is None else {**result, "accessor": change.data.get("accessor")}
+
+
+def desired_from(table: str, options: MountOptions) -> DesiredMount:
+    """Return the desired state for a task's options, or raise the mistake in them."""
+    name = paths.join(options["path"])
+    if table == AUTH_METHODS:
+        name = name.removeprefix("auth/")
+    elif f"{name}/".startswith("auth/"):
+        raise VaultError(f"'{name}' is where auth methods are mounted. Use vault_auth, with the path below auth/.")
     if name.endswith("/tune"):
-        raise VaultError(f"Vault takes '{path}' for the tuning of a mount. Leave out /tune.")
-    type_ = options.get("type")
-
-    def read() -> Json | None:
-        return _read_mount(client, table, name, type_)
-
-    if options["state"] == "absent":
+        raise VaultError(f"Vault takes '{table}/{name}' for the tuning of a mount. Leave out /tune.")
+    if options.get("state") == "absent":
         # Vault itself writes a mount's path with a slash at the end.
         paths.refuse_empty_segments(options["path"].removesuffix("/"))
-        before = reconcile.delete(client, path, read)[0]
-        diff = {"before": given(before or {}, ("type",)), "after": {}}
-        return {"changed": before is not None, "diff": values.headed(path, diff)}
+        return DesiredMount(table, name, options.get("type"), None)
 
-    schema = _schema(client, table)
-    wanted = _wanted(schema, path, options)
+    config = options.get("config") or {}
+    settings = {**given(config, config), **given(options, ("description", "options", *FLAGS))}
+    for ttl in given(settings, LEASE_TTLS):
+        if settings[ttl] == "system":
+            settings[ttl] = "0"
+        if seconds_in(str(settings[ttl]).strip() or "0") is None:
+            raise VaultError(f"In the config of '{table}/{name}', {ttl} must be a duration, such as 90m or 30d.")
+    if not all(isinstance(settings.get(key, {}), dict) for key in MERGED):
+        raise VaultError(f"In the config of '{table}/{name}', {' and '.join(MERGED)} must be mappings.")
+    return DesiredMount(table, name, options.get("type"), settings)
 
-    def plan(entry: Json | None) -> Plan:
-        if entry is None and not type_:
-            raise VaultError(f"Nothing is mounted at '{name}'. To enable it, give its type.")
-        return Plan(schema, wanted, entry and _settings(entry, wanted))
+
+def plan(client: Client, desired: DesiredMount) -> Change:
+    """Return the change that would bring a mount to the desired state, or raise what is known to fail."""
+    if desired.settings is None:
+        return _removal(desired, _read(client, desired))
+    schema = tuning_schema(client, desired.table)
+    schema.refuse_unknown(desired.settings, f"The config of '{desired.path}'")
+    entry = _read(client, desired)
+    planned = _compare(schema, desired, entry)
+    if entry is None:
+        discovery.expect_mount(client, desired.mount_point)
+    return _change(desired, entry, planned.diff(), changed=not planned.is_done, after=entry)
+
+
+def apply(client: Client, desired: DesiredMount) -> Change:
+    """Bring a mount to the desired state, and return what has really changed. The mount is read again first."""
+    if desired.settings is None:
+        before, _after = reconcile.write_in_turn(
+            client,
+            desired.path,
+            lambda: _read(client, desired),
+            lambda entry: entry is None,
+            lambda _entry: client.fetch(Call("DELETE", desired.path)),
+        )
+        return _removal(desired, before)
+
+    schema, settings = tuning_schema(client, desired.table), desired.settings
 
     def write(entry: Json | None) -> None:
         if entry is None:
-            config = {key: value for key, value in wanted.items() if key not in ("description", *MERGED)}
-            body = {"type": type_, "config": config, **given(wanted, ("description", "options"))}
-            client.fetch(Call("POST", path, body))
-            entry = read()
-        if due := {key: wanted[key] for key, verdict in plan(entry).verdicts.items() if verdict is not Verdict.SAME}:
-            client.fetch(Call("POST", f"{path}/tune", due))
+            beside_config = given(settings, ("description", "options", *FLAGS))
+            config = {key: value for key, value in settings.items() if key not in (*beside_config, *MERGED)}
+            client.fetch(Call("POST", desired.path, {"type": desired.type, "config": config, **beside_config}))
+            entry = _read(client, desired)
+        verdicts = _compare(schema, desired, entry).verdicts
+        if due := {key: settings[key] for key, verdict in verdicts.items() if verdict is not Verdict.SAME}:
+            client.fetch(Call("POST", f"{desired.path}/tune", due))
 
-    before, after = reconcile.settle(client, path, read=read, is_done=lambda entry: plan(entry).is_done, write=write)
-    result = reconcile.report(client, path, plan(before), plan(after).current)
-    if before is None:
-        result["diff"]["after"]["type"] = type_
-    return {**result, "accessor": (after or {}).get("accessor")}
+    before, after = reconcile.write_in_turn(
+        client,
+        desired.path,
+        lambda: _read(client, desired),
+        lambda entry: _compare(schema, desired, entry).is_done,
+        write,
+    )
+    outcome = reconcile.report(
+        client, desired.path, _compare(schema, desired, before), after and _as_tuning(after, settings)
+    )
+    return _change(desired, before, outcome["diff"], changed=outcome["changed"], after=after)
 
 
-def _read_mount(client: Client, table: str, name: str, type_: str | None) -> Json | None:
-    entry: Json | None = (client.fetch_if_present(Call("GET", f"{table}/{name}")) or {}).get("data")
+def refuse_unknown_type(client: Client, desired: DesiredMount) -> None:
+    """Raise if Vault's catalog has no plugin of the mount's type. Nothing is known if the token may not read it."""
+    catalog = client.send(Call("GET", "sys/plugins/catalog")).data
+    known = catalog.get("auth" if desired.table == AUTH_METHODS else "secret")
+    engine = engine_of(desired.type or "")
+    if known and engine not in (*known, *catalog.get("unknown", ()), "plugin"):
+        raise VaultError(
+            f"Vault has no plugin '{desired.type}' for '{desired.path}'. It has: {', '.join(known)}.", status=400
+        )
+
+
+def tuning_schema(client: Client, table: str) -> Schema:
+    """Return the settings that each mount of a table has. Vault reads each one back unless it is empty."""
+    tuning = discovery.schema_of(client, f"{table}/any/tune")
+    fields = {**tuning.fields, **{name: Field(name, "boolean") for name in ("force_no_cache", *FLAGS)}}
+    return Schema({name: dataclasses.replace(field, promised=True) for name, field in fields.items()})
+
+
+def engine_of(type_: str) -> str:
+    """Return the name of the plugin behind a type, which is `kv` for both versions."""
+    return "kv" if type_ in ("kv-v1", "kv-v2") else TYPE_ALIASES.get(type_, type_)
+
+
+def type_of(entry: Json) -> str:
+    """Return the type of an existing mount, with the version for KV."""
+    engine = engine_of(entry["type"])
+    return f"kv-v{(entry.get('options') or {}).get('version') or 1}" if engine == "kv" else engine
+
+
+def is_built_in(entry: Json) -> bool:
+    """Tell whether Vault itself has mounted this. Within a namespace, such a type begins with `ns_`."""
+    return entry["type"].removeprefix("ns_") in BUILT_IN
+
+
+def config_of(entry: Json) -> Json:
+    """Return the `config` of an existing mount, by the names of a tuning."""
+    config = dict(entry.get("config") or {})
+    if lockout := config.get("user_lockout_config"):
+        config["user_lockout_config"] = {key.removeprefix("user_"): value for key, value in lockout.items()}
+    return {**given(entry, ("plugin_version",)), **config}
+
+
+def _read(client: Client, desired: DesiredMount) -> Json | None:
+    """Return the mount's entry in Vault's table, or None. Raise if something other than the desired mount is there."""
+    name, type_ = desired.name, desired.type
+    entry: Json | None = (client.fetch_if_present(Call("GET", desired.path)) or {}).get("data")
     if entry is None:
         return None
     # For a path within a mount, sys/mounts reads and tunes that mount.
-    if table == "sys/mounts" and "/" in name and not _is_mount(client, name):
+    if desired.table == ENGINES and "/" in name and not _is_mount_point(client, name):
         raise VaultError(
             f"'{name}' lies within another mount, and mounts do not nest. Check the path.", reason="conflict"
         )
-    engine = ALIASES.get(entry["type"], entry["type"])
-    its_type = f"kv-v{(entry.get('options') or {}).get('version') or 1}" if engine == "kv" else engine
-    if type_ and ALIASES.get(type_, type_) not in (engine, its_type):
-        upgrade = " To upgrade it, give type kv and the option version 2." * ((its_type, type_) == ("kv-v1", "kv-v2"))
-        raise VaultError(
+    its_type = type_of(entry)
+    if type_ and TYPE_ALIASES.get(type_, type_) not in (engine_of(its_type), its_type):
+        message = (
             f"'{name}' is a mount of type {its_type}, not {type_}, and replacing it would destroy its data. "
-            f"Choose another path, or first remove it with its own type and state absent.{upgrade}",
-            reason="conflict",
+            "Choose another path, or first remove it with its own type and state absent."
         )
+        if (its_type, type_) == ("kv-v1", "kv-v2"):
+            message += " To upgrade it, give type kv and the option version 2."
+        raise VaultError(message, reason="conflict")
     return entry
 
 
-def _is_mount(client: Client, name: str) -> bool:
+def _is_mount_point(client: Client, name: str) -> bool:
     try:
         return schemas.below_mount(discovery.help_of(client, name)) is None
     except VaultError as error:
@@ -129,33 +248,45 @@ def _is_mount(client: Client, name: str) -> bool:
         raise
 
 
-def _schema(client: Client, table: str) -> Schema:
-    """Return the fields of a tuning, which are the same for each mount. Vault reads each back unless it is empty."""
-    tuning = discovery.schema_of(client, f"{table}/any/tune")
-    fields = {**tuning.fields, "force_no_cache": Field("force_no_cache", "boolean")}
-    return Schema({name: dataclasses.replace(field, promised=True) for name, field in fields.items()})
+def _compare(schema: Schema, desired: DesiredMount, entry: Json | None) -> Plan:
+    """Compare the desired settings with a mount's entry, and raise for a difference that no write can remove."""
+    settings = desired.settings or {}
+    if entry is None:
+        if not desired.type:
+            raise VaultError(f"Nothing is mounted at '{desired.name}'. To enable it, give its type.")
+        return Plan(schema, settings, None)
+    current = _as_tuning(entry, settings)
+    planned = Plan(schema, settings, current)
+    for name in ("force_no_cache", *FLAGS):
+        if planned.verdicts.get(name, Verdict.SAME) is not Verdict.SAME:
+            raise VaultError(
+                f"Of '{desired.path}', {name} reads {current.get(name, False)}, and is fixed once a mount is enabled. "
+                "Give it as it reads, or leave it out."
+            )
+    if type_of(entry) == "kv-v2" and str(settings.get("options", {}).get("version")) == "1":
+        raise VaultError(f"'{desired.name}' is KV version 2, which Vault cannot downgrade. Choose another path.")
+    return planned
 
 
-def _wanted(schema: Schema, path: str, options: Json) -> Json:
-    config = options.get("config") or {}
-    schema.refuse_unknown(config, f"The config of '{path}'")
-    wanted = {**given(config, tuple(config)), **given(options, ("description", "options"))}
-    for name in ("default_lease_ttl", "max_lease_ttl"):
-        if wanted.get(name) == "system":
-            wanted[name] = "0"
-    if not all(isinstance(wanted.get(name, {}), dict) for name in MERGED):
-        raise VaultError(f"In the config of '{path}', {' and '.join(MERGED)} must be mappings.")
-    return wanted
+def _as_tuning(entry: Json, settings: Json) -> Json:
+    """Return a mount's entry by the names of a tuning. Of a merged map, only the keys in `settings` count."""
+    current = {**given(entry, ("description", *FLAGS)), **config_of(entry)}
+    current["options"] = {"version": "1", **(entry.get("options") or {})}
+    return current | {name: given(current.get(name) or {}, settings.get(name, ())) for name in MERGED}
 
 
-def _settings(entry: Json, wanted: Json) -> Json:
-    """Return a mount's entry in the terms of a tuning."""
-    config = entry.get("config") or {}
-    maps = {
-        "options": {"version": "1", **(entry.get("options") or {})},
-        "user_lockout_config": {
-            key.removeprefix("user_"): value for key, value in (config.get("user_lockout_config") or {}).items()
-        },
-    }
-    merged = {name: given(maps[name], tuple(wanted.get(name, ()))) for name in MERGED}
-    return {**given(entry, ("description", "plugin_version")), **config, **merged}
+def _change(desired: DesiredMount, before: Json | None, diff: Json, *, changed: bool, after: Json | None) -> Change:
+    target = Desired(desired.path, desired.settings)
+    if before is None:
+        return Change(target, "create", after={"type": desired.type, **diff["after"]}, data=after or {})
+    return Change(target, "update" if changed else None, diff["before"], diff["after"], after or {})
+
+
+def _removal(desired: DesiredMount, entry: Json | None) -> Change:
+    target = Desired(desired.path, None)
+    if entry is None:
+        return Change(target)
+    if is_built_in(entry):
+        raise VaultError(f"'{desired.mount_point}' is built in, and Vault cannot remove it. Leave it out.", status=400)
+    note = "Everything in the mount is destroyed, and its leases and tokens are revoked."
+    return Change(target, "remove", before={"type": entry["type"]}, note=note)
