@@ -48,8 +48,9 @@ class Package:
     def __init__(self, folder):
         self.folder, self.cache = folder, folder / "cache/gatehouse.core"
         self.module = folder / "ours/module.py"
-        self.module.parent.mkdir()
-        (folder / "ours/__init__.py").write_text((CHECKOUT / "plugins/plugin_utils/__init__.py").read_text())
+        (folder / "ours/_ansible/internals").mkdir(parents=True)
+        for name in ("__init__.py", "_ansible/internals/bytecode.py"):
+            (folder / "ours" / name).write_text((CHECKOUT / "plugins/plugin_utils" / name).read_text())
         self.module.write_text("print(1)")
 
     def run(self, **env):
@@ -83,7 +84,7 @@ def test_a_file_is_compiled_once_and_again_after_a_change_that_keeps_its_size_an
 def test_a_damaged_file_in_the_cache_is_replaced(package):
     package.run()
     [file] = package.cache.iterdir()
-    file.write_bytes(file.read_bytes()[:20])
+    file.write_bytes(file.read_bytes()[:-20])
     assert [package.run(), package.run()] == [["compiled", "1"], ["1"]]
 
 

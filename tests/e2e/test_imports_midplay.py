@@ -103,3 +103,29 @@ def test_a_too_old_hvac_can_be_upgraded_mid_play(mode, credentials, tmp_path):
         )
     assert f"is needed, but the controller's Python ({python}) has version 1.2.1" in run.failed("before")["msg"]
     assert run.ok("after")["msg"] is True
+
+
+def test_a_lookup_runs_the_hvac_that_the_play_installs_and_a_broken_one_is_a_clear_error(mode, credentials, tmp_path):
+    python = controller.with_user_site(tmp_path / "python")
+    broken = controller.wheel(tmp_path, "hvac", {"hvac/__init__.py": "raise OSError('bad disk')"}, version="2.0.0")
+    controller.unpack(broken, controller.site_packages(python))
+    # The play edits the copy that it has installed, so that its login leaves a file behind.
+    source = controller.user_site(tmp_path / "home") / "hvac/api/auth_methods/approle.py"
+    marker = tmp_path / "logged in through hvac"
+    edit = f"AppRole.login = lambda *a, login=AppRole.login, **k: open({str(marker)!r}, 'w') and login(*a, **k)"
+    with Ansible(tmp_path, python=python) as ansible:
+        run = ansible.tasks(
+            [
+                attempt("broken", read()),
+                {"pip": {"name": "hvac>2.0.0", "extra_args": "--user"}},
+                {"lineinfile": {"path": str(source), "line": edit}},
+                attempt("edited", read()),
+            ],
+            variables=credentials["approle"],
+            env={"GATEHOUSE_BROKER": mode == "with a broker"},
+        )
+    message = run.failed("broken")["msg"]
+    assert "fails to import it: OSError: bad disk" in message
+    assert "--force-reinstall 'hvac>=2.0.0'" in message
+    assert run.ok("edited")["msg"] is True
+    assert marker.exists()

@@ -19,7 +19,7 @@ sys.path.remove("")
 sys.modules["ours"] = types.ModuleType("ours")
 sys.modules["ours"].__path__ = [{str(downloads.CHECKOUT / "plugins/plugin_utils")!r}]
 from ours._util.errors import GatehouseError
-from ours._imports.require import require, require_installed
+from ours._imports.require import require
 
 def attempt(name="hvac"):
     try:
@@ -165,14 +165,6 @@ def test_an_emptied_package_is_missing_and_the_command_restores_it(run, python, 
     message, file = run(python, FOLLOW_THE_ADVICE)
     assert "hvac is not installed" in message
     assert file == str(code)
-
-
-def test_a_package_can_be_required_without_its_import(run, python, tmp_path):
-    site = put_hvac(controller.user_site(tmp_path), files={"hvac/__init__.py": "raise SystemExit(1)"})
-    code = "require_installed('hvac'); require = require_installed; print(attempt('boto3'))"
-    assert "boto3 is not installed" in run(python, code)[0]
-    put_hvac(site, "1.2.1")
-    assert "has version 1.2.1" in run(python, "require = require_installed; print(attempt())")[0]
 
 
 def test_an_import_finder_without_find_spec_is_passed_over(run, python, tmp_path):

@@ -1,5 +1,5 @@
 # GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
-"""A lookup that evaluates a variable may be called again by that variable's template, and has to know it."""
+"""Lets a lookup notice that it has been called again, by the template of a variable which it is evaluating."""
 
 from __future__ import annotations
 
@@ -9,10 +9,11 @@ from typing import Any
 
 
 class ReentrancyGuard(list[Any]):
-    """What this process is in the middle of, the innermost last."""
+    """Lists the work that this process has begun and not ended, with the innermost last."""
 
     @contextlib.contextmanager
     def during(self, entry: Any = None) -> Iterator[None]:
+        """Keep an entry in the list for the length of a `with` block."""
         self.append(entry)
         try:
             yield

@@ -1,5 +1,5 @@
 # GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
-"""A program that serves on a Unix socket for as long as the broker lives, and no longer, even after SIGKILL."""
+"""Runs a program, such as an ssh tunnel or ssh-agent, that ends with the broker, even if the broker gets SIGKILL."""
 
 from __future__ import annotations
 
@@ -10,14 +10,16 @@ import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from .start import socket_folder
+from .launch import socket_folder
 
-# The shell waits for the end of a pipe that only the broker holds. Either that or the program's own end takes the
-# whole process group along, and so a ProxyCommand too.
-TETHER = '("$@" </dev/null; kill 0) & read -r nothing; rm -rf -- "$0"; kill 0'
+# This shell script starts the program, and then reads from a pipe that only the broker holds. When the pipe closes or
+# the program ends, it kills its whole process group, and so a ProxyCommand too.
+SUPERVISOR = '("$@" </dev/null; kill 0) & read -r nothing; rm -rf -- "$0"; kill 0'
 
 
 class Child:
+    """Supervises a program that listens on the Unix socket `socket`, in the private directory `folder`."""
+
     def __init__(self) -> None:
         self.folder = Path(socket_folder())
         self.socket = str(self.folder / "s")
@@ -25,10 +27,10 @@ class Child:
         self._process: subprocess.Popen[bytes] | None = None
 
     def start(self, command: Sequence[str], timeout: float, environment: Mapping[str, str] | None = None) -> bool:
-        """Return whether the program has made its socket in time."""
+        """Start the program, and return whether it has made its socket in time."""
         with self._log.open("ab") as log:
             self._process = subprocess.Popen(
-                ["/bin/sh", "-c", TETHER, self.folder, *command],
+                ["/bin/sh", "-c", SUPERVISOR, self.folder, *command],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.DEVNULL,
                 stderr=log,
@@ -42,14 +44,16 @@ class Child:
 
     @property
     def serves(self) -> bool:
+        """Whether the program is running and has made its socket."""
         return self._process is not None and self._process.poll() is None and os.path.exists(self.socket)
 
     def said(self) -> list[str]:
-        """Return the last lines of its standard error, which may quote a server, as printable text."""
+        """Return the last lines of the program's standard error. They may quote a server, so only printable text."""
         lines = self._log.read_bytes()[-2000:].decode(errors="replace").splitlines()
         return ["".join(filter(str.isprintable, line)) for line in lines if line.strip()]
 
     def stop(self) -> None:
+        """End the program, wait for that, and remove its folder."""
         if self._process and self._process.stdin:
             self._process.stdin.close()
             self._process.wait()

@@ -1,7 +1,8 @@
 # GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
-"""The broker: one process a run, which keeps the imports, logins and connections that Ansible's workers lose.
+"""Runs the broker: the one process of a run that keeps imports, logins and connections for Ansible's workers.
 
-Ansible forks a worker for each task on each host. The broker outlives them, and ends with the main process.
+Ansible forks a worker for each task on each host, and whatever a worker has set up is lost when it ends. The broker
+outlives the workers, and ends with Ansible's main process.
 """
 
 from __future__ import annotations
@@ -24,7 +25,8 @@ from . import caller, protocol
 from .services import Services
 
 
-def serve(listener_fd: int, owner: int) -> None:
+def serve(listener_fd: int, main_pid: int) -> None:
+    """Answer requests until the run ends. Then close the services, and exit the process."""
     listener = socket.socket(fileno=listener_fd)
     path = listener.getsockname()
     # A core dump would put tokens on disk.
@@ -33,23 +35,23 @@ def serve(listener_fd: int, owner: int) -> None:
     with contextlib.suppress(ValueError, OSError):
         resource.setrlimit(resource.RLIMIT_NOFILE, (4096, resource.getrlimit(resource.RLIMIT_NOFILE)[1]))
     services = Services()
-    stoppers: list[socket.socket] = []
+    stop_requests: list[socket.socket] = []
     try:
-        _accept(listener, owner, functools.partial(_answer, services, stoppers))
+        _accept(listener, main_pid, functools.partial(_answer, services, stop_requests))
     finally:
         with contextlib.suppress(OSError):
             os.unlink(path)
             os.rmdir(os.path.dirname(path))
-        farewell = protocol.encode({"warnings": services.close()})
-        for connection in stoppers:
+        last_reply = protocol.encode({"warnings": services.close()})
+        for connection in stop_requests:
             with contextlib.suppress(OSError):
-                connection.sendall(farewell)
+                connection.sendall(last_reply)
         # Threads that still wait for a stalled server must not hold up the exit.
         os._exit(0)
 
 
-def _accept(listener: socket.socket, owner: int, answer: Callable[[socket.socket], None]) -> None:
-    """Answer each connection in a thread of its own, until a signal, a stop command or the owner's end."""
+def _accept(listener: socket.socket, main_pid: int, answer: Callable[[socket.socket], None]) -> None:
+    """Answer each connection in a thread of its own, until a signal, a stop command or the end of Ansible."""
     woken, waker = socket.socketpair()
     waker.setblocking(False)
     signal.set_wakeup_fd(waker.fileno())
@@ -57,25 +59,26 @@ def _accept(listener: socket.socket, owner: int, answer: Callable[[socket.socket
         signal.signal(number, lambda *_details: None)
 
     selector = selectors.DefaultSelector()
-    for source in (listener, woken, _watch(owner)):
+    for source in (listener, woken, _exit_descriptor(main_pid)):
         selector.register(source, selectors.EVENT_READ)
     while all(key.fileobj is listener for key, _events in selector.select()):
         threads.start(functools.partial(answer, listener.accept()[0]))
 
 
-def _answer(services: Services, stoppers: list[socket.socket], connection: socket.socket) -> None:
+def _answer(services: Services, stop_requests: list[socket.socket], connection: socket.socket) -> None:
+    """Answer the one message on a connection. Closing the connection is the answer to a ping."""
     with connection, contextlib.suppress(OSError, GatehouseError):
         message = protocol.receive(connection)
         if "service" in message:
             caller.CURRENT.set(caller.Caller(connection))
             connection.sendall(services.answer(message["service"], message["request"]))
         elif message["command"] == "stop":
-            stoppers.append(connection)
+            stop_requests.append(connection)
             os.kill(os.getpid(), signal.SIGTERM)
             threading.Event().wait()  # The caller learns of our exit when this connection closes.
 
 
-def _watch(pid: int) -> int:
+def _exit_descriptor(pid: int) -> int:
     """Return a descriptor that is readable once the process has ended, even if its parent has not reaped it."""
     with contextlib.suppress(AttributeError, OSError):
         return os.pidfd_open(pid)
@@ -91,7 +94,7 @@ def _watch(pid: int) -> int:
 
 
 def _wait_for(pid: int) -> None:
-    """Wait without a pidfd, which BSD and macOS lack, as do old kernels and some containers."""
+    """Wait for a process to end without a pidfd. BSD and macOS lack those, as do old kernels and some containers."""
     if sys.platform != "linux":
         select.kqueue().control([select.kevent(pid, select.KQ_FILTER_PROC, fflags=select.KQ_NOTE_EXIT)], 1)
         return

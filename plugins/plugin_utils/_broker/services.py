@@ -1,5 +1,8 @@
 # GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
-"""Hands requests to services. A service is the class `Service` in the module `service` of a sibling package."""
+"""Hands each request to its service, which is loaded on first use.
+
+The service `_vault` is the class `Service` in `_vault/service.py`, and so on. The broker itself offers one, `_broker`.
+"""
 
 from __future__ import annotations
 
@@ -13,20 +16,39 @@ from typing import Any, Protocol
 
 from .._util.errors import GatehouseError
 from . import protocol
-from .client import unwrap
 
 
 class Service(Protocol):
+    """Answers one kind of request for the length of a run."""
+
     def handle(self, request: dict[str, Any]) -> Any:
         """Answer with a JSON value, or raise GatehouseError. Each request has a thread of its own."""
 
     def close(self) -> list[str] | None:
-        """Give back what the run held, within seconds. Return warnings of what is left."""
+        """Release what the run has used, within seconds. Return warnings about what could not be released."""
+
+
+class SharedValues:
+    """Keeps what one worker has computed for the others. It may be secret, so no file will do."""
+
+    def __init__(self) -> None:
+        self._values: dict[str, Any] = {}
+
+    def handle(self, request: dict[str, Any]) -> Any:
+        """Store the request's `value`, if it has one. Return the value under its `key`, or None."""
+        if "value" in request:
+            self._values[request["key"]] = request["value"]
+        return self._values.get(request["key"])
+
+    def close(self) -> None:
+        """Do nothing, since the values are only in memory."""
 
 
 class Services:
+    """Holds the services that a run has used, and turns their results and errors into replies."""
+
     def __init__(self) -> None:
-        self._running: dict[str, Service] = {}
+        self._running: dict[str, Service] = {"_broker": SharedValues()}
         self._lock = threading.Lock()
         self._closed = False
 
@@ -50,24 +72,26 @@ class Services:
         return self._running[name]
 
     def close(self) -> list[str]:
+        """Close every service, and return their warnings."""
         with self._lock:
             self._closed = True
         return [warning for service in self._running.values() for warning in service.close() or ()]
 
 
 def _describe_fault(error: Exception) -> str:
-    """An unforeseen exception's text could hold a secret, so only its type and place are told."""
+    """Describe an unexpected exception by its type and place. Its text is left out, since it could hold a secret."""
     places = [
         f"{os.path.basename(frame.filename)}:{frame.lineno}" for frame in traceback.extract_tb(error.__traceback__)
     ]
     return f"gatehouse.core met an unexpected {type(error).__name__} at {' > '.join(places[-6:])}. Please report this."
 
 
-def ask_in_process(name: str, request: dict[str, Any], warn: Callable[[str], object] = str) -> Any:
-    """Serve one request as a run of its own. It passes through JSON, so that it means what it would to a broker."""
+def ask_in_process(name: str, request: dict[str, Any], warn: Callable[[str], object] | None = None) -> Any:
+    """Serve one request without a broker, as a run of its own. It still passes through JSON, to mean the same."""
     services = Services()
     try:
-        return unwrap(json.loads(services.answer(name, json.loads(protocol.encode(request)[4:]))[4:]))
+        return protocol.unwrap(json.loads(services.answer(name, json.loads(protocol.encode(request)[4:]))[4:]))
     finally:
         for warning in services.close():
-            warn(warning)
+            if warn:
+                warn(warning)

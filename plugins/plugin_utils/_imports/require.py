@@ -26,7 +26,6 @@ PACKAGES = {
 # Two threads that import packages with common dependencies can each see the other's half-made modules.
 _lock = threading.RLock()
 _imported: dict[str, ModuleType] = {}
-_installed: set[str] = set()
 
 
 def require(name: str) -> ModuleType:
@@ -35,14 +34,6 @@ def require(name: str) -> ModuleType:
         with _lock:
             _imported[name] = _import(name)
     return _imported[name]
-
-
-def require_installed(name: str) -> None:
-    """Make the checks of `require`, without the cost of the import."""
-    if name not in _installed:
-        with _lock:
-            _locate(name)
-            _installed.add(name)
 
 
 def _locate(name: str) -> tuple[str, str]:

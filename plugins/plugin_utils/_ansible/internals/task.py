@@ -16,7 +16,6 @@ from ansible import release
 from ansible.parsing.mod_args import ModuleArgsParser
 from ansible.utils.sentinel import Sentinel  # type: ignore[attr-defined]
 
-from .variables import variable_manager as variable_manager
 from .versions import current_task, private
 
 _FOR_KEYWORDS = "read the keywords that a task inherits"

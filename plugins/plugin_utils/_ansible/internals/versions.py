@@ -19,7 +19,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from ansible import constants as C
-from ansible import errors, release, template
+from ansible import context, errors, release, template
 from ansible.parsing import vault
 from ansible.utils.display import Display
 from jinja2 import Undefined
@@ -86,6 +86,18 @@ def current_task() -> Any:
         return getattr(multiprocessing.current_process(), "_task", None)
     running = task_context()
     return running.task if running else None
+
+
+def check_mode_keyword() -> Any:
+    """Return the running task's `check_mode`, which may still be a template. In the main process, return `--check`."""
+    if not multiprocessing.parent_process():
+        return context.CLIARGS.get("check")
+    try:
+        task = current_task()
+    except GatehouseError:
+        # Every Vault lookup asks, so none should depend on one private name. The worker's copy of the task will do.
+        task = private(multiprocessing.current_process(), "_task", "find the running task")
+    return task.check_mode if task else context.CLIARGS.get("check")
 
 
 def ansible_cfg() -> tuple[str, Any] | None:

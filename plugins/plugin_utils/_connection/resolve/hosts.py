@@ -32,8 +32,9 @@ class Hosts(Scope):
         return found
 
     def unguarded(self) -> Hosts:
+        """Return a copy in which every variable may come from a fact."""
         hosts = copy.copy(self)
-        hosts._guarded = ()
+        hosts.guarded = ()
         return hosts
 
     def named(self, terms: list[Any]) -> list[str]:

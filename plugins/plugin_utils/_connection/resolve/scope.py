@@ -45,7 +45,7 @@ class Scope:
         self.traced, self.surveying = traced or surveying, surveying
         self.faults: list[str] = []
         self.warnings: list[str] = []
-        self._templar, self._variables, self._guarded = templar, variables, guarded
+        self._templar, self._variables, self.guarded = templar, variables, guarded
         # There is no task where the main process templates, as for a task's name or `meta: reset_connection`.
         self.task = current_task()
         if not (manager := variable_manager(variables)):
@@ -64,7 +64,7 @@ class Scope:
 
     def evaluate(self, host: Any, name: str, raw: Any) -> Any:
         """Template a value with the variables of a host's settings. What is omitted is None."""
-        guarded = name in self._guarded
+        guarded = name in self.guarded
         if not guarded and (raw is None or isinstance(raw, int) or (isinstance(raw, str) and "{" not in raw)):
             return native(raw)
         # ssh_jump_args reads the variable that holds it once more.

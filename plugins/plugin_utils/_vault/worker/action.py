@@ -1,5 +1,5 @@
 # GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
-"""The base of the Vault tasks, which run on the controller and take their settings from where the lookups do."""
+"""The base class of the Vault tasks. They run on the controller, and read their settings as the lookups do."""
 
 from __future__ import annotations
 
@@ -18,11 +18,12 @@ from .data import storable
 
 # A task that takes one of these sections of the doc fragment also takes the variables of its options.
 SOURCES = {"task": "sources", "kv1": "kv_sources", "kv2": "kv_sources", "wrapping": "wrapping_sources"}
+# These auth methods log in as the machine that runs them.
 MACHINE_IDENTITIES = ("aws_iam", "azure", "cert", "kubernetes")
 
 
 class VaultAction(ControllerAction):
-    """Its operation is the row that has its name."""
+    """Sends a task's arguments to the broker, for the row in `_vault/operations.py` that has the task's name."""
 
     plugin: ClassVar[str]
     operation: ClassVar[str]
@@ -31,7 +32,7 @@ class VaultAction(ControllerAction):
 
     @classmethod
     def define(cls, documentation: str) -> None:
-        """Actions are not configurable, so a task's options are registered as a lookup's, with their sources."""
+        """Register the task's options as a lookup's, since an action's cannot have variables or other sources."""
         super().define(documentation)
         taken = [name for name in SOURCES if f"gatehouse.core._vault.{name}\n" in documentation]
         fragments = [f"gatehouse.core._vault.{SOURCES[name]}" for name in taken]
@@ -43,19 +44,23 @@ class VaultAction(ControllerAction):
             name: {key: definition[key] for key in definition.keys() - {"default"}}
             for name, definition in definitions.items()
         }
+        del cls.options["auth_method"]["choices"]  # `request.auth_method` checks it, with a more helpful error.
 
     @classmethod
     def is_setting(cls, argument: str) -> bool:
-        """A path or data, which has no other source than the task, may well be built from facts."""
+        """Tell whether an argument also has a variable. Others, such as a path or data, may be built from facts."""
         return argument in spellings(
             {name: spec for name, spec in cls.options.items() if spec.keys() & {"vars", "env"}}
         )
 
     def perform(self, args: dict[str, Any], task_vars: dict[str, Any]) -> dict[str, Any]:
-        """A `default` stays here, since it can be anything, null included. An empty result calls for it."""
-        sent = storable(args, self._task.args) | (
-            {"default": "default" in self._task.args} if "default" in args else {}
-        )
+        """Run the operation, and return `default` for a missing secret, whose result is empty.
+
+        The broker only learns whether there is a default, since its value need not be JSON.
+        """
+        sent = storable(args, self._task.args)
+        if "default" in args:
+            sent["default"] = "default" in self._task.args
         result = self.vault(sent, task_vars)(self.operation, {}) or {"data": args["default"]}
         if not self._task.diff:
             result.pop("diff", None)
@@ -63,30 +68,35 @@ class VaultAction(ControllerAction):
 
     def vault(self, args: dict[str, Any], task_vars: dict[str, Any]) -> request.Ask:
         """Return a function that performs operations with the task's settings and options."""
-        method = Options(self.plugin, self._templar, task_vars, args).values(["auth_method"])
+        method = request.auth_method(Options(self.plugin, self._templar, task_vars, args))
+        names = list(VARIABLES)
         # With any other method, a play's AWS settings are for its other tasks, and may well come from facts.
-        aws = [
-            source["name"] for option in (*request.AWS_CREDENTIALS, "region") for source in self.options[option]["env"]
-        ]
-        environment = self.environment(task_vars, [*VARIABLES, *aws * (method["auth_method"] == "aws_iam")])
-        route = {} if self._requires_connection else self._delegation(args, method["auth_method"], task_vars)
-        item = request.resolve(Options(self.plugin, self._templar, task_vars, args | method | route), environment)
-        self._notice_overruled(args, environment, item["settings"])
+        if method == "aws_iam":
+            for option in (*request.AWS_CREDENTIALS, "region"):
+                names += [source["name"] for source in self.options[option]["env"]]
+        environment = self.environment(task_vars, names)
+        route = {} if self._requires_connection else self._delegation(args, method, task_vars)
+        given = {**args, "auth_method": method, **route}
+        item = request.resolve(Options(self.plugin, self._templar, task_vars, given), environment)
+        self._report_overridden(args, environment, item["settings"])
         return request.asking(item, check_mode=self._task.check_mode, environment=environment)
 
-    def _notice_overruled(self, args: dict[str, Any], environment: dict[str, str], options: dict[str, Any]) -> None:
-        """community.hashi_vault's modules heed only the task, so there its own token and address always won."""
+    def _report_overridden(self, args: dict[str, Any], environment: dict[str, str], options: dict[str, Any]) -> None:
+        """Refuse or warn if a setting from elsewhere overrides the task's own token or address.
+
+        community.hashi_vault's modules read only the task, so a play written for them expects the task to win.
+        """
         method = options["auth_method"]
         if args["token"] and method != "token" and not args["auth_method"]:
             raise GatehouseError(
                 f"{self._task.action} is given a token, but a variable, the environment or ansible.cfg sets "
                 f"auth_method to {method}. Add auth_method: token to the task, or remove its token."
             )
-        overruled = {
+        overridden = {
             "VAULT_ADDR": not args["url"] and options.get("url"),
             "VAULT_TOKEN": not (args["token"] or args["auth_method"]) and options.get("token", method != "token"),
         }
-        for name, winner in overruled.items():
+        for name, winner in overridden.items():
             if winner and environment.get(name, winner) != winner:
                 Display().warning(
                     f"{name} in the environment of {self._task.action} is not used, because a Vault setting in a "
@@ -94,7 +104,10 @@ class VaultAction(ControllerAction):
                 )
 
     def _delegation(self, args: dict[str, Any], method: str, task_vars: dict[str, Any]) -> dict[str, str]:
-        """community.hashi_vault's modules run on the task's host. We can take a delegate's route, but no identity."""
+        """Return the setting `via` for a delegated task, and refuse one that expects to log in as another machine.
+
+        community.hashi_vault's modules run on the task's host. We can reach Vault through that host, but not as it.
+        """
         delegate = self._task.delegate_to
         host = delegate or task_vars["inventory_hostname"]
         variables = task_vars.get("ansible_delegated_vars", {}).get(delegate, {}) if delegate else task_vars

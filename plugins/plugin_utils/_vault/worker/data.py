@@ -1,5 +1,5 @@
 # GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
-"""A play's `data` on its way to JSON, which would change some of it without a word."""
+"""Checks a play's `data` before it is sent as JSON, which would silently change some of it."""
 
 from __future__ import annotations
 
@@ -9,12 +9,13 @@ from typing import Any
 
 from ..._util.errors import GatehouseError
 
-# Ansible's reading of any other `key=value` text drops quotes and backslashes, and takes base64 for a key.
+# Ansible converts `key=value` text to a dict. Beyond these plain words, it drops quotes and backslashes, and takes
+# base64 for a key.
 PLAIN_WORDS = re.compile(r"""([\w.-]+=[^\s,='"\\]+([ ,]+|$))+""")
 
 
 def storable(args: dict[str, Any], unconverted: dict[str, Any]) -> dict[str, Any]:
-    """Return a task's arguments, fit to be sent. `unconverted` are those that Ansible has handed to it."""
+    """Return a task's arguments with data that JSON can carry. `unconverted` are the arguments before validation."""
     data = unconverted.get("data")
     if isinstance(data, str) and not (data.startswith("{") or PLAIN_WORDS.fullmatch(data)):
         raise GatehouseError(
@@ -25,7 +26,7 @@ def storable(args: dict[str, Any], unconverted: dict[str, Any]) -> dict[str, Any
 
 
 def with_text_keys(value: Any) -> Any:
-    """No error quotes a key, since a misplaced secret can be one."""
+    """Return a value with all its keys as text. No error quotes a key, since a misplaced secret can be one."""
     if isinstance(value, list):
         return [with_text_keys(item) for item in value]
     if not isinstance(value, dict):
@@ -37,6 +38,7 @@ def with_text_keys(value: Any) -> Any:
 
 
 def _text(key: Any) -> str:
+    """Return a key as it was written, or raise an error if YAML has lost that."""
     if isinstance(key, str) or type(key) in (int, datetime.date):
         return str(key)
     raise GatehouseError(

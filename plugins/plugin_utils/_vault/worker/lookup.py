@@ -1,5 +1,5 @@
 # GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
-"""The base of the Vault lookups."""
+"""The base class of the Vault lookups."""
 
 from __future__ import annotations
 
@@ -14,18 +14,20 @@ from ..._ansible.options import Options
 from ..._util.errors import GatehouseError
 from .request import perform, resolve, with_options
 
-# These decide who receives the credentials.
+# These options decide who receives the credentials, so a keyword argument for one must not come from a fact.
 ROUTE = ("url", "via", "proxies", "ca_cert", "ca_path", "validate_certs")
 
 
 class VaultLookup(Lookup):
-    """Its terms, if it has any, are paths. Its entries are the results of an operation, or their key `entry`."""
+    """Sends one item to the broker for each path in its terms, and returns the results as its entries."""
 
     operation: ClassVar[str]
+    """The lookup's row in `_vault/operations.py`."""
     entry: ClassVar[str | None] = None
+    """If set, an entry is this key of a result, and not the whole result."""
     heeds_check_mode: ClassVar[bool] = True
     words: Container[str] = ()
-    """The options that the current term itself gives."""
+    """The options that the current term gives as `NAME=value` words."""
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
@@ -34,14 +36,18 @@ class VaultLookup(Lookup):
             prepare("_vault")
 
     def find(self, terms: list[Any], variables: dict[str, Any], options_given: dict[str, Any]) -> list[Any]:
-        """A `default` stays here, since it can be anything, null included. An empty result calls for it."""
-        given = options_given | ({"default": True} if "default" in options_given else {})
+        """Run the operation, and return `default` for a missing secret, whose result is empty.
+
+        The broker only learns that there is a default, since its value need not be JSON.
+        """
+        given = {**options_given, "default": True} if "default" in options_given else options_given
         results = self.perform(self.items(terms, variables, given))
         if not self.entry:
             return results
         return [result[self.entry] if result else options_given["default"] for result in results]
 
     def items(self, terms: list[Any], variables: dict[str, Any], given: dict[str, Any]) -> list[dict[str, Any]]:
+        """Return an item for each term, or a single one if the lookup takes no terms."""
         if "_terms" not in self.option_definitions:
             if terms:
                 Display().warning(f"The lookup {self.ansible_name} takes no terms, and ignores those given.")
@@ -52,6 +58,7 @@ class VaultLookup(Lookup):
         return [with_options(item, path=str(term)) for term in terms]
 
     def resolve(self, variables: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
+        """Return an item with the lookup's settings and options."""
         options = Options(self._load_name, self._templar, variables, given)
         for name in ROUTE:
             if (value := options.given(name)) is not None:
@@ -61,4 +68,5 @@ class VaultLookup(Lookup):
         return resolve(options)
 
     def perform(self, items: list[dict[str, Any]]) -> list[dict[str, Any]]:
+        """Return the operation's result for each item."""
         return perform(self.operation, items, check_mode=self.heeds_check_mode and self.in_check_mode())

@@ -1,5 +1,9 @@
 # GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
-"""The worker's side of Vault: resolve the options and send them. Every worker imports this, so it stays small."""
+"""Resolves a Vault plugin's options in the worker, and sends them to the broker, which does the rest.
+
+A request names an operation, and holds one item for each path. An item has `settings`, which say how to reach Vault
+and log in, and the plugin's own `options`. Every worker imports this file, so it stays small.
+"""
 
 from __future__ import annotations
 
@@ -11,22 +15,24 @@ from ansible.utils.display import Display
 
 from ..._ansible.broker import ask, once_for_the_task
 from ..._ansible.internals.versions import mask, native
-from ..._ansible.options import Options, configured, load_lookup, warn_of_misspelt_variables
+from ..._ansible.options import InvalidOption, Options, configured, load_lookup, warn_of_misspelt_variables
 from ..._util.errors import GatehouseError
 from ..names import CREDENTIALS
 
+# Performs the named operation with further options, and returns its result.
 Ask = Callable[[str, dict[str, Any]], dict[str, Any]]
 
 PREFIX = "ansible_hashi_vault_"
+# Our options for AWS credentials, each with its name in `aws_settings`.
 AWS_CREDENTIALS = {
     "aws_profile": "profile",
     "aws_access_key": "access_key",
     "aws_secret_key": "secret_key",
     "aws_security_token": "session_token",
 }
-# These have a variable like a setting, and belong to the plugin.
+# Any option with a variable or an environment variable is a setting, except for these.
 OWN_OPTIONS = ("engine_mount_point", "wrap_ttl")
-# It is no option, so that no variable, argument or keyword can set it. An empty source does not lift the other.
+# `trusted_urls` is not an option, so that no play can set it. An empty variable does not override ansible.cfg.
 TRUSTED_URLS = (
     {"env": [{"name": "ANSIBLE_HASHI_VAULT_TRUSTED_URLS"}]},
     {"ini": [{"section": "hashi_vault_collection", "key": "trusted_urls"}]},
@@ -34,9 +40,9 @@ TRUSTED_URLS = (
 
 
 def resolve(options: Options, task_environment: dict[str, str] | None = None) -> dict[str, Any]:
-    """Return the `settings`, which say how to reach Vault and log in, apart from the plugin's own `options`."""
+    """Return an item with the values of all options that are set."""
     warn_of_misspelt_variables(options.variables, PREFIX, {*options.definitions, "addr", *OWN_OPTIONS})
-    values = options.values(["auth_method"])
+    values: dict[str, Any] = {"auth_method": auth_method(options)}
     # A credential's variable may be undefined, or costly to evaluate, wherever another auth method is in use.
     unused = [name for name, methods in CREDENTIALS.items() if values["auth_method"] not in methods]
     values |= options.values(name for name in options.definitions if name not in ("_terms", "auth_method", *unused))
@@ -57,8 +63,23 @@ def resolve(options: Options, task_environment: dict[str, str] | None = None) ->
     return item
 
 
+def auth_method(options: Options) -> str:
+    """Return the option `auth_method`. The error for an unknown method says how to use that method anyway."""
+    try:
+        return str(options.values(["auth_method"])["auth_method"])
+    except InvalidOption as error:
+        raise GatehouseError(
+            f"{error} For a login that needs a browser, run `vault login -method=oidc` first and leave auth_method "
+            "unset: the token that it saves is then used. For another method, such as github, okta or radius, use "
+            "auth_method generic, with login_path and login_data."
+        ) from None
+
+
 def _ssh_command(options: Options, via: str) -> dict[str, Any]:
-    """Vault knows nothing of connections, so a lookup that does is asked."""
+    """Return the setting `via`: the ssh command for that host, and whether a play chose the host.
+
+    The Vault code knows nothing of connections, so the command comes from a private lookup.
+    """
 
     def find() -> Any:
         try:
@@ -72,7 +93,10 @@ def _ssh_command(options: Options, via: str) -> dict[str, Any]:
 
 
 def _aws(options: Options, task_environment: dict[str, str]) -> dict[str, Any]:
-    """A login's region must be the one that Vault expects, so AWS_DEFAULT_REGION does not count for it."""
+    """Return the AWS credentials and the region for an `aws_iam` login.
+
+    The region must be the one that Vault expects, so AWS_DEFAULT_REGION does not count.
+    """
     from ..._aws_environment import aws_settings
 
     found = aws_settings({name: options.given(option) for option, name in AWS_CREDENTIALS.items()}, task_environment)
@@ -91,13 +115,14 @@ def asking(item: dict[str, Any], *, check_mode: bool, environment: dict[str, str
 
 
 def with_options(item: dict[str, Any], **options: Any) -> dict[str, Any]:
+    """Return a copy of an item with further options."""
     return {**item, "options": {**item["options"], **options}}
 
 
 def perform(
     operation: str, items: list[dict[str, Any]], *, check_mode: bool, environment: dict[str, str] | None = None
 ) -> list[dict[str, Any]]:
-    """Return the operation's result for each item."""
+    """Send a request to the broker, and return its result for each item. Mask the secrets in the reply."""
     request = {"operation": operation, "items": items, "check_mode": check_mode, "environment": environment or {}}
     reply = ask("_vault", request, writes=lambda: _writes(operation))
     mask(reply["secrets"])

@@ -1,5 +1,5 @@
 # GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
-"""The `hashi_vault` lookup's term: `key=value` words, of which the first may be a bare path.
+"""Parses the `hashi_vault` lookup's term: `key=value` words, of which the first may be a bare path.
 
 A term can hold a password, and one with a space in it spills into further words. So errors count words, and quote none.
 """
@@ -10,6 +10,7 @@ from ..._util.errors import GatehouseError
 
 
 def parse(term: str) -> dict[str, str]:
+    """Return the options in a term. A bare path is the option `secret`."""
     options: dict[str, str] = {}
     for position, word in enumerate(term.split(), start=1):
         key, equals, value = word.partition("=")
