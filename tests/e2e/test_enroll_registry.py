@@ -6,6 +6,7 @@ import uuid
 import pytest
 from cryptography import x509
 
+from tests.rig import mitogen
 from tests.rig.aws_proofs import altering_python
 from tests.rig.host_keys import fingerprint_of, public_key_of
 from tests.rig.playbook import Ansible
@@ -357,3 +358,13 @@ def test_a_rebuilt_host_enrolls_under_a_readmitted_id_and_the_old_certificate_st
     assert [outcome(afterwards, "readmitted", host) for host in ("rebuilt", "rebuilt_tofu")] == ["reached", "reached"]
     assert fleet.record("keyed")["host_keys"] == [public_key_of(fleet.other.host_key)]
     assert "revoked" in outcome(afterwards, "readmitted", "certified").lower()
+
+
+def test_under_mitogen_a_withdrawal_ends_the_use_of_its_lasting_connection(fleet):
+    hosts = {"lasting": fleet.by_key(fleet.other, ansible_ssh_args="-C", node_enroll_secrets=[])}
+    tasks = [TRY, reach("before"), withdraw(["lasting"]), reach("after")]
+    controller = fleet.new_controller()
+    controller.env |= mitogen.ENVIRONMENT
+    run = fleet.run([{**play("all", *tasks), "strategy": "mitogen_free"}], hosts, on=controller)
+    assert outcome(run, "before", "lasting") == "reached"
+    assert "withdrawn" in outcome(run, "after", "lasting")
