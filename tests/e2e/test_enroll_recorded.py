@@ -4,6 +4,7 @@ import shutil
 import uuid
 
 import pytest
+from cryptography.hazmat.primitives.serialization import load_ssh_public_identity
 
 from tests.rig import pki
 from tests.rig.sshd import sshd
@@ -20,6 +21,9 @@ class Site:
         self.mount = f"pki-{self.path}"
         vault.mount_pki(self.mount)
         vault.write(f"{self.mount}/roles/unstored", allow_any_name=True, key_type="ec", ttl="1h", no_store=True)
+        vault.write(f"sys/mounts/ssh-{self.path}", type="ssh")
+        vault.write(f"ssh-{self.path}/config/ca", key_type="ed25519")
+        vault.write(f"ssh-{self.path}/roles/node", key_type="ca", allow_host_certificates=True, allowed_domains="*")
         for password in ("first", "second"):
             vault.put(f"{self.path}/app", {"password": password})
         vault.write(f"kv/{self.path}", password="unversioned")
@@ -68,7 +72,11 @@ def site(vault, module_ansible):
 
 @pytest.fixture(scope="module")
 def first(site):
+    signed = {"mount": f"ssh-{site.path}", "role": "node", "domain": "nodes.example", "configure_sshd": False}
     site.hosts = {
+        "signed": site.host(
+            "signed", node_enroll_host_certificate=signed, node_enroll_host_key_files=[str(site.node.host_key)]
+        ),
         "web": site.host("web", node_enroll_secrets=site.secrets("web")),
         "unstored": site.host("unstored", role="unstored"),
         "liar": site.host("liar"),
@@ -97,6 +105,13 @@ def test_the_record_shows_each_secrets_version_and_the_certificate(first, site):
     expiration = pki.leaf(site.file("web", "crt")).not_valid_after_utc.timestamp()
     assert (entry["serial_number"], entry["expiration"]) == (site.serial("web"), expiration)
     assert "unversioned" not in str(record)
+
+
+def test_the_record_shows_a_host_certificate(first, site):
+    assert first.ok(ENROLL, "signed")
+    certificate = load_ssh_public_identity((site.node.folder / "ssh_host_ed25519_key-cert.pub").read_bytes())
+    [entry] = [entry for entry in site.record("signed")["certificates"] if entry["kind"] == "ssh"]
+    assert (int(entry["serial_number"], 16), entry["expiration"]) == (certificate.serial, certificate.valid_before)
 
 
 @pytest.mark.parametrize(
@@ -137,7 +152,7 @@ def second(first, site):
     return run
 
 
-@pytest.mark.parametrize("host", ["web", "unstored"])
+@pytest.mark.parametrize("host", ["web", "unstored", "signed"])
 def test_a_second_run_writes_nothing(second, site, host):
     assert not second.ok(ENROLL, host)["changed"]
     assert f"secret/data/{site.path}/nodes/{host}" not in site.written

@@ -131,6 +131,7 @@ def _deliver(
         recorded = False
         if recorder:
             certificates = [entry for each in tls.values() for entry in each.entries()]
+            certificates += ssh.entries() if ssh else []
             recorded = recorder.add(secrets=[secret.entry for secret in secrets], certificates=certificates)
         changed = files.install([(secret.place, secret.content) for secret in secrets], tls_due, ssh_due)
     except GatehouseError:
