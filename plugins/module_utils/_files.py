@@ -20,8 +20,8 @@ File = Tuple[Place, bytes]
 
 ADVICE = {
     errno.ENOSPC: "Make room on that file system.",
-    errno.EDQUOT: "Make room in the user's disk quota.",
-    errno.EROFS: "Choose a place on a file system that can be written.",
+    errno.EDQUOT: "Make room on that file system.",
+    errno.EROFS: "Mount that file system for writing, or choose another place.",
     errno.EBUSY: "A mount point cannot be replaced, so mount its folder instead.",
 }
 USUAL_ADVICE = "Check the path, and use become for a place that the login user cannot write."

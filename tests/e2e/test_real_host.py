@@ -105,7 +105,8 @@ def test_the_manuals_plays_work_as_printed_with_become(site, ansible, tmp_path):
         assert [event["task"] for event in again.events if event["result"]["changed"]] == []
 
 
-# Each user of this host has another obstacle in its way.
+BAD_PLACES = ("full", "read_only", "mounted")
+# Each user of this host, and each of those folders in /srv, has another obstacle.
 OBSTACLES = r"""
     for user in needs_tty cramped strict_umask no_sudo expired no_shell; do
         useradd --create-home --shell /bin/bash $user
@@ -119,13 +120,16 @@ OBSTACLES = r"""
     chage --lastday 0 expired
     usermod --shell /usr/sbin/nologin no_shell
 
-    mkdir -p /root/.ssh /srv/small /srv/full
+    mkdir -p /root/.ssh /srv/small /srv/full /srv/read_only /srv/mounted /srv/volume
     echo "command=\"echo 'Please login as the user admin rather than the user root.'; exit 142\"" \
         "$(cat /home/admin/.ssh/authorized_keys)" > /root/.ssh/authorized_keys
     mount -t tmpfs -o size=8k,mode=1777 tmpfs /srv/small
     echo 'export TMPDIR=/srv/small' > /home/cramped/.bashrc
     mount -t tmpfs -o size=4k tmpfs /srv/full
     echo old > /srv/full/password
+    mount -t tmpfs -o ro tmpfs /srv/read_only
+    touch /srv/mounted/password /srv/volume/password
+    mount --bind /srv/volume/password /srv/mounted/password
 """
 
 
@@ -139,7 +143,7 @@ def obstructed(site, tmp_path_factory):
         "ansible_user": "strict_umask",
         "secret": {**SECRET, "dest": "/etc/new/folder/password", "owner": "app"},
     }
-    hosts["full_dest"] = {"secret": {**SECRET, "dest": "/srv/full/password"}}
+    hosts |= {name: {"secret": {**SECRET, "dest": f"/srv/{name}/password"}} for name in BAD_PLACES}
     hosts["no_python"] = {"ansible_python_interpreter": "/usr/bin/python2", "secret": SECRET}
 
     with site.boot(folder, OBSTACLES) as host, Ansible(folder / "controller") as ansible:
@@ -158,9 +162,11 @@ class TestObstacles:
         [
             ("needs_tty", "sudo: sorry, you must have a tty to run sudo"),
             ("cramped", "No space left on device"),
-            ("full_dest", "No space left on device: '/srv/full/password'. Make room"),
+            ("full", "No space left on device: '/srv/full/password'. Make room"),
+            ("read_only", "Read-only file system: '/srv/read_only/password'. Mount that file system for writing"),
+            ("mounted", "busy: '/srv/mounted/password'. A mount point cannot be replaced, so mount its folder"),
             ("root", "Please login as the user admin"),
-            ("no_sudo", "sudo"),
+            ("no_sudo", "Missing sudo password"),
             ("expired", "Your password has expired"),
             ("no_shell", "This account is currently not available"),
             ("no_python", "/usr/bin/python2: not found"),
@@ -186,12 +192,18 @@ class TestObstacles:
         assert run([do("certify", "vault_certificate", wanted)], "needs_tty")["needs_tty"]["status"] == "ok"
         assert host.run("openssl x509 -in /etc/a.crt -noout -subject").endswith("a.example.com")
 
-    def test_the_advice_for_requiretty_and_for_a_full_disk_works(self, obstructed):
+    def test_the_advice_for_requiretty_and_for_each_bad_place_works(self, obstructed):
         host, outcomes, run = obstructed
         line = re.search(r"`(Defaults:.*)`", message(outcomes["needs_tty"]))[1].replace("USER", "needs_tty")
-        host.run(f"echo '{line}' >> /etc/sudoers.d/users; mount -o remount,size=64k /srv/full")
-        assert [event["status"] for event in run([ROLE], "needs_tty", "full_dest").values()] == ["ok", "ok"]
-        assert host.run("cat /etc/app/password /srv/full/password") == PASSWORD * 2
+        host.run(f"""
+            echo '{line}' >> /etc/sudoers.d/users
+            mount -o remount,size=64k /srv/full
+            mount -o remount,rw /srv/read_only
+            umount /srv/mounted/password
+            mount --bind /srv/volume /srv/mounted
+        """)
+        assert [event["status"] for event in run([ROLE], "needs_tty", *BAD_PLACES).values()] == ["ok"] * 4
+        assert host.run("cat /etc/app/password /srv/full/* /srv/read_only/* /srv/mounted/*") == PASSWORD * 4
 
 
 def test_a_host_that_is_booting_says_so_and_is_waited_for(site, ansible, tmp_path):
@@ -214,7 +226,16 @@ def test_a_host_that_is_booting_says_so_and_is_waited_for(site, ansible, tmp_pat
 
 @pytest.mark.any_core
 def test_a_host_certificate_is_installed_over_a_connection_that_is_older_than_sshd(site, ansible, tmp_path):
-    tasks = [ROLE, {"raw": "systemctl restart ssh"}, {**ROLE, "vars": HOST_CERTIFICATE}]
+    certify = {**ROLE, "vars": HOST_CERTIFICATE}
+    advice = {"assert": {"that": "'No listening sshd' in message and 'use become' in message"}}
+    tasks = [
+        ROLE,
+        {"raw": "systemctl restart ssh"},
+        {
+            "block": [{**certify, "become": False}, {"fail": {"msg": "It worked without become."}}],
+            "rescue": [{**advice, "vars": {"message": "{{ ansible_failed_result.msg }}"}}, certify],
+        },
+    ]
     with site.boot(tmp_path) as host:
         site.tasks(ansible, host, tasks, check=True)
         assert site.is_trusted_through_the_ca(host, tmp_path)

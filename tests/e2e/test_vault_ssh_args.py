@@ -3,6 +3,7 @@
 import contextlib
 import json
 import re
+import shlex
 
 import pytest
 import yaml
@@ -10,7 +11,7 @@ import yaml
 from tests.rig import release
 from tests.rig.aws import Ec2Node
 from tests.rig.playbook import LOCALHOST
-from tests.rig.process import wait_until
+from tests.rig.process import free_port, wait_until
 from tests.rig.sshd import generate_key, sshd
 from tests.rig.steps import call, do, evaluate, value
 
@@ -69,7 +70,7 @@ def keyless(node, **variables):
 def test_the_manuals_play_crosses_a_bastion_with_one_signature_for_each_user(ansible, vault, nodes):
     gate, web = nodes
     ansible.trust(*nodes)
-    variables, play = release.code_blocks("docs/bastions.md", "yaml")[1:]
+    variables, play = release.code_blocks("docs/bastions.md", "yaml")[1:3]
     inventory = yaml.safe_load(variables)
     inventory["all"]["hosts"] = {"bastion": keyless(gate)}
     inventory["web"]["hosts"] = {"web1": keyless(web), "web2": keyless(web)}
@@ -241,7 +242,7 @@ def test_a_refused_enrolment_names_key_type_and_succeeds_with_it(ansible, vault,
         node = Ec2Node(instance, server)
         hosts = {
             "default": keyless(node, ansible_ssh_common_args=signed()),
-            "ecdsa": keyless(node, ansible_ssh_common_args=signed(key_type="ecdsa")),
+            "ecdsa": keyless(node, **yaml.safe_load(release.code_blocks("docs/bastions.md", "yaml")[3])),
         }
         tasks = [{"import_role": {"name": "gatehouse.core.node_enroll"}}]
         variables = {"node_enroll_roles": ["web-node"], **vault.variables()}
@@ -250,3 +251,25 @@ def test_a_refused_enrolment_names_key_type_and_succeeds_with_it(ansible, vault,
     outcomes = {event["host"]: event for event in run.events}
     assert "With vault_ssh_args, set its key_type" in outcomes["default"]["result"]["msg"]
     assert outcomes["ecdsa"]["status"] == "ok"
+
+
+def test_the_manuals_command_shows_which_hop_is_down(ansible, vault, nodes):
+    gate, web = nodes
+    ansible.trust(gate)
+    closed = free_port()
+    inventory = yaml.safe_load(release.code_blocks("docs/bastions.md", "yaml")[1])
+    inventory["all"]["hosts"] = {"bastion": keyless(gate), "down": keyless(gate, ansible_port=closed)}
+    inventory["all"]["vars"] |= vault.variables()
+    inventory["web"]["hosts"] = {"web1": keyless(web, mitogen_via="down"), "web2": keyless(web, ansible_port=closed)}
+    [command] = release.code_blocks("docs/bastions.md", "sh")
+    [symptom] = release.code_blocks("docs/bastions.md", "text")
+    *arguments, without_sharing = shlex.split(command)[1:]
+
+    def messages(*more):
+        run = ansible.run("adhoc", "-i", ansible.write("hosts.yml", inventory), *arguments, *more, check=False)
+        return dict(re.findall(r'^(web\d) \| UNREACHABLE.*?"msg": "(.*?)"', run.output, re.MULTILINE | re.DOTALL))
+
+    assert symptom.strip() in messages()["web1"]
+    found = messages(without_sharing)
+    assert f"connect to host {gate.address} port {closed}: Connection refused" in found["web1"]
+    assert "Session open refused by peer" in found["web2"]

@@ -19,6 +19,8 @@ NAMESPACE_ID = 1000
 
 @dataclasses.dataclass(frozen=True)
 class Node:
+    """A running sshd, with its keys, its log and its one user's home in `folder`."""
+
     address: str
     port: int
     user: str
@@ -42,6 +44,7 @@ class Node:
         return self.folder / "sshd.log"
 
     def logins(self):
+        """Return how many logins sshd has accepted."""
         return self.log.read_text().count("Accepted ")
 
     @property
@@ -61,6 +64,7 @@ class Node:
 
 
 def generate_key(path):
+    """Make an Ed25519 key pair at that path, unless there is one."""
     if not path.exists():
         subprocess.run(
             [downloads.program("ssh-keygen"), "-q", "-t", "ed25519", "-N", "", "-C", "", "-f", path], check=True
