@@ -45,6 +45,8 @@ TRUST_POLICY = (
 
 @dataclasses.dataclass(frozen=True)
 class Credentials:
+    """The keys of an IAM user or of a role's session, and the identity that they belong to."""
+
     access_key: str
     secret_key: str
     session_token: str | None
@@ -65,6 +67,8 @@ class Credentials:
 
 @dataclasses.dataclass(frozen=True)
 class Instance:
+    """An emulated EC2 instance, with its own metadata service."""
+
     id: str
     address: str
     region: str
@@ -90,6 +94,8 @@ class Instance:
 
 @dataclasses.dataclass(frozen=True)
 class Ec2Node:
+    """An emulated instance with a real sshd on its address."""
+
     instance: Instance
     sshd: Node
 
@@ -109,7 +115,7 @@ class Ipv6Only(MotoInstance):
 
 
 class AWS:
-    """Every service is at `url`. `env` makes a process the user `controller` there."""
+    """Serves STS, EC2 and IAM at `url`. With `env`, a process is the user `controller` there."""
 
     def __enter__(self):
         self._stack = contextlib.ExitStack()

@@ -1,4 +1,4 @@
-"""The door to moto, which accepts any signature: authentication, EC2's quota, faults and a record of calls."""
+"""A front for moto, which accepts any signature. It adds authentication, EC2's quota, faults and a call log."""
 
 import dataclasses
 import datetime
@@ -75,6 +75,8 @@ no_instances = answer(200, "<DescribeInstancesResponse><reservationSet/></Descri
 
 
 class Front:
+    """Checks each request's signature and records the call. It then answers with an injected fault, or asks moto."""
+
     def __init__(self, issue):
         """`issue(role_arn)` registers the credentials that moto has just handed out for that role."""
         self.keys, self.calls, self.denials = {}, [], []

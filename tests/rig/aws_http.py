@@ -12,12 +12,16 @@ from .proxy import Exchange
 
 @dataclasses.dataclass(frozen=True)
 class Reply:
+    """What a server answers to one request."""
+
     status: int
     body: str = ""
     headers: dict = dataclasses.field(default_factory=dict)
 
 
 class Servers:
+    """Runs any number of HTTP servers on loopback, until its context ends."""
+
     def __enter__(self):
         self._closing = threading.Event()
         self._selector = selectors.DefaultSelector()

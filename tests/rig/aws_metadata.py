@@ -9,7 +9,7 @@ CREDENTIALS = "/latest/meta-data/iam/security-credentials/"
 
 
 class Metadata:
-    """`credentials` are those of `role`; an instance without a profile has None for both.
+    """Answers for one instance. `credentials` are those of `role`, and both are None without a profile.
 
     While `ready` is false, the service has no credentials yet, as at boot.
     """
