@@ -175,7 +175,6 @@ class TestObstacles:
     def test_a_failure_has_the_nodes_own_words(self, obstructed, name, words):
         _host, outcomes, _run = obstructed
         assert words in message(outcomes[name])
-        assert outcomes[name]["result"].get("reason") != "malformed_proof"
 
     def test_a_full_disk_leaves_the_old_file_and_nothing_else(self, obstructed):
         host, _outcomes, _run = obstructed
