@@ -15,11 +15,13 @@ from ..plugin_utils._util.errors import GatehouseError
 
 
 class ActionModule(ControllerAction):
+    """Installs packages into the controller's Python, for the role `controller_deps`."""
+
     _requires_connection = False
 
     @classmethod
     def is_setting(cls, argument: str) -> bool:
-        """A fact outranks a role's default, and must not choose the code that the controller installs."""
+        """Treat every argument as a setting: a host's fact must not choose the code that the controller installs."""
         return True
 
     def perform(self, args: dict[str, Any], task_vars: dict[str, Any]) -> dict[str, Any]:
@@ -39,6 +41,7 @@ class ActionModule(ControllerAction):
         return {"changed": bool(installed), "installed": installed}
 
     def _find(self, name: str) -> str:
+        """Return the path of a requirements file, which is looked for like the source of `copy`."""
         try:
             return str(self._loader.path_dwim_relative_stack(self._task.get_search_path(), "files", name))
         except AnsibleFileNotFound:

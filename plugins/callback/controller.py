@@ -8,19 +8,17 @@ short_description: Let every collection's plugins find Python packages installed
 version_added: 0.1.0
 author: The gatehouse.core maintainers (!UNKNOWN)
 description:
-  - Brings the import path of Ansible's main process up to date before and after each task and handler, so that the
-    lookups, filters, tests and actions of any collection find the packages that earlier tasks installed. The plugins
-    of this collection find them without it.
-  - Loads each lookup of this collection once, after its first use, where Ansible would load it again for each task on
-    each host.
-  - Makes Ansible wait, as it exits, until the collection's helper process has revoked its Vault tokens. In a
-    container, that process would otherwise be killed first.
-  - It warns of tokens that could not be revoked, prints nothing else, and never fails a run.
+  - This callback lets the plugins of any collection import a package that an earlier task has installed. It updates
+    Ansible's import path before and after each task. This collection's own plugins do not need it for that.
+  - It makes this collection's lookups faster. Each is loaded once, and not again for each task on each host.
+  - It makes Ansible wait at exit until the broker, the collection's helper process, has revoked its Vault tokens. In a
+    container, the broker would otherwise be killed first.
+  - It warns of tokens that could not be revoked. It prints nothing else, and never fails a run.
 requirements:
   - C(callbacks_enabled = gatehouse.core.controller) in the C([defaults]) section of C(ansible.cfg)
 notes:
-  - A package that the main process has imported stays for the run, in that version.
-  - A plugin that the main process loaded before the install may remember that its import failed.
+  - If Ansible's main process has already imported a package, an upgrade takes effect only in the next run.
+  - A plugin that ran before the install may remember that its import failed. So install packages first.
 seealso:
   - plugin: gatehouse.core.python_package
     plugin_type: lookup
@@ -54,6 +52,8 @@ from ..plugin_utils._imports.refresh import refresh
 
 
 class CallbackModule(CallbackBase):
+    """Refreshes the import path around each task, preloads our lookups, and stops the broker at exit."""
+
     CALLBACK_VERSION = 2.0
     CALLBACK_TYPE = "aggregate"
     CALLBACK_NAME = "gatehouse.core.controller"
@@ -78,6 +78,7 @@ class CallbackModule(CallbackBase):
         self._quietly(load_lookups_in_use)
 
     def _quietly(self, job: Callable[[], None]) -> None:
+        """Run a job, and only log its failure. A callback must never fail a run."""
         try:
             job()
         except Exception as error:

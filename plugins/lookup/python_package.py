@@ -74,6 +74,8 @@ from ..plugin_utils._imports.survey import survey
 
 
 class LookupModule(Lookup):
+    """Describes each package that the terms name."""
+
     def find(self, terms: list[Any], variables: dict[str, Any], options_given: dict[str, Any]) -> list[Any]:
         lists = [term if isinstance(term, (list, tuple)) else [term] for term in native(terms)]
         return [dataclasses.asdict(survey(parse(text))) for texts in lists for text in texts]

@@ -1,5 +1,5 @@
 # GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
-"""The command that installs packages into the running interpreter: errors quote it, and `controller_deps` runs it."""
+"""Builds the command that installs packages into this Python. Errors quote it, and `controller_deps` runs it."""
 
 from __future__ import annotations
 
@@ -15,11 +15,12 @@ from .locate import find_module
 
 
 def in_venv() -> bool:
+    """Tell whether Ansible runs in a virtual environment."""
     return sys.prefix != sys.base_prefix
 
 
 def externally_managed() -> bool:
-    """Whether PEP 668 reserves this Python, its user site included, for the system's package manager."""
+    """Tell whether PEP 668 reserves this Python, its user site included, for the system's package manager."""
     return not in_venv() and os.path.isfile(os.path.join(sysconfig.get_path("stdlib"), "EXTERNALLY-MANAGED"))
 
 
@@ -44,11 +45,12 @@ def install_command(arguments: Sequence[str]) -> list[str] | None:
 
 
 def _prefers_user_site() -> bool:
+    """Tell whether packages should go to the user site: it is enabled, and there is no writable environment."""
     own_environment = in_venv() or os.path.isdir(os.path.join(sys.prefix, "conda-meta"))
     return bool(site.ENABLE_USER_SITE) and not (own_environment and os.access(sysconfig.get_path("purelib"), os.W_OK))
 
 
 def _bundled_pip() -> Path | None:
-    """Return the wheel that `ensurepip` would install. Pip runs from it as it is."""
+    """Return the wheel of pip that comes with Python, or None. Pip can run from it without being installed."""
     folders = [sysconfig.get_config_var("WHEEL_PKG_DIR"), Path(sysconfig.get_path("stdlib"), "ensurepip", "_bundled")]
     return next((wheel for folder in folders if folder for wheel in Path(folder).glob("pip-*.whl")), None)

@@ -1,5 +1,5 @@
 # GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
-"""Looks for a missing package in the places where an install usually goes astray. It imports nothing from them."""
+"""Looks for a missing package in the places where it is often installed by mistake. Nothing is imported from them."""
 
 from __future__ import annotations
 
@@ -15,8 +15,8 @@ from .locate import find_in, record_in
 _BECOME = "as happens when the task that installs it has `become`"
 
 
-def sightings(module: str, distribution: str) -> list[str]:
-    """Return a sentence for each copy that is out of this interpreter's reach: where it is, and why."""
+def copies_out_of_reach(module: str, distribution: str) -> list[str]:
+    """Return a sentence for each copy that this interpreter cannot import, saying where it is and why."""
     found = {}
     for directory in sys.path:
         for path in (directory, os.path.join(directory, *module.split("."))):
@@ -33,12 +33,13 @@ def sightings(module: str, distribution: str) -> list[str]:
 
 
 def _holds(directory: str, module: str, distribution: str) -> bool:
+    """Tell whether a directory has the module, or the distribution's metadata."""
     spec = find_in(module, [directory])
     return bool(spec and spec.origin) or record_in(directory, distribution) is not None
 
 
 def _other_sites() -> Iterator[tuple[list[str], str]]:
-    """Yield directories, with the reason that this interpreter does not search them. A first reason is the best."""
+    """Yield directories, with the reason why this interpreter does not search them. The best reasons come first."""
     version = f"{sys.version_info.major}.{sys.version_info.minor}"
     yield [site.getusersitepackages()], f"the user site, which {_why_no_user_site()}"
     yield _sites_under(site.getuserbase()), f"the user site of another Python version (this is {version})"
@@ -56,6 +57,7 @@ def _other_sites() -> Iterator[tuple[list[str], str]]:
 
 
 def _why_no_user_site() -> str:
+    """Return the end of the sentence "... the user site, which"."""
     if in_venv() and sys.base_prefix not in site.PREFIXES:
         return "a virtual environment without system packages does not use"
     if os.environ.get("PYTHONNOUSERSITE") and not sys.flags.ignore_environment:
@@ -66,6 +68,7 @@ def _why_no_user_site() -> str:
 
 
 def _user_sites(user: str = "") -> list[str]:
+    """Return a user's site directories for every version of Python, on Linux and on macOS."""
     home = os.path.expanduser(f"~{user}")
     return _sites_under(os.path.join(home, ".local")) + _sites_under(home, "Library/Python/*/lib")
 

@@ -1,5 +1,5 @@
 # GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
-"""Says why a package cannot be used, and what to do. Loaded only after a failure."""
+"""Writes the messages that say why a package cannot be used, and what to do. It is loaded only after a failure."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ import shlex
 import sys
 
 from .command import externally_managed, install_command
-from .elsewhere import sightings
+from .elsewhere import copies_out_of_reach
 from .locate import record_in
 
 CONTROLLER = f"the controller's Python ({sys.executable})"
@@ -20,15 +20,17 @@ NO_INSTALLER = "That Python has no pip, and neither uv nor pip is on PATH. Insta
 
 
 def missing(module: str, distribution: str, requirement: str, *, guessed: bool = False) -> str:
+    """Explain a package that is not installed. `guessed` says that its distribution's name may be another."""
     problem = f"The Python package {distribution} is not installed for {CONTROLLER}."
     if guessed:
         problem += " If that is an import name, check the name that pip knows it by: it can differ."
-    # An installer believes metadata that has outlived its files.
+    # If the files are gone and their metadata is left, an installer would see nothing to do.
     force = ["--force-reinstall"] if any(record_in(directory, distribution) for directory in sys.path) else []
-    return " ".join([problem, *sightings(module, distribution), remedy(*force, requirement)])
+    return " ".join([problem, *copies_out_of_reach(module, distribution), remedy(*force, requirement)])
 
 
 def wrong_version(requirement: str, version: str | None, directory: str) -> str:
+    """Explain a package whose installed version does not meet the requirement."""
     has = f"version {version}" if version else "a copy of unknown version"
     problem = f"{requirement} is needed, but {CONTROLLER} has {has} in {directory}."
     if _on_pythonpath(directory):
@@ -37,6 +39,7 @@ def wrong_version(requirement: str, version: str | None, directory: str) -> str:
 
 
 def broken(module: str, requirement: str, directory: str, error: Exception) -> str:
+    """Explain a package that raises an error when it is imported."""
     return (
         f"The Python package {module} is installed in {directory}, but {CONTROLLER} fails to import it: "
         f"{type(error).__name__}: {str(error).rstrip('.')}. "
@@ -45,7 +48,7 @@ def broken(module: str, requirement: str, directory: str, error: Exception) -> s
 
 
 def remedy(*arguments: str) -> str:
-    """The command comes last, so that it can be copied to the end of the message."""
+    """Return a sentence with the command that installs a package. The command comes last, so it is easy to copy."""
     command = install_command(arguments)
     if not command:
         return NO_INSTALLER
@@ -55,6 +58,7 @@ def remedy(*arguments: str) -> str:
 
 
 def _replacing(directory: str) -> list[str]:
+    """Return the installer's options for replacing a copy. One on PYTHONPATH would hide a copy anywhere else."""
     return ["--upgrade", "--target", directory] if _on_pythonpath(directory) else []
 
 

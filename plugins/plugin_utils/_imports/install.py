@@ -15,14 +15,19 @@ from .refresh import refresh
 from .requirement import applies, is_met, parse
 from .survey import survey
 
-_CONSENT = f"{explain.MANAGED}, or set controller_deps_break_system_packages to true to go ahead regardless."
-_BOTH = "The file's pins and hashes also bind the list. Set controller_deps_packages to [] to install the file alone. "
+_NEEDS_CONSENT = f"{explain.MANAGED}, or set controller_deps_break_system_packages to true to go ahead regardless."
+_FILE_BINDS_LIST = (
+    "The file's pins and hashes also bind the list. Set controller_deps_packages to [] to install the file alone. "
+)
 
 
 def install(
     installer: Installer, packages: Sequence[str], file: str | None, *, break_system_packages: bool, dry_run: bool
 ) -> list[str]:
-    """Return what the requirements file adds and the packages that were not met. A dry run installs neither."""
+    """Install a requirements file, and then the packages that are still missing. Return what was installed.
+
+    A dry run installs nothing, and returns what would be installed.
+    """
     requirements = [requirement for requirement in map(_parse, packages) if applies(requirement)]
     forbidden = externally_managed() and not break_system_packages
     refresh()
@@ -30,7 +35,7 @@ def install(
     if dry_run or forbidden:
         wanted = [*(installer.would_install(file) if file else []), *_unmet(requirements)]
         if wanted and forbidden:
-            raise cannot_install(wanted, _CONSENT)
+            raise cannot_install(wanted, _NEEDS_CONSENT)
         if wanted and not install_command([]):
             raise cannot_install(wanted, explain.NO_INSTALLER)
         return wanted
@@ -38,9 +43,9 @@ def install(
     added = installer.install_file(file) if file else []
     try:
         if unmet := _unmet(requirements):
-            # The installer also learns of those that are met, so that it keeps them so.
+            # The installer also gets the requirements that are met, so that it does not break them.
             arguments = [*map(str, requirements), *(["--requirement", file] if file else [])]
-            installer.run(unmet, arguments, advice=_BOTH if file else "")
+            installer.run(unmet, arguments, advice=_FILE_BINDS_LIST if file else "")
         _confirm([*requirements, *map(parse, added)])
     except GatehouseError as error:
         raise GatehouseError(str(error), **{"changed": bool(added), **error.fields}) from None
@@ -56,6 +61,7 @@ def _unmet(requirements: Sequence[Requirement]) -> list[str]:
 
 
 def _confirm(requirements: Sequence[Requirement]) -> None:
+    """Raise an error if a requirement is still not met, as when an older copy hides the new one."""
     for requirement in requirements:
         if not is_met(requirement):
             reason = survey(requirement).reason or f"{requirement} is still not installed for {explain.CONTROLLER}."

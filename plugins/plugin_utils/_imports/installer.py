@@ -19,20 +19,23 @@ from .command import install_command
 from .locate import has_name
 from .refresh import refresh
 
-# The rest of a play's environment, such as PATH or HOME, is meant for its hosts and would misdirect the install.
+# The installer gets these variables from a task's `environment:`. Others, such as PATH, are meant for the hosts.
 SETTING = re.compile(r"(PIP|UV)_\w+|(?i:\w+_proxy)|SSL_CERT_(FILE|DIR)|REQUESTS_CA_BUNDLE")
 
 
 def cannot_install(wanted: Sequence[str], why: str) -> GatehouseError:
+    """Return the error for packages that could not be installed."""
     return GatehouseError(f"Cannot install {', '.join(wanted)} for {explain.CONTROLLER}. {why}")
 
 
 @dataclasses.dataclass(frozen=True)
 class Installer:
+    """Runs pip or uv, with `settings` added to its environment."""
+
     settings: Mapping[str, str]
 
     def run(self, wanted: Sequence[str], arguments: Sequence[str], advice: str = "") -> str:
-        """Return the installer's output. `wanted` and `advice` are for the error."""
+        """Run the installer with these arguments, and return its output. `wanted` and `advice` go into the error."""
         if not (command := install_command(arguments)):
             raise cannot_install(wanted, explain.NO_INSTALLER)
         done = subprocess.run(
@@ -52,13 +55,13 @@ class Installer:
         return done.stdout + done.stderr
 
     def install_file(self, file: str) -> list[str]:
-        """Return what is new, as `NAME==VERSION`."""
-        before = _present()
+        """Install a requirements file, and return the distributions that are new, as `NAME==VERSION`."""
+        before = _installed_pins()
         self.run([file], ["--requirement", file])
-        return sorted(_present() - before)
+        return sorted(_installed_pins() - before)
 
     def would_install(self, file: str) -> list[str]:
-        """Predict what `install_file` returns. A pip before 22.2 cannot, and then the answer is the file itself."""
+        """Predict what `install_file` would return. A pip before 22.2 cannot tell, so then return the file's name."""
         try:
             output = self.run([file], ["--dry-run", "--requirement", file])
         except GatehouseError as error:
@@ -67,10 +70,11 @@ class Installer:
             raise
         by_pip = re.findall(r"(\S+)-(\S+)", " ".join(re.findall("(?m)^Would install (.*)", output)))
         by_uv = re.findall(r"(?m)^ \+ ([\w.-]+)(?:==(\S+))?", output)
-        return sorted({_pin(*release) for release in [*by_pip, *by_uv]} - _present())
+        return sorted({_pin(*release) for release in [*by_pip, *by_uv]} - _installed_pins())
 
 
-def _present() -> set[str]:
+def _installed_pins() -> set[str]:
+    """Return every installed distribution, as `NAME==VERSION`."""
     fields = (distribution.metadata for distribution in metadata.distributions() if has_name(distribution))
     return {_pin(each["Name"], each["Version"]) for each in fields}
 

@@ -1,5 +1,5 @@
 # GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
-"""Finds a module and its version without importing it, since an imported package stays for the run."""
+"""Finds a module and its version without importing it, since an imported package cannot be upgraded in the run."""
 
 from __future__ import annotations
 
@@ -12,22 +12,26 @@ from importlib.machinery import ModuleSpec, PathFinder
 
 
 def find_module(name: str) -> ModuleSpec | None:
-    """Like `importlib.util.find_spec`, which imports the parents of a dotted name."""
+    """Return the spec of a module, or None. `importlib.util.find_spec` would import the parents of a dotted name."""
     if spec := getattr(sys.modules.get(name), "__spec__", None):
         return spec  # type: ignore[no-any-return]
     parent, _dot, child = name.rpartition(".")
     within = None
     if parent and not (within := _search_path(parent)):
         return None
-    for finder in (finder for finder in sys.meta_path if hasattr(finder, "find_spec")):
-        # For a dotted namespace package, PathFinder expects to find the parent in sys.modules.
-        if spec := find_in(child, within) if within and finder is PathFinder else finder.find_spec(name, within):
+    for finder in sys.meta_path:
+        if within and finder is PathFinder:
+            # For a dotted namespace package, PathFinder itself would expect to find the parent in sys.modules.
+            spec = find_in(child, within)
+        elif hasattr(finder, "find_spec"):
+            spec = finder.find_spec(name, within)
+        if spec:
             return spec
     return None
 
 
 def find_in(name: str, directories: Sequence[str]) -> ModuleSpec | None:
-    """Find a module in just these directories."""
+    """Return the spec of a module in just these directories, or None."""
     spec = None
     for part in name.split("."):
         if not (spec := PathFinder.find_spec(part, directories)):
@@ -45,7 +49,7 @@ def _search_path(package: str) -> list[str]:
 
 
 def version_of(distribution: str, module: str, spec: ModuleSpec) -> str | None:
-    """Return the version of the copy that `spec` describes, which need not have the first metadata on sys.path."""
+    """Return the version of the copy that `spec` describes. Another copy's metadata may come first on sys.path."""
     found = record_in(site_of(module, spec), distribution)
     if not found:
         # An editable install keeps its code and its metadata apart.
@@ -60,11 +64,12 @@ def version_of(distribution: str, module: str, spec: ModuleSpec) -> str | None:
 
 
 def has_name(distribution: metadata.Distribution) -> bool:
-    """An install or uninstall that was cut short leaves a record without its metadata."""
+    """Tell whether a distribution has its metadata. An interrupted install or uninstall can leave it without."""
     return any(re.search("(?m)^Name:", distribution.read_text(file) or "") for file in ("METADATA", "PKG-INFO", ""))
 
 
 def is_editable(distribution: metadata.Distribution) -> bool:
+    """Tell whether a distribution was installed with `pip install --editable`."""
     return bool(re.search(r'"editable":\s*true', distribution.read_text("direct_url.json") or ""))
 
 

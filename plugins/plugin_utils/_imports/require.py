@@ -1,5 +1,8 @@
 # GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
-"""The one way in which the collection imports a third-party package on the controller."""
+"""Imports a third-party package on the controller, even one that was installed earlier in the same play.
+
+The collection calls `require` before it uses any such package, so that a missing or broken one gives a clear error.
+"""
 
 from __future__ import annotations
 
@@ -13,7 +16,7 @@ from .._util.errors import GatehouseError
 from .locate import find_module, site_of, version_of
 from .refresh import refresh
 
-# Import name: the distribution that provides it, and the oldest version that works.
+# For each import name, the distribution that provides it and the oldest version that works.
 PACKAGES = {
     "azure.identity": ("azure-identity", ""),
     "boto3": ("boto3", "1.34.0"),
@@ -29,7 +32,7 @@ _imported: dict[str, ModuleType] = {}
 
 
 def require(name: str) -> ModuleType:
-    """Return one of `PACKAGES`, or raise an error that leads to the fix. No failure is remembered."""
+    """Import one of `PACKAGES`, or raise an error that says how to install it. After an error, it tries afresh."""
     if name not in _imported:
         with _lock:
             _imported[name] = _import(name)
@@ -37,7 +40,7 @@ def require(name: str) -> ModuleType:
 
 
 def _locate(name: str) -> tuple[str, str]:
-    """Return the requirement, and the directory of the copy that meets it."""
+    """Return the package's requirement and its directory. Raise an error if it is missing or too old."""
     distribution, minimum = PACKAGES[name]
     requirement = f"{distribution}>={minimum}" if minimum else distribution
     refresh()
@@ -70,11 +73,12 @@ def _import(name: str) -> ModuleType:
 
 
 def _release(version: str) -> list[int]:
+    """Return the first three numbers of a version, for comparing."""
     return [*map(int, re.findall(r"\d+", version)), 0, 0, 0][:3]
 
 
 def _forget_orphans(names: set[str]) -> None:
-    """A package that failed leaves its finished submodules behind, and a second attempt would not bind them."""
+    """Remove the submodules that a failed import has left. A second attempt would not bind them to their parent."""
     for name in sorted(names):
         if "." in name and name.rpartition(".")[0] not in sys.modules:
             sys.modules.pop(name, None)

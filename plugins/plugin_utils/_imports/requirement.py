@@ -1,5 +1,5 @@
 # GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
-"""Requirements as pip reads them, judged against the metadata of what is installed."""
+"""Parses requirements as pip does, and tells whether the installed distributions meet them."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ from .locate import has_name, record_in
 
 
 def parse(text: object, advice: str = "") -> Requirement:
-    """Read a requirement, whose name may also be an import name that pip would refuse, such as `_cffi_backend`."""
+    """Parse a requirement. Its name may also be an import name that pip would refuse, such as `_cffi_backend`."""
     if re.search(r"https?://[^/\s]*@|://[^/\s]*:[^/\s]*@", str(text), re.IGNORECASE):
         raise GatehouseError(
             "A requirement's URL holds credentials, which would show in the installer's arguments. "
@@ -36,12 +36,16 @@ def parse(text: object, advice: str = "") -> Requirement:
 
 
 def installed(name: str) -> metadata.Distribution | None:
-    """Python 3.9's own search misses a name that is spelled with other separators, but it finds eggs."""
+    """Return the installed distribution of that name, or None.
+
+    Both searches are needed. On Python 3.9, `metadata` misses a name with other separators, but only it finds eggs.
+    """
     records = itertools.chain((record_in(entry, name) for entry in sys.path), metadata.distributions(name=name))
     return next((record for record in records if record and has_name(record)), None)
 
 
 def allows(requirement: Requirement, version: str | None) -> bool:
+    """Tell whether a version, which may be a pre-release, is within a requirement's range."""
     try:
         return not requirement.specifier or requirement.specifier.contains(Version(version or ""), prereleases=True)
     except InvalidVersion:
@@ -49,11 +53,12 @@ def allows(requirement: Requirement, version: str | None) -> bool:
 
 
 def applies(requirement: Requirement, extra: str = "") -> bool:
+    """Tell whether a requirement's marker, such as `python_version < '3.11'`, holds here."""
     return not requirement.marker or requirement.marker.evaluate({"extra": extra})
 
 
 def is_met(requirement: Requirement, _trail: tuple[Requirement, ...] = ()) -> bool:
-    """Whether the distribution is installed in an allowed version, along with what its extras add."""
+    """Tell whether the distribution is installed in an allowed version, along with what its extras add."""
     distribution = installed(requirement.name)
     if not distribution or not allows(requirement, distribution.version):
         return False
@@ -66,7 +71,7 @@ def is_met(requirement: Requirement, _trail: tuple[Requirement, ...] = ()) -> bo
 
 
 def _needs(distribution: metadata.Distribution) -> Iterator[Requirement]:
-    """Old releases have lines that today's rules refuse."""
+    """Yield a distribution's own requirements. Old releases have some that no longer parse, and those are skipped."""
     for line in distribution.requires or []:
         with contextlib.suppress(InvalidRequirement):
             yield Requirement(line)

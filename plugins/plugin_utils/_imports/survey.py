@@ -23,6 +23,8 @@ _DEEPEST_PACKAGE = 4
 
 @dataclasses.dataclass(frozen=True)
 class Package:
+    """An entry of the lookup `python_package`, whose documentation describes the fields."""
+
     name: str
     found: bool
     version: str | None = None
@@ -31,7 +33,7 @@ class Package:
 
 
 def survey(asked: Requirement) -> Package:
-    """The requirement's name is that of an installed distribution, or else an import name."""
+    """Describe a package. The requirement's name is that of an installed distribution, or else an import name."""
     refresh()
     distribution = installed(asked.name)
     module = _main_module(distribution) if distribution else asked.name
@@ -62,11 +64,12 @@ def survey(asked: Requirement) -> Package:
 
 
 def _path(spec: ModuleSpec) -> str | None:
+    """Return a module's file, or a namespace package's first directory."""
     return spec.origin if spec.has_location else next(iter(spec.submodule_search_locations or []), None)
 
 
 def _find(module: str) -> ModuleSpec | None:
-    """Any directory imports as a namespace package, even the empty one that an uninstall leaves."""
+    """Return a module's spec, or None. A directory without code, such as an uninstall leaves, does not count."""
     spec = find_module(module)
     if spec and (spec.origin or any(any(Path(part).rglob("*.py")) for part in spec.submodule_search_locations or [])):
         return spec
@@ -84,6 +87,7 @@ def _main_module(distribution: metadata.Distribution) -> str | None:
     ]
     if is_editable(distribution) or not distribution.read_text("RECORD"):
         names = _top_level(distribution) or ([own_name] if _find(own_name) else [])
+    # Prefer the distribution's own name, then a public name, then the least nested.
     return min(
         (name for name in names if all(part.isidentifier() for part in name.split("."))),
         key=lambda name: (name.lower().replace(".", "_") != own_name, name.startswith("_"), name.count("."), name),
@@ -106,4 +110,5 @@ def _provider(module: str, spec: ModuleSpec) -> metadata.Distribution | None:
 
 
 def _top_level(distribution: metadata.Distribution) -> list[str]:
+    """Return the top-level import names that setuptools has recorded for a distribution."""
     return (distribution.read_text("top_level.txt") or "").split()

@@ -1,5 +1,5 @@
 # GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
-"""The `mitogen_via` chain: each host names the one before it, back to the controller."""
+"""Follows the `mitogen_via` chain, in which each host names the hop before it, back to the controller."""
 
 from __future__ import annotations
 
@@ -15,13 +15,15 @@ MAX_HOPS = 10
 
 
 class Via(NamedTuple):
+    """A parsed `mitogen_via`: the hop, and the user to become on it, if any."""
+
     host: str
     become_user: str | None = None
     become_method: str | None = None
 
 
 def parse_via(text: str) -> Via | None:
-    """Read `[[method:]user@]host`. Nothing at all means a direct connection."""
+    """Parse `[[method:]user@]host`. Return None for blank text, which means a direct connection."""
     if not text.strip():
         return None
     prefix, _at, host = text.rpartition("@")
@@ -54,6 +56,7 @@ def chain(hosts: Scope, target: HostSettings) -> list[HostSettings]:
 
 
 def _refusal(names: list[str], last: Setting, problem: str, remedy: str) -> GatehouseError:
+    """Return the error for a broken chain, with the place where its last link was set."""
     return GatehouseError(
         f"The mitogen_via chain {' -> '.join(names)} {problem}. Its last link is {last.source[0]}. {remedy}"
     )

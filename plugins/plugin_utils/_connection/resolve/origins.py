@@ -1,8 +1,8 @@
 # GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
-"""Where a value was written down, in words.
+"""Says in words where a value was set: in which file and line, or by which option.
 
-The origin that Ansible's configuration manager reports names the last hand that a value passed through: a user from
-ansible.cfg shows as a keyword. The untemplated value itself has the truth.
+Ansible's configuration manager reports only the last step that a value took, so a user from ansible.cfg shows as a
+keyword. The untemplated value itself knows where it was written.
 """
 
 from __future__ import annotations
@@ -21,7 +21,7 @@ from ..._ansible.internals.variables import Origin, loaded_files, origin
 from ..._ansible.options import in_ansible_cfg
 from ..setting import UNSET, Setting
 
-# A keyword that the playbook leaves out takes a command-line option, whose default is a setting of ansible-core.
+# For each keyword, the command-line option that it falls back to, and the setting of ansible-core behind that.
 COMMAND_LINE = {
     "become": ("--become", "DEFAULT_BECOME"),
     "become_method": ("--become-method", "DEFAULT_BECOME_METHOD"),
@@ -34,7 +34,10 @@ COMMAND_LINE = {
 
 
 def place(value: object, fact: object = None, found: Iterator[Origin] | None = None) -> str:
-    """Return where an untemplated value stands, as the end of a phrase. `found` serves one that does not know."""
+    """Return where an untemplated value was written, as the end of a phrase such as "variable x at FILE:LINE".
+
+    If the value does not know, the first of `found` is used. `fact` is the host's fact of the same name, if any.
+    """
     path, line, is_command_line = origin(value)
     if found and not (path or is_command_line or isinstance(value, bool)):  # One `true` cannot be told from another.
         path, line, is_command_line = next(found, (None, None, False))
@@ -46,7 +49,10 @@ def place(value: object, fact: object = None, found: Iterator[Origin] | None = N
 
 
 def of_keyword(task: Any, name: str, value: object, below: str = "") -> Iterator[Origin]:
-    """Yield where a task or its parents hold this very value. Before 2.19, only text in YAML knows its place."""
+    """Yield the places where a task, its parents or its play have this very value, directly or under `below`.
+
+    Before 2.19, only text in YAML knows its place. So the place of a number is that of its key.
+    """
     if not task:
         return
     for holder in (task, *parents(task), task.get_play()):
@@ -55,6 +61,7 @@ def of_keyword(task: Any, name: str, value: object, below: str = "") -> Iterator
 
 
 def of_variable(manager: Any, task: Any, host: Any, name: str, value: object) -> Iterator[Origin]:
+    """Yield the places that may have set a variable: extra variables, the playbook, variable files, the inventory."""
     if manager.extra_vars.get(name) is value:
         yield from (*_of_key(manager.extra_vars, name, value), Origin(is_command_line=True))
     yield from of_keyword(task, name, value, "vars")
@@ -72,6 +79,7 @@ def of_variable(manager: Any, task: Any, host: Any, name: str, value: object) ->
 
 
 def _of_key(mapping: object, name: str, value: object) -> list[Origin]:
+    """Return the origin of a mapping's key, if the mapping has this very value under it."""
     keys = mapping if isinstance(mapping, Mapping) and mapping.get(name) is value else ()
     return [origin(key) for key in keys if key == name and origin(key)[0]]
 
@@ -87,12 +95,13 @@ def command_line(name: str) -> Setting:
 
 
 def core_setting(name: str) -> Setting:
+    """Return one of ansible-core's own settings, with its source."""
     value, source = C.config.get_config_value_and_origin(name)
     return Setting(value, configured(source, C.config.get_configuration_definition(name)))
 
 
 def configured(origin: str, definition: dict[str, Any], option: str = "") -> tuple[str, ...]:
-    """Reword the origin of a value that is neither a variable nor a keyword."""
+    """Return our words for the origin that Ansible reports for a value that is neither a variable nor a keyword."""
     kind, _colon, name = origin.partition(": ")
     if origin == "default":
         return (f"default {option}" if option.endswith("_args") else "default",)
@@ -105,7 +114,7 @@ def configured(origin: str, definition: dict[str, Any], option: str = "") -> tup
 
 
 def written(definition: dict[str, Any]) -> Setting:
-    """Return, as broken, the text that the environment or ansible.cfg has for an option."""
+    """Return an option's raw text in the environment or ansible.cfg, marked as broken since Ansible refused it."""
     names = [entry["name"] for entry in definition.get("env", []) if entry["name"] in os.environ]
     found = Setting(os.environ[names[-1]], (f"environment {names[-1]}",)) if names else _ini_entry(definition)
     return found._replace(broken=found is not UNSET)

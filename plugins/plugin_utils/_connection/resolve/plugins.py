@@ -1,5 +1,5 @@
 # GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
-"""The options that connection and become plugins declare, and what Ansible's configuration manager makes of them."""
+"""Reads the options that connection and become plugins declare, and asks Ansible for their configured values."""
 
 from __future__ import annotations
 
@@ -21,6 +21,8 @@ PLAYBOOK_KEYWORDS = ("remote_user", "port", "become_user", "become_exe", "become
 
 
 class Option(NamedTuple):
+    """One option of a plugin. `plugin` is its kind and name, or two Nones for a setting of ansible-core itself."""
+
     plugin: tuple[str, str] | tuple[None, None]
     name: str
     definition: dict[str, Any]
@@ -30,6 +32,8 @@ class Option(NamedTuple):
 
 
 class Plugin(NamedTuple):
+    """A connection or become plugin. `flags` maps options to command-line flags, for kubectl and its relatives."""
+
     name: str
     options: dict[str, Option]
     flags: Mapping[str, str]
@@ -37,7 +41,10 @@ class Plugin(NamedTuple):
 
 @functools.cache
 def load_plugin(kind: str, name: str) -> Plugin | None:
-    """Read a plugin's options without making an instance, for which many demand their program or library."""
+    """Return a plugin's options, or None if it is not installed.
+
+    No instance is made, since many plugins demand their program or library for that.
+    """
     plugins = getattr(loader, f"{kind}_loader")
     # Mitogen's strategy patches the loader object to hand out its own plugins, most of which declare no options.
     found, load_context = type(plugins).get_with_context(plugins, name, class_only=True)
@@ -62,7 +69,7 @@ INTERPRETER = _option((None, None), "INTERPRETER_PYTHON", C.config.get_configura
 
 
 def checked(option: Option, value: Any) -> Any:
-    """Return a value in the option's type. Most are in it already, and asking is slow enough to show in a fleet."""
+    """Return a value in the option's type. Ansible is asked only if it is not, since that is slow for a large fleet."""
     if (option.definition.get("type"), type(value)) in _USUAL_TYPES and "choices" not in option.definition:
         return value
     return native(_ask(option, direct={option.name: value})[0])
@@ -73,9 +80,9 @@ _configured: dict[tuple[object, str], Setting] = {}
 
 
 def below_keywords(option: Option) -> Setting:
-    """Return the value from the command line, the environment, ansible.cfg or the default: the same for every host.
+    """Return an option's value from the command line, the environment, ansible.cfg or its default.
 
-    One that Ansible refuses comes as it was written, and is broken.
+    That is the same for every host. A value that Ansible refuses is returned as it was written, and marked as broken.
     """
     key = (option.plugin, option.name)
     if key not in _configured:
@@ -90,6 +97,7 @@ def below_keywords(option: Option) -> Setting:
 
 
 def _ask(option: Option, **given: Any) -> tuple[Any, str]:
+    """Return an option's value and origin from Ansible's configuration manager."""
     kind, name = option.plugin
     answer: tuple[Any, str] = C.config.get_config_value_and_origin(option.name, None, kind, name, **given)
     return answer

@@ -1,5 +1,5 @@
 # GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
-"""The running task's own connection, which already holds the values that Ansible will use."""
+"""Reads the settings of the running task's own connection, which already holds the values that Ansible will use."""
 
 from __future__ import annotations
 
@@ -16,12 +16,12 @@ from .settings import HostSettings
 
 
 class TaskSettings(HostSettings):
-    """Takes each value from the task's plugins. If traced, it is also resolved afresh, to learn its source."""
+    """Takes each value from the task's plugins. If sources are wanted, it also resolves the value, to learn those."""
 
     def __init__(self, hosts: Hosts, action: ActionBase, task_vars: dict[str, Any]) -> None:
         task = action._task
         keywords = dict(hosts.keywords)
-        # The executor adds ansible_user and others to the variables, so they are collected once more, as `before`.
+        # The executor has added ansible_user and others to the variables. `before` is what they were without those.
         if task.delegate_to:
             name, variables = task.delegate_to, task_vars["ansible_delegated_vars"][task.delegate_to]
             found = hosts.manager.get_delegated_vars_and_hostname(action._templar, task, task_vars)[0]

@@ -1,5 +1,5 @@
 # GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
-"""What the hosts of one question have in common: the inventory, the command line, and how variables are evaluated."""
+"""Holds what all the hosts in one call of a plugin share: the inventory, the command line, and the templar."""
 
 from __future__ import annotations
 
@@ -24,13 +24,14 @@ _PROMPTED = {
 }
 
 evaluating = ReentrancyGuard()
-"""Each entry is a host's settings, and the name of one of its variables."""
+"""The variables that are being evaluated, each as its host's settings and its name."""
 
 
 class Scope:
-    """`variables` are the caller's. No variable named in `guarded` may be, or read, a fact that a host returned.
+    """Evaluates the variables of any host, on behalf of a plugin whose own variables are `variables`.
 
-    A survey collects `faults` where anything else would stop at the first. If `traced`, sources are for showing.
+    A variable named in `guarded` must not be a fact, or read one. With `traced`, sources name files and lines. With
+    `surveying`, every problem is collected in `faults`, where otherwise the first would be raised.
     """
 
     def __init__(
@@ -58,16 +59,16 @@ class Scope:
         return self.host(name) is not None
 
     def note_fault(self, message: str) -> None:
-        """Keep each cause once: a broken chain also breaks the variable that holds ssh_jump_args."""
+        """Record a problem, unless another has the same cause. A broken chain also breaks ssh_jump_args, for one."""
         if not any(fault in message for fault in self.faults):
             self.faults = [*(fault for fault in self.faults if message not in fault), message]
 
     def evaluate(self, host: Any, name: str, raw: Any) -> Any:
-        """Template a value with the variables of a host's settings. What is omitted is None."""
+        """Template the value of a variable or keyword with a host's variables. Return None if it is omitted."""
         guarded = name in self.guarded
         if not guarded and (raw is None or isinstance(raw, int) or (isinstance(raw, str) and "{" not in raw)):
             return native(raw)
-        # ssh_jump_args reads the variable that holds it once more.
+        # One repetition is normal, since ssh_jump_args reads the variable that holds it. A second is a loop.
         if [(other.name, variable) for other, variable in evaluating].count((host.name, name)) > 1:
             raise GatehouseError(
                 f"{name} of host {host.name!r} is defined in terms of its own connection. Set it directly."
@@ -80,6 +81,7 @@ class Scope:
 
 @functools.cache
 def command_line(name: str) -> Setting:
+    """Return a setting from the command line, which may be a password that Ansible prompted for."""
     if name not in _PROMPTED:
         return origins.command_line(name)
     value = prompted_password(name)

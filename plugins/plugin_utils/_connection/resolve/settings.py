@@ -1,9 +1,9 @@
 # GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
-"""One host's connection settings, resolved one at a time from the options that its plugins declare.
+"""Resolves one host's connection settings from the options that its plugins declare.
 
-Ansible's configuration manager decides between variables, keywords, the command line, the environment and
-ansible.cfg. What is here is the work that the task executor does before it asks: choosing the plugins, templating
-variables and collecting keywords. The executor does that for every option at once. This does it only on demand.
+Ansible's configuration manager decides between variables, keywords, the command line, the environment and ansible.cfg.
+Before it asks, Ansible's task executor chooses the plugins, templates the variables and collects the keywords. This
+file does that same work, but for one option at a time and only on demand.
 """
 
 from __future__ import annotations
@@ -25,11 +25,15 @@ from . import origins
 from .plugins import CONTEXT_KEYWORDS, INTERPRETER, Option, Plugin, below_keywords, checked, load_plugin
 from .scope import Scope, command_line
 
+# Matches the names of options and variables that hold a secret.
 _SECRET = "pass|token|secret|private_key(?!_file)"
 
 
 class HostSettings:
-    """`variables` are untemplated. `keywords` are those that the playbook sets, and `fixed` overrules everything."""
+    """Returns each connection setting of one host as a `Setting`: its value, and where that came from.
+
+    `variables` are untemplated. `keywords` are those that the playbook sets. `fixed` overrides every other source.
+    """
 
     may_become_self = bool(C.config.get_config_value("BECOME_ALLOW_SAME_USER"))
 
@@ -50,15 +54,18 @@ class HostSettings:
 
     @functools.cached_property
     def transport(self) -> Setting:
+        """The name of the connection plugin."""
         chosen = self._chosen("connection")
         return self._plugin_name("connection", chosen.holding("ssh") if chosen.value == "smart" else chosen)
 
     @functools.cached_property
     def become(self) -> Setting:
+        """Whether tasks run as another user."""
         return self._typed(self._chosen("become"), "bool")
 
     @functools.cached_property
     def become_method(self) -> Setting:
+        """The name of the become plugin."""
         return self._plugin_name("become", self._chosen("become_method"))
 
     def option(self, *names: str, of: str = "connection") -> Setting:
@@ -67,7 +74,7 @@ class HostSettings:
         return self._resolve(option, evaluate=True) if option else UNSET
 
     def secret(self, *names: str, of: str = "connection", reveal: bool) -> Setting:
-        """Like `option`, but unless revealed it is a mask, and its template is not evaluated."""
+        """Like `option`, for a secret. Without `reveal`, the value is a mask and its template is not evaluated."""
         option = self._declared_option(names, of)
         setting = self._resolve(option, evaluate=reveal or self.hosts.surveying) if option else UNSET
         if setting.value is None:
@@ -76,11 +83,13 @@ class HostSettings:
         return setting.holding(None if is_empty else str(setting.value) if reveal else MASK)
 
     def variable(self, name: str, kind: str) -> Setting:
+        """Return a variable that no plugin declares, in the type `kind`. Empty text counts as unset."""
         setting = self._strongest((name,))
         is_off = setting.value == "" or (setting.value is False and kind == "str")
         return UNSET if is_off else self._typed(setting, kind)
 
     def interpreter(self) -> Setting:
+        """Return the setting for the host's Python."""
         return self._resolve(INTERPRETER, evaluate=True)
 
     def fallback_address(self) -> Setting:
@@ -94,7 +103,7 @@ class HostSettings:
         return plugin.flags if plugin else {}
 
     def survey(self) -> None:
-        """Evaluate each variable that Ansible would before it connects: one that loses to an alias stops it too."""
+        """Evaluate every variable that Ansible would before it connects. Even an overridden one can fail a task."""
         plugins = [self._plugin("connection"), self._plugin("become") if self.become.value else None]
         options = [option for plugin in plugins if plugin for option in plugin.options.values()]
         for option in options:
@@ -107,7 +116,7 @@ class HostSettings:
             self._strongest(aliases)  # The play context evaluates these, even without become.
 
     def fault(self, source: Sequence[str], problem: str) -> Setting:
-        """Refuse a value, or note it and carry on if this is a survey."""
+        """Raise an error about a value. In a survey, record it and return a broken setting instead."""
         message = f"Host {self.name!r}: {source[0]} {problem}"
         if not self.hosts.surveying:
             raise GatehouseError(message)
@@ -119,6 +128,7 @@ class HostSettings:
         return load_plugin(kind, name) or load_plugin(kind, f"mitogen_{name}") if name else None
 
     def _plugin_name(self, kind: str, chosen: Setting) -> Setting:
+        """Return the chosen plugin under its usual name, or report that it cannot be loaded."""
         if chosen.broken:
             return chosen
         try:
@@ -146,6 +156,7 @@ class HostSettings:
         return found
 
     def _resolve(self, option: Option, *, evaluate: bool) -> Setting:
+        """Return an option from its strongest source: `fixed`, a variable, a keyword, then the configuration."""
         if option.name in self._fixed:
             return self._fixed[option.name]
         found = self._strongest(option.variables, evaluate=evaluate)
@@ -158,9 +169,9 @@ class HostSettings:
         if found.value is None:
             found = below_keywords(option)
             shown = MASK if re.search(_SECRET, option.name) else found.value
-            return (
-                self.fault(found.source, f"is {shown!r}, which is not {wanted}. Correct it.") if found.broken else found
-            )
+            if found.broken:
+                return self.fault(found.source, f"is {shown!r}, which is not {wanted}. Correct it.")
+            return found
         try:
             return found.holding(checked(option, found.value))
         except AnsibleError:
@@ -181,12 +192,14 @@ class HostSettings:
         return UNSET
 
     def _named(self, name: str) -> str:
+        """Return a variable's name with the place where it was set."""
         fact = self.variables.get("ansible_facts", {}).get(name.removeprefix("ansible_"))
         hosts, value = self.hosts, self.variables[name]
         found = origins.of_variable(hosts.manager, hosts.task, hosts.host(self.name), name, value)
         return f"{name} {origins.place(value, fact, found if hosts.traced else None)}"
 
     def _keyword(self, name: str, *, evaluate: bool = True) -> Setting:
+        """Return a keyword's value from the playbook, or else from the command line."""
         if name in CONTEXT_KEYWORDS:
             found = self._strongest(C.MAGIC_VARIABLE_MAPPING[name], evaluate=evaluate)
             return command_line(name) if found is UNSET else found
@@ -197,11 +210,13 @@ class HostSettings:
         return self._templated(command_line(name), name)
 
     def _written(self, keyword: str) -> Setting:
+        """Return a keyword as the playbook wrote it, untemplated."""
         value = self.keywords[keyword]
         place = origins.place(value, found=origins.of_keyword(self.hosts.task, keyword, value))
         return Setting(value, (f"keyword {keyword} {place}",))
 
     def _templated(self, raw: Setting, name: str) -> Setting:
+        """Return a setting with its template evaluated, or report why that fails without quoting a secret."""
         try:
             if (key := f"{name} {raw.source}") not in self._evaluated:
                 self._evaluated[key] = self.hosts.evaluate(self, name, raw.value)
@@ -219,6 +234,7 @@ class HostSettings:
             return self.fault(raw.source, f"cannot be evaluated: {error.message.rstrip('.')}{remedy}")
 
     def _typed(self, setting: Setting, kind: str) -> Setting:
+        """Return a setting converted to the type `kind`, or report that it is not valid."""
         if setting.value is None:
             return setting
         try:
@@ -229,7 +245,7 @@ class HostSettings:
 
 
 def _may_quote(error: AnsibleError, name: str, template: str) -> bool:
-    """Jinja quotes from a template that fails, and that may be a password with `{{` in it, or may refer to one."""
+    """Tell whether Jinja's error is safe to show. It quotes the template, which may be a password or read one."""
     if re.search(_SECRET, name) and not name.endswith("_file"):
         if not re.fullmatch(r"\{\{((?!\{\{).)*\}\}", template.strip(), re.DOTALL):
             return False
