@@ -126,9 +126,8 @@ def test_the_scan_finds_a_private_name_however_it_is_written(offences, code):
 IMPORT_ALL = """
 import importlib, sys
 
-# ansible-core brings these along, and ansible-test's `import` check allows them too.
-ALLOWED = {"ansible", "ansible_collections", "cffi", "_cffi_backend", "cryptography", "jinja2", "markupsafe",
-           "packaging", "pycparser", "resolvelib", "yaml", "_yaml"}
+# Only these are installed for ansible-test's `import` check.
+ALLOWED = {"ansible", "ansible_collections", "jinja2", "markupsafe", "yaml", "_yaml"}
 
 class Absent:
     def find_spec(self, name, path, target=None):
@@ -146,7 +145,7 @@ for name in sys.argv[1:]:
 """
 
 
-def test_every_plugin_can_be_imported_with_nothing_but_ansible_core_installed(trees):
+def test_every_plugin_can_be_imported_without_a_third_party_package(trees):
     files = [path.relative_to(PLUGINS).with_suffix("") for path in trees]
     names = sorted(".".join(file.parts) for file in files if file.parts[0] != "plugin_utils")
     done = subprocess.run(
