@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from ..plugin_utils._vault.worker.action import VaultAction
+from ..plugin_utils._vault.worker.rotation import RotatingAction
 
 
-class ActionModule(VaultAction):
+class ActionModule(RotatingAction):
     pass

@@ -7,9 +7,12 @@ name: hashi_vault
 short_description: Read a Vault secret by its API path
 version_added: 0.1.0
 description:
-  - Reads an API path, and unwraps a KV version 2 secret. It serves playbooks written for community.hashi_vault;
-    P(gatehouse.core.vault_secret#lookup) is simpler.
-  - An API path is what follows C(/v1/) in a URL, so C(%20) and a query such as C(?version=2) have their meaning there.
+  - Reads an API path, as the lookup of the same name in community.hashi_vault does. On KV version 2 it returns the
+    secret's own keys, without the metadata.
+  - Each term holds O(secret), and may hold any other option as C(key=value).
+  - O(return_format) chooses the shape of the result.
+  - An API path is what follows C(/v1/) in a URL. So C(%20) is a space, and C(?version=2) is a query.
+  - For a new playbook, P(gatehouse.core.vault_secret#lookup) is simpler.
 options:
   _terms:
     description:

@@ -8,7 +8,9 @@ short_description: Read a secret from Vault's KV version 2 engine
 version_added: 0.1.0
 description:
   - Returns a secret of a KV version 2 mount, with its metadata.
-  - P(gatehouse.core.vault_secret#lookup) is simpler, and works on both versions.
+  - Each term is a secret's path below the mount, and O(engine_mount_point) is the mount.
+  - O(version) reads an earlier version.
+  - P(gatehouse.core.vault_secret#lookup) is simpler, and works on both KV versions.
 options:
   _terms:
     description: The secrets' paths below the mount.

@@ -8,8 +8,10 @@ short_description: Read any path of Vault's API
 version_added: 0.1.0
 description:
   - Sends a GET to any path of Vault's API, and returns the response.
-  - A path that serves a file, as C(pki/ca/pem) does, gives its text in place of the response.
-  - An API path is what follows C(/v1/) in a URL, so C(%20) and a query such as C(?version=2) have their meaning there.
+  - Each term is an API path.
+  - O(default) stands in for a path that does not exist.
+  - An API path is what follows C(/v1/) in a URL. So C(%20) is a space, and C(?version=2) is a query.
+  - A path that serves a file, such as C(pki/ca/pem), gives its text in place of the response.
 options:
   _terms:
     description: The API paths.

@@ -7,9 +7,11 @@ name: vault_secret
 short_description: Read a Vault KV secret
 version_added: 0.1.0
 description:
-  - Returns a secret's keys and values, or one field.
-  - The path is the one that C(vault kv get) takes. The mount and its KV version are found as that command finds them,
-    with no extra policy.
+  - Returns a KV secret's keys and values.
+  - Each term is a path, as for C(vault kv get). The mount and its KV version are found with no extra policy.
+  - O(field) returns the value of one key.
+  - O(version) reads an earlier version.
+  - O(default) stands in for a secret or a field that does not exist.
 options:
   _terms:
     description: The secrets' paths, each beginning with its mount.
@@ -19,7 +21,8 @@ options:
   field:
     description:
       - Return only this key's value, which O(mask=auto) then hides whatever its name.
-      - An empty or null field is an error, since it is usually an unset variable.
+      - An empty string is an error, since it is usually an unset variable.
+      - Null counts as not given, so you get the whole secret.
     type: str
   version:
     description: The version to read. If unset, the latest.
@@ -61,6 +64,7 @@ class LookupModule(VaultLookup):
     entry = "value"
 
     def resolve(self, variables: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
+        """Resolve the options, but refuse an empty field, which would otherwise return the whole secret."""
         if given.get("field") == "":
             raise GatehouseError(
                 "The field of vault_secret is empty. Check the variable that it comes from. For the whole secret, "

@@ -7,9 +7,11 @@ name: vault_secret_tree
 short_description: Read every Vault KV secret below a path
 version_added: 0.2.0
 description:
-  - Returns the secrets below a path, at any depth, on a mount of either KV version. They are read side by side.
-  - Deleted secrets are left out, and a path with nothing below it gives an empty mapping.
-  - A folder or a secret that the token may not read is an error, never a shorter answer.
+  - Returns every KV secret below a path, at any depth. It reads them in parallel, on either KV version.
+  - Each term is a folder's path, as for C(vault kv list).
+  - O(max_secrets) limits the size of the tree.
+  - Deleted secrets are left out. A path with nothing below it gives an empty mapping.
+  - If the token may not read a folder or a secret, the lookup fails. It never returns a part of the tree.
 options:
   _terms:
     description: The folders' paths, as for C(vault kv list). Each begins with its mount, and may be the mount alone.

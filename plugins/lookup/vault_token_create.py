@@ -7,9 +7,11 @@ name: vault_token_create
 short_description: Create a Vault token
 version_added: 0.1.0
 description:
-  - Creates a token, by default as a child of the one that it logs in with. That login is then not revoked at the end
-    of the run, and the child lasts no longer than it.
-  - It creates one each time that its expression is used. In check mode it creates none.
+  - Creates a Vault token.
+  - O(policies) and O(ttl) say what the token may do, and for how long. O(role_name) takes both from a token role.
+  - O(orphan) makes a token that outlives the login.
+  - Any other token is a child of the login's token, and ends with it. So that login is not revoked when the run ends.
+  - The lookup creates a token each time that its expression is used. In check mode it creates none.
 extends_documentation_fragment:
   - gatehouse.core._vault
   - gatehouse.core._vault.sources

@@ -7,9 +7,12 @@ module: vault_delete
 short_description: Delete any path of Vault's API
 version_added: 0.2.0
 description:
-  - Sends a DELETE to any path of Vault's API, unless a read shows that the path or its mount does not exist.
-  - Where the path cannot be read, or the token may not read it, the DELETE is always sent and reported as a change.
-  - An API path is what follows C(/v1/) in a URL, so C(%20) and a query have their meaning there.
+  - Sends a DELETE to any path of Vault's API.
+  - O(path) is the API path.
+  - An API path is what follows C(/v1/) in a URL. So C(%20) is a space, and C(?version=2) is a query.
+  - The task reads the path first, and reports no change if it does not exist.
+  - If its mount does not exist, it also warns.
+  - If the path cannot be read, the task always sends the DELETE and reports a change.
 options:
   path:
     description: The API path. An empty segment or a trailing slash is an error, since it is usually an unset variable.

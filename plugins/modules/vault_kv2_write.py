@@ -8,7 +8,11 @@ short_description: Replace a secret in Vault's KV version 2 engine
 version_added: 0.1.0
 description:
   - Writes a new version of a secret, which replaces all of its keys.
-  - M(gatehouse.core.vault_secret) can also merge, and writes only what is a change.
+  - O(path) is the secret's path below the mount, and O(engine_mount_point) is the mount.
+  - O(data) gives the keys and values.
+  - O(cas) writes only over the version that you name.
+  - O(read_before_write) skips a write that would change nothing.
+  - M(gatehouse.core.vault_secret) can also merge, and never writes without a change.
 options:
   path:
     description: The secret's path below the mount.

@@ -7,16 +7,23 @@ module: vault_lease
 short_description: Keep one dynamic credential alive across runs
 version_added: 0.2.0
 description:
-  - Reads a credential from O(path) once, remembers it in O(store), and gives the same one to every host and later run.
-  - It renews the lease in its last third. It issues a new credential when the lease is gone, when it can no longer be
-    renewed out of its last third, and when O(path) has changed. A replaced lease is left to expire.
-  - The lease hangs from an orphan token, so it outlives the run's login. That token is never stored or returned, and
-    ends with the lease. If the login may not do all this, the error prints the policy that it needs.
+  - Reads a dynamic credential once, and gives the same one to every host and every later run.
+  - O(path) is the API path that issues the credential.
+  - O(store) is the KV secret that remembers it.
+  - O(rotate) issues a new credential, once in this run. The old one keeps working.
+  - O(revoke_replaced) revokes the old ones, once the application has moved on.
+  - O(state=revoked) revokes them all, including the current one.
+  - O(token_role) narrows the policies of the lease's token.
+  - The task renews the lease in its last third. It issues a new credential if the lease is gone, if it cannot be
+    renewed any further, or if O(path) has changed.
+  - Each lease is fetched with an orphan token of its own, so it outlives the run's login. That token is never stored or
+    returned. If Vault denies anything, the error prints the policy that the task needs.
 options:
   path:
     description:
       - The API path whose reading issues the credential, such as V(database/creds/app).
-      - With O(state=revoked) it may be left out. If it is given, the stored lease must come from it.
+      - With O(revoke_replaced) or O(state=revoked) you may leave it out. Nothing is then issued or renewed.
+      - With O(state=revoked), a stored lease that comes from another path is an error.
     type: str
   store:
     description:
@@ -26,10 +33,26 @@ options:
     type: str
     required: true
   state:
-    description: V(revoked) ends the stored lease at once, and deletes its record.
+    description: V(revoked) revokes the current credential and every replaced one at once, and deletes the record.
     type: str
     choices: [present, revoked]
     default: present
+  rotate:
+    description:
+      - Issue a new credential. The old one keeps working until it expires or is revoked, and the record remembers it.
+      - A run rotates a O(store) once, however many hosts or tasks ask. Only the first of them reports a change.
+      - It is an error with O(revoke_replaced), with O(state=revoked), and with C(GATEHOUSE_BROKER=false).
+    type: bool
+    default: false
+    version_added: 0.3.0
+  revoke_replaced:
+    description:
+      - Revoke every credential that the current one has replaced, by rotation or for any other reason.
+      - Use it only after every host has received the current credential.
+      - If this very task has to issue a new credential, the one that it replaces stays until a later run.
+    type: bool
+    default: false
+    version_added: 0.3.0
   token_role:
     description:
       - A token role with C(orphan=true) that makes the lease's token. Its policies need only allow reading O(path).
@@ -43,7 +66,7 @@ attributes:
       - Only a renewal shows that a lease has reached its maximum, so V(renewed) may turn out as V(issued).
   diff_mode:
     support: full
-    details: The diff shows the lease's ID and the time that it has left.
+    details: The diff shows the lease's ID, the time that it has left, and the IDs of the leases that it has replaced.
 extends_documentation_fragment:
   - gatehouse.core._vault.task
 """
@@ -56,7 +79,21 @@ EXAMPLES = r"""
   register: database
   no_log: true
 
-- name: Remove that user
+- name: Replace that user with a new one
+  gatehouse.core.vault_lease:
+    path: database/creds/app
+    store: secret/app/lease
+    rotate: true
+  register: database
+  no_log: true
+
+- name: Remove the old user, once the application uses the new one
+  gatehouse.core.vault_lease:
+    store: secret/app/lease
+    revoke_replaced: true
+  no_log: true
+
+- name: Remove every user
   gatehouse.core.vault_lease:
     store: secret/app/lease
     state: revoked
@@ -64,7 +101,10 @@ EXAMPLES = r"""
 
 RETURN = r"""
 action:
-  description: What was done. V(kept) is no change, and neither is V(revoked) where nothing was stored.
+  description:
+    - What was done to the current credential.
+    - V(kept) is a change only if O(revoke_replaced) had something to remove.
+    - V(revoked) is one only if a lease was stored.
   type: str
   choices: [issued, kept, renewed, revoked]
   returned: success

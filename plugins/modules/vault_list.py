@@ -7,9 +7,10 @@ module: vault_list
 short_description: List a path of Vault's API
 version_added: 0.1.0
 description:
-  - Lists the names below a path of Vault's API. A path with nothing below it is an error, unless there is
-    a O(default).
-  - An API path is what follows C(/v1/) in a URL, so C(%20) and a query such as C(?version=2) have their meaning there.
+  - Lists the names below a path of Vault's API.
+  - O(path) is the API path.
+  - O(default) stands in for a path with nothing below it. Without a default, such a path is an error.
+  - An API path is what follows C(/v1/) in a URL. So C(%20) is a space, and C(?version=2) is a query.
 options:
   path:
     description: The API path. On KV version 2 it holds C(/metadata/).

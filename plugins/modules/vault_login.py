@@ -7,10 +7,10 @@ module: vault_login
 short_description: Log in to Vault and return the token
 version_added: 0.1.0
 description:
-  - Logs in afresh. The token is yours, so the collection neither renews nor revokes it. The other plugins log in by
-    themselves, and need none.
-  - For a remote host, it refuses to use the controller's machine identity (V(aws_iam), V(azure), V(cert),
-    V(kubernetes)) until the task is delegated to localhost.
+  - Logs in afresh, and returns the token. That token is yours, so the collection neither renews nor revokes it.
+  - You need this only to hand a token to another program. The other plugins log in by themselves.
+  - The task runs on the controller. So for a remote host it refuses the methods that use the controller's own
+    identity, which are V(aws_iam), V(azure), V(cert) and V(kubernetes). Delegate it to localhost to allow them.
 options:
   token_validate:
     default: true

@@ -4,15 +4,18 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 module: vault_secret
-short_description: Keep a Vault KV secret in a given state
+short_description: Manage a Vault KV secret
 version_added: 0.1.0
 description:
-  - Writes, merges into, deletes or destroys a secret, and only where that is a change.
-  - The path is the one that C(vault kv get) takes. The mount and its KV version are found as that command finds them,
-    with no extra policy.
-  - On KV version 2 it writes with check-and-set, so that hosts or runs that merge into one secret at once lose
-    nothing. On version 1 that holds only among the hosts of one run.
-  - Hosts that merge at the same time, with the same settings, share one write and so one version.
+  - Writes, deletes or destroys a KV secret, and only where that is a change.
+  - O(path) names the secret, as for C(vault kv get). The mount and its KV version are found with no extra policy.
+  - O(data) gives its keys and values.
+  - O(merge) keeps the keys that O(data) does not name.
+  - O(generate) fills missing fields with random values.
+  - O(rotate) gives the fields of O(generate) new values, once in this run.
+  - O(state) deletes or destroys the secret.
+  - Hosts that merge into one secret at the same time share a write, and lose nothing. On KV version 2, check-and-set
+    also protects separate runs from each other.
 options:
   path:
     description: The secret's path, beginning with its mount.
@@ -23,11 +26,19 @@ options:
     type: dict
   generate:
     description:
-      - Fields to fill with a random value if the secret lacks them. A field that exists is never changed.
-      - Each field maps to a C(length), for that many letters and digits (32 if unset, and at most 4096), or to a
-        C(policy), which names one of Vault's password policies.
+      - Fields to fill with a random value if the secret lacks them. Only O(rotate) changes a field that exists.
+      - Give a field a C(length) for that many letters and digits. The default is 32, and the maximum is 4096.
+      - Or give it a C(policy), which names one of Vault's password policies.
     type: dict
     version_added: 0.2.0
+  rotate:
+    description:
+      - Give each field of O(generate) a new value, all in one new version. The other fields stay.
+      - A run rotates a field once, however many hosts or tasks ask. Only the first of them reports a change.
+      - It is an error without O(generate), and with C(GATEHOUSE_BROKER=false).
+    type: bool
+    default: false
+    version_added: 0.3.0
   merge:
     description:
       - Keep the secret's keys that are not in O(data). Each key of O(data) is replaced whole.
@@ -62,6 +73,14 @@ EXAMPLES = r"""
       password: {length: 40}
       pin: {policy: digits}
   register: app
+  no_log: true
+
+- name: The same, with a new password whenever the run is started with -e rotate=true
+  gatehouse.core.vault_secret:
+    path: secret/app
+    generate:
+      password: {length: 40}
+    rotate: "{{ rotate | default(false) }}"
   no_log: true
 
 - name: Remove a secret and its history

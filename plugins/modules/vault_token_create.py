@@ -7,10 +7,12 @@ module: vault_token_create
 short_description: Create a Vault token
 version_added: 0.1.0
 description:
-  - Creates a token, by default as a child of the one that it logs in with. That login is then not revoked at the end
-    of the run, and the child lasts no longer than it.
-  - For a remote host, it refuses to use the controller's machine identity (V(aws_iam), V(azure), V(cert),
-    V(kubernetes)) until the task is delegated to localhost.
+  - Creates a Vault token.
+  - O(policies) and O(ttl) say what the token may do, and for how long. O(role_name) takes both from a token role.
+  - O(orphan) makes a token that outlives the login.
+  - Any other token is a child of the login's token, and ends with it. So that login is not revoked when the run ends.
+  - The task runs on the controller. So for a remote host it refuses the methods that use the controller's own
+    identity, which are V(aws_iam), V(azure), V(cert) and V(kubernetes). Delegate it to localhost to allow them.
 extends_documentation_fragment:
   - gatehouse.core._vault.task
   - gatehouse.core._vault.new_token

@@ -13,13 +13,22 @@ from tests.rig.process import wait_until
 from tests.rig.steps import local_hosts, value
 
 VERSION_1 = json.loads((downloads.CHECKOUT / "tests/data/lease-record-1.json").read_text())
-AGED = {"kept": 1500, "renewed": 1100, "at-max": 900, "previewed": 900, "dropped": 900}
+AGED = {
+    "kept": 1500,
+    "renewed": 1100,
+    "at-max": 900,
+    "previewed": 900,
+    "dropped": 900,
+    "bad-renewal": 900,
+    "mended": 900,
+}
 ISSUED = [*AGED, "gone", "moved", "revoked", "token-ends", "wrong-path", "stray-accessor"]
 NO_RECORDS = {
     "foreign": ({"password": "mine"}, "no record of vault_lease"),
     "foreign-version": ({"version": 1, "path": "x"}, "no record of vault_lease"),
     "newer": ({**VERSION_1, "version": 2}, "has version 2, and this gatehouse.core reads up to version 1"),
     "damaged": ({**VERSION_1, "duration": "long"}, "no valid 'duration'"),
+    "damaged-list": ({**VERSION_1, "replaced": [{"lease_id": "a"}]}, "no valid 'replaced'"),
 }
 MISTAKES = {
     "no-path": ({"path": None}, "needs path"),
@@ -27,6 +36,9 @@ MISTAKES = {
     "no-role": ({"path": "leases/creds/absent"}, "unknown role: absent"),
     "cubbyhole": ({"store": "cubbyhole/lease"}, "would vanish with the login"),
     "gap": ({"store": "secret/leases//kept", "state": "revoked"}, "has an empty segment"),
+    "rotate-and-revoke": ({"rotate": True, "revoke_replaced": True}, "rotate does not go with"),
+    "rotate-revoked": ({"rotate": True, "state": "revoked"}, "rotate does not go with"),
+    "nothing-stored": ({"path": None, "revoke_replaced": True}, "There is no lease in"),
     "no-orphan": ({"token_role": "child"}, "no renewable orphan"),
 }
 WEAK_LOGINS = {"batch": {"token_type": "batch"}, "few-uses": {"token_num_uses": 50}}
@@ -90,6 +102,8 @@ def first(module_ansible, vault, leases):
 def second(first, module_ansible, vault, leases):
     for case, seconds in AGED.items():
         leases.age(case, seconds)
+    for case in ("bad-renewal", "mended"):
+        leases.role(case, renew_statements=["ALTR ROLE"])
     leases.role("at-max", max_ttl=1000, default_ttl=1000)
     leases.database.sql(f'DROP ROLE "{first.result("dropped")["data"]["username"]}"')
     vault.write("sys/leases/revoke", lease_id=first.result("gone")["lease_id"])
@@ -107,8 +121,11 @@ def second(first, module_ansible, vault, leases):
     as_printed = login(vault.approle(token_policies=["printed"], token_no_default_policy=True))
     age = {"path": "sys/leases/renew", "data": {"lease_id": "{{ result.lease_id }}", "increment": 60}}
 
-    cases = ("kept", "renewed", "at-max", "gone", "dropped", "token-ends", "version-1")
-    tasks = [task for case in cases for task in leases.tasks(case)]
+    cases = ("kept", "renewed", "at-max", "gone", "dropped", "token-ends", "version-1", "bad-renewal")
+    tasks = [task for case in cases for task in leases.tasks(case, mask="auto" if case == "kept" else "none")]
+    tasks += [{"gatehouse.core.vault_write": {"path": "leases/roles/mended", "data": {"renew_statements": []}}}]
+    tasks += leases.tasks("mended")
+    tasks += leases.tasks("kept", "misspelt mount", {"check_mode": True}, store="secert/lease", state="revoked")
     tasks += leases.tasks("previewed", keywords={"check_mode": True})
     tasks += leases.tasks("previewed", "preview revoke", {"check_mode": True}, state="revoked")
     tasks += leases.tasks("moved", path="leases/creds/elsewhere")
@@ -183,6 +200,24 @@ def test_a_lease_that_no_longer_serves_is_replaced_and_left_to_expire(first, sec
     assert leases.record(case)["lease_id"] == second.result(case)["lease_id"] != first.result(case)["lease_id"]
     assert leases.logs_in(second.result(case))
     assert leases.logs_in(first.result(case)) == old_one_works
+
+
+def test_a_renewal_that_the_database_refuses_draws_a_warning_with_the_cause(second):
+    assert outcome(second.result("bad-renewal")) == ("issued", True)
+    [warning] = second.run.ok("bad-renewal")["warnings"]
+    assert ('syntax error at or near "ALTR"' in warning, "check the role's renew_statements" in warning) == (True, True)
+    assert outcome(second.result("mended")) == ("renewed", True)
+
+
+def test_the_record_lists_a_replaced_lease_that_is_still_live_whatever_replaced_it(first, second, leases):
+    for case in ("at-max", "moved", "bad-renewal"):
+        old = {name: first.records[case][name] for name in ("path", "lease_id", "token_accessor")}
+        assert leases.record(case)["replaced"] == [old]
+    assert "replaced" not in leases.record("gone")
+
+
+def test_revoking_under_a_misspelt_mount_draws_a_warning_in_check_mode(second):
+    assert "Nothing is mounted at the start of 'secert/lease'" in second.run.ok("misspelt mount")["warnings"][0]
 
 
 def test_a_changed_path_draws_a_warning(second):

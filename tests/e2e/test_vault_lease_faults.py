@@ -10,7 +10,7 @@ from tests.rig.leases import Leases
 from tests.rig.playbook import Ansible
 from tests.rig.postgres import postgres
 from tests.rig.process import kill_tree, wait_until
-from tests.rig.proxy import Proxy
+from tests.rig.proxy import Proxy, Server
 from tests.rig.steps import do, value
 
 UNDONE = ("refused", "unsent", "creds-lost", "timed-out", "no-lookup", "no-renewal")
@@ -28,7 +28,7 @@ def drop(exchange):
 
 @pytest.fixture(scope="module")
 def faulty(module_ansible, tmp_path_factory, vault, leases):
-    for case in (*UNDONE, "rival", "rival-v1", "reply-lost", "stuck", "reissued"):
+    for case in (*UNDONE, "rival", "rival-v1", "reply-lost", "stuck", "reissued", "unknown"):
         leases.role(case)
     task_has_ended = threading.Event()
 
@@ -66,6 +66,7 @@ def faulty(module_ansible, tmp_path_factory, vault, leases):
         "data/faulty/reply-lost": [forward, forward, lose_reply],
         "data/faulty/refused": [forward, forward, fail],
         "data/faulty/unsent": [forward, forward, drop],
+        "data/faulty/unknown": [forward, forward, lose_reply, fail, fail],
         "creds/creds-lost": [lose_reply],
         "creds/timed-out": [answer_late],
         "sys/seal-status": [release],
@@ -86,6 +87,7 @@ def faulty(module_ansible, tmp_path_factory, vault, leases):
     )
     tasks += leases.tasks("stuck", keywords={"vars": vault.approle(token_policies=["everything", unable])})[:1]
     tasks += leases.tasks("reissued", "revoke", state="revoked")[:1]
+    tasks += leases.tasks("unknown", retries=0)[:1]
     tasks += leases.tasks("timed-out", keywords={"timeout": 5})[:1]
     tasks += [do("release", "vault_read", {"path": "sys/seal-status"})]
     audit = vault.watch()
@@ -109,6 +111,12 @@ def test_a_lease_whose_record_was_stored_without_a_reply_is_kept(faulty, leases)
     result = value(faulty.run, "reply-lost result")
     assert (result["action"], result["lease_id"]) == ("issued", leases.record("reply-lost")["lease_id"])
     assert leases.logs_in(result)
+
+
+def test_a_lease_that_may_have_been_stored_is_not_revoked(faulty, leases):
+    faulty.run.failed("unknown")
+    assert "may or may not have been stored" in " ".join(faulty.run.output.split())
+    assert leases.logs_in(leases.record("unknown"))
 
 
 @pytest.mark.parametrize("case", UNDONE)
@@ -150,3 +158,53 @@ def test_an_interrupted_run_revokes_what_it_issued(ansible, vault, leases):
             kill_tree(process)
             process.stdout.close()
     assert (leases.record("interrupted"), leases.tokens("interrupted")) == (None, [])
+
+
+def test_an_interrupted_run_keeps_a_lease_whose_record_is_stored(ansible, vault, leases):
+    leases.role("stored")
+
+    def stall_the_reply_to_the_write(exchange):
+        answer = exchange.ask(vault.url)
+        if exchange.command == "POST" and exchange.path.endswith("data/faulty/stored"):
+            return exchange.stall()
+        return exchange.reply(*answer)
+
+    with Server(stall_the_reply_to_the_write) as proxy:
+        variables = {**vault.approle(), "ansible_hashi_vault_url": proxy.url, "ansible_hashi_vault_timeout": 300}
+        play = {"hosts": "localhost", "gather_facts": False, "vars": variables, "tasks": leases.tasks("stored")}
+        process = ansible.start("playbook", ansible.write("playbook.yml", [play]))
+        try:
+            wait_until(lambda: leases.record("stored"), "the record")
+            process.send_signal(signal.SIGINT)
+            wait_until(lambda: process.poll() is not None and not ansible.brokers(), "the run's end")
+        finally:
+            kill_tree(process)
+            process.stdout.close()
+    assert leases.live("stored") == {leases.record("stored")["lease_id"]}
+    assert leases.logs_in(leases.record("stored"))
+
+
+def test_a_proxy_that_forces_its_token_is_refused_and_keeps_that_token(ansible, vault, leases):
+    for case in ("forced", "direct", "passed-on", "bystander"):
+        leases.role(case)
+    with (
+        vault.middleman("proxy", own_token="force") as (forcing, proxy_token),
+        vault.middleman("proxy", own_token=True, cache=True) as (passing, _token),
+    ):
+        bystander = vault.request("GET", "faulty/creds/bystander", token=proxy_token).json()
+        tasks = [
+            *leases.tasks("misspelt", url=forcing, auth_method="none")[:1],
+            *leases.tasks("forced", url=forcing, auth_method="none")[:1],
+            *leases.tasks("direct"),
+            *leases.tasks("passed-on", url=passing, auth_method="none"),
+            *leases.tasks("passed-on", "rotated", url=passing, auth_method="none", rotate=True),
+        ]
+        run = ansible.tasks(tasks, variables=vault.variables())
+        assert vault.is_valid(proxy_token)
+        assert leases.logs_in(bystander)
+    for case in ("misspelt", "forced"):
+        assert "A proxy puts its own token on every request" in run.failed(case)["msg"]
+    assert (leases.record("forced"), leases.live("forced")) == (None, set())
+    wait_until(lambda: not leases.tokens("forced"), "the token's end")
+    assert all(leases.logs_in(value(run, f"{case} result")) for case in ("direct", "passed-on", "rotated"))
+    assert len(leases.live("passed-on")) == 2

@@ -63,17 +63,19 @@ def test_the_root_token_and_unseal_keys_of_a_new_vault_are_credentials(ansible):
     assert output.count("hush") == (0 if CORE_MASKS else len(reply))
 
 
-def test_a_key_is_hidden_in_any_encoding_and_what_describes_it_is_not(ansible, vault):
-    hidden = ("private_key_pem", "secret_key_base", "key_base64", "tokenValue", "db_pw")
+def test_secrets_are_hidden_by_their_name_and_within_any_text(ansible, vault):
+    hidden = ("private_key_pem", "secret_key_base", "key_base64", "tokenValue", "db_pw", "bindpass", "jwt", "pin")
     shown = ("private_key_type", "public_key_pem", "database")
-    vault.put("masked-names", {name: f"<{name}>" for name in hidden + shown})
-    task = {"gatehouse.core.vault_kv2_get": {"path": "masked-names"}}
-    output = ansible.tasks([task], "-v", variables=vault.variables()).output
-    assert tuple(name for name in hidden + shown if f"<{name}>" in output) == (shown if CORE_MASKS else hidden + shown)
-
-
-def test_the_password_of_a_url_is_hidden_under_any_name(ansible, vault):
-    vault.put("masked-url", {"DATABASE_URL": "postgres://app:hush@hush-9f2c@db.example/app"})
-    task = {"gatehouse.core.vault_kv2_get": {"path": "masked-url"}}
-    output = ansible.tasks([task], "-v", variables=vault.variables()).output
-    assert ("hush" not in output, "@db.example/app" in output) == (CORE_MASKS, True)
+    texts = {"DATABASE_URL": "postgres://app:hush@hush-9f2c@db.example/app", "dsn": "root:hush-1a2b@tcp(db)/app"}
+    vault.put("masked-names", {name: f"<{name}-1>" for name in hidden + shown} | texts)
+    vault.write("sys/mounts/masked-db", type="database")
+    connection = {"plugin_name": "mssql-database-plugin", "verify_connection": False}
+    vault.write("masked-db/config/a", **connection, connection_url="sqlserver://127.0.0.1:1?password=hush-3c4d")
+    tasks = [
+        {"gatehouse.core.vault_kv2_get": {"path": "masked-names"}},
+        {"gatehouse.core.vault_database_connection_read": {"engine_mount_point": "masked-db", "connection_name": "a"}},
+    ]
+    output = ansible.tasks(tasks, "-vvv", variables=vault.variables()).output
+    printed = tuple(name for name in hidden + shown if f"<{name}-1>" in output)
+    assert printed == (shown if CORE_MASKS else hidden + shown)
+    assert ("hush" not in output, "@db.example/app" in output, "sqlserver://" in output) == (CORE_MASKS, True, True)

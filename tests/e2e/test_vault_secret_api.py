@@ -1,7 +1,12 @@
 """The raw API tasks: `default`, `creates`, `vault_delete`, and answers that are no envelope."""
 
+import json
+import os
+
 import pytest
 
+from tests.rig import downloads
+from tests.rig.process import free_port, listening, serve
 from tests.rig.proxy import Proxy
 from tests.rig.steps import do, local_hosts, look_up, value
 
@@ -17,6 +22,8 @@ NOT_ABSENT = {
     "api-bare/no/such/endpoint": "unsupported path",
 }
 STANDBY = {"initialized": True, "sealed": False, "standby": True, "version": "2.0.1"}
+ALWAYS_ANSWER = ("sys/health", "sys/seal-status", "sys/mounts", "api-bare/config/crl")
+URLS = {"path": "api-bare/config/urls", "data": {"ocsp_servers": ["http://a.test"]}, "creates": "api-bare/config/urls"}
 CHECK = {"check_mode": True}
 
 
@@ -33,6 +40,7 @@ def run(module_ansible, vault):
     for mount, kind in {"api-bare": "pki", "api-ca": "pki", "api-ssh": "ssh", "api-old": "transit"}.items():
         vault.write(f"sys/mounts/{mount}", type=kind)
     vault.write("kv/api-doomed", password="hush-hush")
+    vault.write("kv/api/config", enabled=False)
     vault.write("sys/config/cors", allowed_origins="https://a.test")
     blind = vault.variables(policies=[vault.policy({"secret/metadata/api-blind": ["delete"]})])
     cubbyhole = {"request_id": "1", "data": {"path": "cubbyhole/", "type": "ns_cubbyhole", "options": None}}
@@ -57,12 +65,20 @@ def run(module_ansible, vault):
             do("kept", "vault_write", root("api-ca")),
             do("kept in check mode", "vault_write", {**root("api-ca"), "creates": "api-ca/ca/pem"}, **CHECK),
             do("proof denied", "vault_write", {**root("api-ca"), "creates": "api-ca/issuer/default"}, vars=blind),
+            *(do(f"creates {path}", "vault_write", {**root("api-bare"), "creates": path}) for path in ALWAYS_ANSWER),
+            *(do(f"defaults {turn}", "vault_write", URLS) for turn in (1, 2)),
+            do("blank secret", "vault_write", {**root("api-bare"), "creates": "kv/api/config"}),
+            do("a mount exists", "vault_write", {**root("api-bare"), "creates": "sys/mounts/api-bare"}),
             do("pem", "vault_read", {"path": "api-ca/ca/pem"}),
             look_up("pem lookup", "vault_read", "api-ca/ca/pem"),
             do("der", "vault_read", {"path": "api-ca/ca"}),
             do("health", "vault_read", {"path": "sys/health", "url": proxy.url}),
             do("cubbyhole", "vault_secret", {"path": "cubbyhole/a", "data": {"a": 1}, "url": proxy.url}),
-            do("delete predicted", "vault_delete", {"path": "kv/api-doomed"}, **CHECK, diff=True),
+            do("delete predicted", "vault_delete", {"path": "kv/api-doomed", "mask": "none"}, **CHECK, diff=True),
+            do("destroy raw", "vault_delete", {"path": "secret/metadata/api-here"}, **CHECK, diff=True),
+            do("destroy", "vault_secret", {"path": "secret/api-deleted", "state": "destroyed"}, **CHECK, diff=True),
+            do("absent unmounted", "vault_secret", {"path": "nowhere/a", "state": "absent"}, **CHECK),
+            do("kv2 unmounted", "vault_kv2_delete", {"engine_mount_point": "nowhere", "path": "a"}, **CHECK),
             do("delete blind", "vault_delete", {"path": "secret/metadata/api-blind"}, vars=blind),
             do("delete without /data/", "vault_delete", {"path": "secret/api-here"}),
             do("delete unmounted", "vault_delete", {"path": "nowhere/roles/a"}),
@@ -128,6 +144,37 @@ def test_creates_makes_a_write_happen_once(run, vault):
     assert len(vault.read("api-ca/issuers?list=true")["data"]["keys"]) == 1
 
 
+@pytest.mark.parametrize("path", ALWAYS_ANSWER)
+def test_creates_refuses_a_path_that_always_answers(run, path):
+    assert "always answers" in run.failed(f"creates {path}")["msg"]
+    assert not run.ok("a mount exists")["changed"]
+
+
+def test_settings_exist_once_they_are_written_and_a_secret_whatever_it_holds(run):
+    assert [run.ok(step)["changed"] for step in ("defaults 1", "defaults 2", "blank secret")] == [True, False, False]
+
+
+def test_creates_initialises_a_new_vault_once(ansible, tmp_path):
+    port = free_port()
+    config = {
+        "disable_mlock": True,
+        "storage": {"inmem": {}},
+        "listener": {"tcp": {"address": f"127.0.0.1:{port}", "tls_disable": True}},
+    }
+    (tmp_path / "vault.json").write_text(json.dumps(config))
+    init = {"path": "sys/init", "data": {"secret_shares": 1, "secret_threshold": 1}, "creates": "sys/init"}
+    with serve(
+        [downloads.program("vault"), "server", "-config", tmp_path / "vault.json"],
+        log=tmp_path / "vault.log",
+        ready=lambda: listening("127.0.0.1", port),
+        env={"PATH": os.defpath, "HOME": str(tmp_path), "AWS_EC2_METADATA_DISABLED": "true"},
+    ):
+        tasks = [do("predicted", "vault_write", init, **CHECK), *(do(name, "vault_write", init) for name in "12")]
+        run = ansible.tasks(tasks, variables={"ansible_hashi_vault_url": f"http://127.0.0.1:{port}"})
+    assert [run.ok(step)["changed"] for step in ("predicted", "1", "2")] == [True, True, False]
+    assert len(run.ok("1")["data"]["keys"]) == 1
+
+
 def test_of_hosts_that_race_to_create_only_one_writes(ansible, vault):
     vault.write("sys/mounts/api-raced", type="pki")
     with Proxy(vault.url, delay=0.3) as slow:
@@ -170,6 +217,17 @@ def test_deleting_needs_no_right_to_read(run, vault):
 def test_a_deletion_tells_a_wrong_path_from_a_mount_that_is_gone(run):
     assert "lacks /data/" in run.failed("delete without /data/")["msg"]
     assert not run.ok("delete unmounted")["changed"]
+
+
+@pytest.mark.parametrize("step", ["delete", "absent", "kv2"])
+def test_a_removal_under_a_missing_mount_draws_a_warning(run, step):
+    assert "Nothing is mounted at the start of 'nowhere/" in run.ok(f"{step} unmounted")["warnings"][0]
+    assert not run.ok("delete sys/mounts/api-old 2")["warnings"]
+
+
+def test_the_diff_says_when_every_version_is_destroyed(run):
+    assert all("every version is destroyed" in run.ok(step)["diff"]["prepared"] for step in ("destroy", "destroy raw"))
+    assert "prepared" not in run.ok("delete predicted")["diff"]
 
 
 def test_check_mode_goes_on_where_the_mount_is_not_there_yet(run):

@@ -132,6 +132,7 @@ MISTAKES = {
     "empty policy": ({"generate": {"a": {"policy": ""}}}, "name of a password policy"),
     "unknown policy": ({"generate": {"a": {"policy": "none"}}}, "no password policy 'none'"),
     "given too": ({"generate": {"a": {}}, "data": {"a": 1}}, "in both data and generate"),
+    "nothing to rotate": ({"data": {"a": 1}, "rotate": True}, "this task has none"),
     "absent": ({"generate": {"a": {}}, "state": "absent"}, "takes none"),
 }
 
@@ -152,7 +153,10 @@ def generated(module_ansible, vault):
             do(f"{mount} with data", "vault_secret", {**arguments, "data": {"port": 1}}),
             do(f"{mount} replaced", "vault_secret", {**arguments, "data": {"port": 1}, "merge": False}),
         ]
-    tasks += [do(name, "vault_secret", {"path": "secret/unmade", **given}) for name, (given, _) in MISTAKES.items()]
+    tasks += [
+        do(name, "vault_secret", {"path": "secret/unmade", "mask": "none", **given})
+        for name, (given, _) in MISTAKES.items()
+    ]
     vault.put("named", {"smtp": "asked-by-name", "host": "not-by-name", "relay": "left-unmasked"})
     lookups = [
         call("vault_secret", "secret/named", field="smtp"),

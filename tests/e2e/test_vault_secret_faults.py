@@ -97,7 +97,7 @@ def run(module_ansible, vault):
     vault.put("half-full", dict.fromkeys("ab", "<" * MIB))
     vault.write("kv/too-large", **dict.fromkeys("abc", "<" * MIB))
     blind = vault.variables(policies=[vault.policy({"secret/metadata/unread": ["read", "delete"]})])
-    tasks = [do(name, module, arguments) for name, (module, arguments, _words) in REFUSED.items()]
+    tasks = [do(name, module, {**arguments, "mask": "none"}) for name, (module, arguments, _words) in REFUSED.items()]
     for name, (data, _stored) in ACCEPTED.items():
         tasks += [do(f"{name} {turn}", *secret(f"secret/fine-{name}", data=data)) for turn in (1, 2)]
     tasks += [

@@ -1,13 +1,10 @@
 # GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
-"""Operations on API paths. Each returns the result of the task of its name.
-
-The option `default` only says that there is one. An empty result then tells the plugin to use it.
-"""
+"""The operations on any path of Vault's API: `vault_read`, `vault_list`, `vault_write` and `vault_delete`."""
 
 from __future__ import annotations
 
 import re
-from typing import Any
+from typing import Any, TypedDict
 
 from ..._util.json_values import Json
 from .. import paths
@@ -16,21 +13,46 @@ from ..errors import AbsentError, OversizeError, VaultError
 from ..http.messages import Call, Reply, api_call
 from ..kv import store, values
 from ..mounts import Mount
-from ..resource import reconcile
+from ..resource import discovery, reconcile
+from .existence import shows_existence
 
 REVOKES_BY_PREFIX = re.compile(r"sys/(leases/)?revoke-(prefix|force)/")
 
 
-def read(client: Client, options: Json) -> Json:
-    call = api_call("GET", options["path"])
-    reply = client.send_read(call)
+class PathOptions(TypedDict):
+    """The option that all these operations have."""
+
+    path: str
+
+
+class ReadOptions(PathOptions, total=False):
+    """The options of `vault_read` and `vault_list`."""
+
+    default: bool
+    """Whether the plugin has a default. An empty result then tells it to use that."""
+
+
+class _RequiredWriteOptions(PathOptions):
+    data: Json
+
+
+class WriteOptions(_RequiredWriteOptions, total=False):
+    """The options of `vault_write`."""
+
+    creates: str
+    wrap_ttl: str
+
+
+def read(client: Client, options: ReadOptions) -> Json:
+    """Perform `vault_read`."""
+    reply = client.send_read(api_call("GET", options["path"]))
     try:
         if reply.is_absent and reply.status != 404:
             raise AbsentError(
-                f"The path '{call.path}' doesn't seem to exist: {reply.errors or 'it is empty'}.",
+                f"The path '{reply.call.path}' doesn't seem to exist: {reply.errors or 'it is empty'}.",
                 status=reply.status,
             )
-        return {"data": _answer(client, call, reply)}
+        return {"data": _response_or_text(client, reply)}
     except VaultError as error:
         is_absent = isinstance(error, AbsentError) or (client.check_mode and reply.is_unmounted)
         if is_absent and options.get("default"):
@@ -38,58 +60,66 @@ def read(client: Client, options: Json) -> Json:
         raise
 
 
-def list_(client: Client, options: Json) -> Json:
+def list_(client: Client, options: ReadOptions) -> Json:
+    """Perform `vault_list`."""
     call = api_call("GET", options["path"])
     try:
         return {"data": client.list_all(call)}
     except VaultError as error:
-        if options.get("default") and (
-            isinstance(error, AbsentError)
-            or (client.check_mode and error.status == 404 and client.send(call).is_unmounted)
-        ):
+        if not options.get("default"):
+            raise
+        if isinstance(error, AbsentError):
+            return {}
+        if client.check_mode and error.status == 404 and client.send(call).is_unmounted:
             return {}
         raise
 
 
-def write(client: Client, options: Json) -> Json:
+def write(client: Client, options: WriteOptions) -> Json:
+    """Perform `vault_write`."""
     call = api_call("POST", options["path"], body=options["data"], wrap_ttl=options.get("wrap_ttl"))
     client.mask_data(call.body)
-    _guard(client, call, paths.path_of(options["path"]))
+    _check_kv_rules(client, call, paths.path_of(options["path"]))
     if "creates" not in options:
         return _write(client, call)
-    proof = api_call("GET", options["creates"], is_probe=True)
-    if not _exists(client, proof):
+    probe = api_call("GET", options["creates"], is_probe=True)
+    if not _exists(client, probe):
         # Of the hosts that find it missing together, only the first may write.
-        with client.write_lock(proof.path):
-            if client.check_mode or not _exists(client, proof):
+        with client.write_lock(probe.path):
+            if client.check_mode or not _exists(client, probe):
                 return _write(client, call)
     return {"changed": False, "data": {}}
 
 
-def delete(client: Client, options: Json) -> Json:
-    """Vault answers alike whether or not there was something to delete, so the path is read before and after."""
+def delete(client: Client, options: PathOptions) -> Json:
+    """Perform `vault_delete`. Vault answers alike whether or not the path existed, so we read it before and after."""
     call = api_call("DELETE", options["path"])
     paths.refuse_empty_segments(paths.path_of(options["path"]))
     responses: list[Json] = [{}]
     before, after = reconcile.settle(
         client,
         call.path,
-        read=lambda: _glimpse(client, call.path),
-        is_done=lambda held: held is None,
-        write=lambda _held: responses.append(client.fetch(call)),
+        read=lambda: _read_before_deleting(client, call.path),
+        is_done=lambda current: current is None,
+        write=lambda _current: responses.append(client.fetch(call)),
     )
-    # Some paths, such as sys/config/cors, only go back to their defaults. One that shows no fields cannot tell.
-    after = None if client.check_mode else after or None
-    changed = not values.same(before, after)
-    return {"changed": changed, "data": responses[-1], "diff": values.diff(call.path, before, after)}
+    # Some paths, such as sys/config/cors, only go back to their defaults. One that shows no fields counts as gone.
+    if client.check_mode or not after:
+        after = None
+    changed, diff = not values.same(before, after), values.diff(call.path, before, after)
+    if changed and "/metadata/" in call.path and _kv_endpoint(client, call.path) == (2, "metadata"):
+        diff = values.with_destruction_note(diff)
+    return {"changed": changed, "data": responses[-1], "diff": diff}
 
 
 def _write(client: Client, call: Call) -> Json:
     result = {"changed": True, "data": {}, "diff": values.diff(call.path, None, call.body)}
     if client.check_mode:
+        if mount := _mount_created_by(call):
+            discovery.expect_mount(client, mount)
         return result
     reply = client.send(call)
-    response = _answer(client, call, reply)
+    response = _response_or_text(client, reply)
     if isinstance(response, str):
         client.warn(f"Vault's reply to '{call.path}' is not JSON, so it is returned as text.")
         return result | {"data": response}
@@ -99,36 +129,44 @@ def _write(client: Client, call: Call) -> Json:
     return result | {"data": response}
 
 
-def _answer(client: Client, call: Call, reply: Reply) -> Any:
+def _mount_created_by(call: Call) -> str | None:
+    """Return the mount that a write would create, such as `pki` or `auth/sso`."""
+    if call.path == "sys/remount":
+        return str((call.body or {}).get("to", "")).strip("/")
+    if call.path.startswith(("sys/mounts/", "sys/auth/")) and not call.path.endswith("/tune"):
+        return call.path.removeprefix("sys/").removeprefix("mounts/")
+    return None
+
+
+def _response_or_text(client: Client, reply: Reply) -> Any:
     """Return Vault's response, or the text of a file such as pki/ca/pem."""
     if not reply.is_file:
         response = client.accept(reply)
         client.mask_data(response.get("data"))
         return response
-    if client.kv_version_of(call.path):
-        raise store.incomplete(call, reply.status, "the JSON that a KV mount answers with")
+    if client.kv_version_of(reply.call.path):
+        raise store.incomplete(reply.call, reply.status, "the JSON that a KV mount answers with")
     return reply.text
 
 
-def _guard(client: Client, call: Call, written: str) -> None:
-    """Hold a raw write to the rules of the KV tasks. Few writes come near one, and only those ask for their mount."""
+def _check_kv_rules(client: Client, call: Call, path_as_given: str) -> None:
+    """Refuse a raw write that a KV task would refuse. Only a write that might break a rule asks for its mount."""
     body = call.body or {}
     if REVOKES_BY_PREFIX.match(call.path):
-        paths.refuse_empty_segments(written)
-    if not (paths.has_empty_segment(written) or values.flaw(body, call.path, kv_version=2)):
+        paths.refuse_empty_segments(path_as_given)
+    if not (paths.has_empty_segment(path_as_given) or values.storage_error(body, call.path, kv_version=2)):
         return
     kv_version, endpoint = _kv_endpoint(client, call.path)
     if endpoint in ("delete", "destroy"):
-        paths.refuse_empty_segments(written)
+        paths.refuse_empty_segments(path_as_given)
     elif kv_version:
-        client.warn_of_empty_segments(written)
-        if flaw := values.flaw(body.get("data") if kv_version == 2 else body, call.path, kv_version):
-            raise flaw
+        client.warn_of_empty_segments(path_as_given)
+        values.check_storable(body.get("data") if kv_version == 2 else body, call.path, kv_version)
 
 
 def _kv_endpoint(client: Client, path: str) -> tuple[int | None, str]:
     """Return the KV version of a path's mount, and on version 2 the endpoint, such as `data`."""
-    mount = client.mount_of(path)
+    mount = None if path in paths.UNAUTHENTICATED else client.mount_of(path)
     if not isinstance(mount, Mount):
         return None, ""
     if mount.kv_version == 2:
@@ -136,25 +174,42 @@ def _kv_endpoint(client: Client, path: str) -> tuple[int | None, str]:
     return 1 if mount.engine == "cubbyhole" else mount.kv_version, ""
 
 
-def _exists(client: Client, call: Call) -> bool:
+def _exists(client: Client, probe: Call) -> bool:
+    """Tell whether the path in `creates` exists, or raise if its answer cannot show that."""
     try:
-        reply = client.send(call)
+        reply = client.send(probe)
     except OversizeError:
         return True
     if reply.is_absent:
         return False
-    if not reply.is_file or client.kv_version_of(call.path):
-        client.accept(reply)
-    return True
+    if reply.is_file and not client.kv_version_of(probe.path):
+        return True
+    response = client.accept(reply)
+    exists = shows_existence(probe.path, response.get("data", response) or {})
+    if exists or probe.verb == "list" or _is_kv_secret(client, probe.path):
+        return True
+    if exists is None:
+        raise VaultError(
+            f"'{probe.path}' always answers, so creates cannot tell from it whether the write has happened. Name a "
+            "path that the write creates, such as sys/mounts/NAME, or sys/init for a new server. For settings, use "
+            "vault_resource."
+        )
+    return False
 
 
-def _glimpse(client: Client, path: str) -> Json | None:
+def _is_kv_secret(client: Client, path: str) -> bool:
+    kv_version, endpoint = _kv_endpoint(client, path)
+    return kv_version is not None and endpoint != "config"
+
+
+def _read_before_deleting(client: Client, path: str) -> Json | None:
     """Return a path's fields, or None if it is absent. One that cannot be read may well exist, and has no fields."""
-    call = Call("GET", path, is_probe=True)
     try:
-        reply = client.send(call)
+        reply = client.send(Call("GET", path, is_probe=True))
     except OversizeError:
         return {}
+    if reply.is_unmounted:
+        store.warn_of_missing_mount(client, path)
     if reply.is_absent:
         return None
     if reply.status in (403, 405) or reply.is_file:

@@ -1,48 +1,151 @@
 # GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
-"""What one `vault_secret` task wants of a secret."""
+"""What one `vault_secret` task wants a secret to be, including the fields that it generates."""
 
 from __future__ import annotations
 
 import dataclasses
+import secrets
+import string
+from typing import Any, NamedTuple, TypedDict
 
 from ..._util.json_values import Json
 from ..client import Client
 from ..errors import VaultError
-from . import generate, values
+from ..http.messages import Call
+from ..paths import join
+from . import store, values
+from .rotation import Rotation
+
+# These need no quoting in a URL, a shell or a configuration file.
+ALPHABET = string.ascii_letters + string.digits
+DEFAULT_LENGTH = 32
+MAX_LENGTH = 4096
+# A short value, such as a PIN, can come out as it was.
+ATTEMPTS_TO_DIFFER = 20
+NOT_GENERATED = "(not generated in check mode)"
+
+
+class _RequiredOptions(TypedDict):
+    path: str
+    state: str
+    rotate: bool
+
+
+class SecretOptions(_RequiredOptions, total=False):
+    """The options of the task `vault_secret`."""
+
+    data: Json
+    generate: Json
+    merge: bool
+
+
+class Recipe(NamedTuple):
+    """Says how to generate a field: by one of Vault's password policies, or else as `length` letters and digits."""
+
+    length: int = DEFAULT_LENGTH
+    policy: str | None = None
 
 
 @dataclasses.dataclass(frozen=True)
-class Wish:
+class DesiredState:
+    """Describes a task's secret. Its methods take the secret's current data, which is None if it is absent."""
+
     state: str
     data: Json = dataclasses.field(repr=False)
-    recipes: dict[str, generate.Recipe]
+    recipes: dict[str, Recipe]
     merge: bool
+    rotation: Rotation | None = dataclasses.field(default=None, compare=False)
+    """Set if the task asks to rotate the generated fields."""
 
     @classmethod
-    def of(cls, options: Json) -> Wish:
-        data, recipes = options.get("data"), generate.recipes(options.get("generate", {}))
-        if (options["state"] == "present") != (data is not None or bool(recipes)):
+    def from_options(cls, options: SecretOptions, rotation: Rotation | None = None) -> DesiredState:
+        """Check a task's options, and return the state that they describe."""
+        data, is_present = options.get("data"), options["state"] == "present"
+        recipes = {field: _parse_recipe(field, given) for field, given in options.get("generate", {}).items()}
+        if is_present != (data is not None or bool(recipes)):
             raise VaultError(
                 "vault_secret needs data or generate with state present, and takes none with absent or destroyed."
             )
         if both := sorted(recipes.keys() & (data or {})):
             raise VaultError(f"'{both[0]}' is in both data and generate. Leave it out of one.")
-        merge = options["state"] == "present" and (data is None or options.get("merge", bool(recipes)))
-        return cls(options["state"], data or {}, recipes, merge)
+        if rotation and not recipes:
+            raise VaultError(
+                "rotate replaces the fields of generate, and this task has none. Name them in generate, or leave out "
+                "rotate."
+            )
+        merge = is_present and (data is None or options.get("merge", bool(recipes)))
+        return cls(options["state"], data or {}, recipes, merge, rotation)
 
-    def is_met_by(self, stored: Json | None) -> bool:
-        return self.recipes.keys() <= (stored or {}).keys() and values.same(stored, self._given(stored))
+    def is_met_by(self, current: Json | None) -> bool:
+        """Tell whether the secret needs no change."""
+        return not self._fields_to_generate(current or {}) and values.same(current, self._without_generating(current))
 
-    def applied_to(self, stored: Json | None, client: Client) -> Json | None:
-        if (wanted := self._given(stored)) is None:
+    def applied_to(self, current: Json | None, client: Client) -> Json | None:
+        """Return the data to store, or None if the secret is to be removed."""
+        wanted = self._without_generating(current)
+        if wanted is None:
             return None
-        return wanted | {field: recipe.make(client) for field, recipe in self.recipes.items() if field not in wanted}
+        return wanted | {field: self._new_value(client, field, wanted) for field in self._fields_to_generate(wanted)}
 
-    def goes_with(self, other: Wish) -> bool:
-        """Whether one write can serve both. Two different replacements need a version each."""
+    def can_share_a_write_with(self, other: DesiredState) -> bool:
+        """Tell whether one write can serve both. Two different replacements need a version each."""
         return (self.merge and other.merge) or (self == other and values.same(self.data, other.data))
 
-    def _given(self, stored: Json | None) -> Json | None:
+    def _without_generating(self, current: Json | None) -> Json | None:
         if self.state != "present":
             return None
-        return {key: value for key, value in (stored or {}).items() if self.merge or key in self.recipes} | self.data
+        kept = {field: value for field, value in (current or {}).items() if self.merge or field in self.recipes}
+        return kept | self.data
+
+    def _fields_to_generate(self, current: Json) -> list[str]:
+        return [
+            field
+            for field in self.recipes
+            if field not in current or (self.rotation and self.rotation.is_due(field, current[field]))
+        ]
+
+    def _new_value(self, client: Client, field: str, current: Json) -> str:
+        if client.check_mode:
+            return NOT_GENERATED
+        for _attempt in range(ATTEMPTS_TO_DIFFER):
+            value = _generate(client, self.recipes[field])
+            if value != current.get(field):
+                if self.rotation:
+                    self.rotation.propose(field, value)
+                return value
+        raise VaultError(f"The password policy of '{field}' gives the same value each time, so it cannot be rotated.")
+
+
+def _parse_recipe(field: str, given: Any) -> Recipe:
+    """Read one entry of `generate`. No error quotes it, since it may be a password that was meant for `data`."""
+    if not field:
+        raise VaultError("A field of generate has an empty name. Check the variable that it is built from.")
+    if given is None:
+        return Recipe()
+    if not isinstance(given, dict) or list(given) not in ([], ["length"], ["policy"]):
+        raise VaultError(f"In generate, '{field}' takes either {{length: NUMBER}} or {{policy: NAME}}.")
+    if "policy" in given:
+        if not (given["policy"] and isinstance(given["policy"], str)):
+            raise VaultError(f"In generate, the policy of '{field}' must be the name of a password policy.")
+        return Recipe(policy=given["policy"])
+    length = str(given.get("length", DEFAULT_LENGTH))
+    if not (length.isdecimal() and 1 <= float(length) <= MAX_LENGTH):
+        raise VaultError(f"In generate, the length of '{field}' must be a whole number from 1 to {MAX_LENGTH}.")
+    return Recipe(length=int(length))
+
+
+def _generate(client: Client, recipe: Recipe) -> str:
+    if not recipe.policy:
+        return "".join(secrets.choice(ALPHABET) for _position in range(recipe.length))
+    reply = client.send(Call("GET", join("sys/policies/password", recipe.policy, "generate")))
+    if reply.is_absent:
+        raise VaultError(
+            f"Vault has no password policy '{recipe.policy}'. Check the name, or write it to "
+            f"sys/policies/password/{recipe.policy} first.",
+            reason="not_found",
+            status=reply.status,
+        )
+    password = (client.accept(reply).get("data") or {}).get("password")
+    if not (password and isinstance(password, str)):
+        raise store.incomplete(reply.call, reply.status, "a password")
+    return password

@@ -1,10 +1,11 @@
 # GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
-"""`vault_secret_tree`: every secret below a path, or an error. It never gives a part of them."""
+"""The lookup `vault_secret_tree`, which returns every secret below a path. It never returns only a part of them."""
 
 from __future__ import annotations
 
 import json
 from concurrent.futures import Executor, ThreadPoolExecutor
+from typing import TypedDict
 
 from ..._broker import protocol
 from ..._util.json_values import Json
@@ -17,7 +18,15 @@ from . import store
 MOST_AT_ONCE = 16
 
 
-def read(client: Client, options: Json) -> Json:
+class TreeOptions(TypedDict):
+    """The options of the lookup `vault_secret_tree`."""
+
+    path: str
+    max_secrets: int
+
+
+def read(client: Client, options: TreeOptions) -> Json:
+    """Return the secrets below a folder as `value`, by their paths below it. They are read in parallel."""
     if options["max_secrets"] < 1:
         raise VaultError("The option max_secrets must be 1 or more.")
     try:
@@ -27,18 +36,18 @@ def read(client: Client, options: Json) -> Json:
     client.warn_of_empty_segments(options["path"].removesuffix("/"))
 
     def fetch(name: str) -> Json | None:
-        call = Call("GET", _below(top, name).api_path())
-        return store.stored_in(client, call, client.send_cached(call), top.mount.kv_version).data
+        return store.read(client, _below(top, name), cached=True).data
 
     tree, size = {}, 0
     pool = ThreadPoolExecutor(MOST_AT_ONCE)
     try:
-        names = _names(client, top, options["max_secrets"], pool)
+        names = _list_tree(client, top, options["max_secrets"], pool)
         for name, data in zip(names, pool.map(fetch, names)):
             if data is not None:
                 tree[name] = data
                 client.mask_data(data)
-                if (size := size + len(json.dumps(data))) > protocol.LIMIT:
+                size += len(json.dumps(data))
+                if size > protocol.LIMIT:
                     raise VaultError(
                         f"The secrets below '{top.path}' are over the limit of {protocol.LIMIT >> 20} MiB together. "
                         "Read its folders one by one."
@@ -50,25 +59,29 @@ def read(client: Client, options: Json) -> Json:
     return {"value": tree}
 
 
-def _names(client: Client, top: store.Place, most: int, pool: Executor) -> list[str]:
+def _list_tree(client: Client, top: store.Place, max_secrets: int, pool: Executor) -> list[str]:
     """List the tree level by level, so that one that is too large is refused before any secret is read."""
     names: list[str] = []
     folders = [""]
     while folders:
         level, folders = folders, []
-        for folder, keys in zip(level, pool.map(lambda folder: _keys(client, _below(top, folder)), level)):
+        for folder, keys in zip(level, pool.map(lambda folder: _list_folder(client, _below(top, folder)), level)):
             for key in keys:
-                (folders if key.endswith("/") else names).append(folder + key)
-            # Each folder holds a secret at least.
-            if len(names) + len(folders) > most:
+                if key.endswith("/"):
+                    folders.append(folder + key)
+                else:
+                    names.append(folder + key)
+            # Each folder holds at least one secret.
+            if len(names) + len(folders) > max_secrets:
                 raise VaultError(
-                    f"There are more than {most} secrets below '{top.path}'. Read a smaller folder, or raise "
-                    "max_secrets."
+                    f"There are more than {max_secrets} secrets below '{top.path}'. Read a smaller folder, or "
+                    "raise max_secrets."
                 )
     return sorted(names)
 
 
-def _keys(client: Client, folder: store.Place) -> list[str]:
+def _list_folder(client: Client, folder: store.Place) -> list[str]:
+    """Return the names in one folder. Those of its subfolders end in a slash."""
     call = Call("GET", folder.api_path("metadata"))
     try:
         keys = (client.list_all(call).get("data") or {}).get("keys")

@@ -1,5 +1,5 @@
 # GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
-"""A secret's keys and values: when two are equal, what KV cannot give back, and a diff that hides them."""
+"""Pure functions on a secret's data: whether two are equal, whether KV can store it, and a diff that hides it."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ MOST_LEVELS = DEEPEST - 2
 
 
 def same(one: Any, other: Any) -> bool:
-    """Compare as JSON does. To Python, true is 1, and a large float is not the integer of its digits."""
+    """Tell whether two values are equal as JSON. To Python, true is 1, and a large float is not its digits."""
     if isinstance(one, dict) and isinstance(other, dict):
         return one.keys() == other.keys() and all(same(one[key], other[key]) for key in one)
     if isinstance(one, list) and isinstance(other, list):
@@ -28,7 +28,7 @@ def same(one: Any, other: Any) -> bool:
     return bool(one == other) and isinstance(one, bool) == isinstance(other, bool)
 
 
-def flaw(data: Any, path: str, kv_version: int | None) -> VaultError | None:
+def storage_error(data: Any, path: str, kv_version: int | None) -> VaultError | None:
     """Return the reason why a secret could not be read back as it is, if there is one."""
     if depth(data) > MOST_LEVELS:
         return OversizeError(
@@ -42,14 +42,22 @@ def flaw(data: Any, path: str, kv_version: int | None) -> VaultError | None:
             f"The secret for '{path}' is too large to be read again: as JSON, with its metadata, it is over the limit "
             f"of {LARGEST_REPLY >> 20} MiB. Split it into several secrets."
         )
-    if kv_version == 2 and any(isinstance(leaf, int) and not _survives(leaf) for leaf in leaves(data)):
+    if kv_version == 2 and any(isinstance(leaf, int) and not _is_stored_exactly(leaf) for leaf in leaves(data)):
         return VaultError(
             f"KV version 2 would round an integer in the data for '{path}', as it is beyond 2^53. Quote it."
         )
     return None
 
 
+def check_storable(data: Any, path: str, kv_version: int | None) -> None:
+    """Refuse a secret that could not be read back as it is."""
+    if error := storage_error(data, path, kv_version):
+        raise error
+
+
 def diff(path: str, before: Json | None, after: Json | None) -> Json:
+    """Return a diff for Ansible that shows which keys change, and no values."""
+
     def outline(side: Json, other: Json, label: str) -> str:
         kept = {key for key in side.keys() & other.keys() if same(side[key], other[key])}
         return "".join(f"{key}: ({'unchanged' if key in kept else label})\n" for key in sorted(side))
@@ -59,9 +67,15 @@ def diff(path: str, before: Json | None, after: Json | None) -> Json:
 
 
 def headed(path: str, sides: Json) -> Json:
+    """Return a diff with the path as the header of both its sides."""
     return {**sides, "before_header": path, "after_header": path}
 
 
-def _survives(number: int) -> bool:
-    """KV version 2 keeps a number as a float, and gives back its shortest digits: below 1e21, with no exponent."""
+def with_destruction_note(headed_diff: Json) -> Json:
+    """Return a diff that also says that the secret's history is lost. Its keys alone would not show that."""
+    return {**headed_diff, "prepared": f"{headed_diff['before_header']}: every version is destroyed\n"}
+
+
+def _is_stored_exactly(number: int) -> bool:
+    """Tell whether KV version 2 gives an integer back. It stores a float, and prints one from 1e21 with an exponent."""
     return abs(number) < 10**21 and Decimal(repr(float(number))) == number

@@ -1,8 +1,9 @@
 # GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
-"""A run's hosts take turns to change a secret, and those that wait together share one read and one write.
+"""Batches the changes that a run's hosts make to one secret, so that fifty merges cost a few writes and not fifty.
 
-They stand in a line. The thread of the first serves it, and all behind it that have the same settings and a wish that
-goes with its own. Each gets the outcome that it would have had alone, at its place in the line.
+Each change waits in the secret's queue, on its own thread. The thread at the head of the queue takes a batch: its own
+change, and each one behind it that can share a write. It reads the secret once, applies the changes in order, and
+writes once. Each change gets the outcome that it would have had alone, at its place in the queue.
 """
 
 from __future__ import annotations
@@ -12,156 +13,212 @@ import math
 import random
 import threading
 import time
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from ..._util.json_values import Json
 from ..client import Client
 from ..errors import CancelledError, OversizeError, VaultError
-from ..http.messages import Call
 from . import store
-from .desired_state import Wish
+from .desired_state import DesiredState
 
-# Each conflict shows that another writer got through, so a slow crowd of them is no reason to give up at `timeout`.
-FEWEST_CONFLICTS = 64
-# One host's data can be the cause of these, so they are not handed to the hosts that were written with it.
-REFUSALS_OF_DATA = (400, 413, 500)
+# Each conflict shows that another writer got through. So a change gives up only after this many, even past `timeout`.
+MIN_CONFLICTS = 64
+# One host's data can cause these statuses. The batch is then split, so that the other hosts do not fail with it.
+DATA_REFUSED = (400, 413, 500)
 
 
 class Outcome(NamedTuple):
+    """Holds a secret's data before and after one change."""
+
     before: Json | None
     after: Json | None
     stored: store.Stored
-    """Also holds what other hosts have changed in the same write."""
+    """What the whole batch has left, so it includes the changes of other hosts."""
 
 
 @dataclasses.dataclass(eq=False)
-class _Ticket:
+class Change:
+    """Tracks one task's change until it has an outcome."""
+
     client: Client
-    wish: Wish
-    arrived: float = dataclasses.field(default_factory=time.monotonic)
-    largest_party: float = math.inf
+    desired: DesiredState
+    arrived_at: float = dataclasses.field(default_factory=time.monotonic)
+    max_batch_size: float = math.inf
     conflicts: int = 0
     outcome: Outcome | VaultError | None = None
 
 
-@dataclasses.dataclass
-class _Line:
-    changed: threading.Condition
-    tickets: list[_Ticket] = dataclasses.field(default_factory=list)
-    party: list[_Ticket] = dataclasses.field(default_factory=list)
-    """Those that are being served."""
-    moved_at: float = 0
-    last_turn: float = 0
-    """How many seconds it took."""
-
-
-_lock = threading.Lock()
-_lines: dict[tuple[str, str], _Line] = {}
-
-
-def fulfil(client: Client, place: store.Place, wish: Wish) -> Outcome:
-    key, ticket = (client.settings.server.url, place.path), _Ticket(client, wish)
-    with _lock:
-        line = _lines.setdefault(key, _Line(threading.Condition(_lock)))
-        line.tickets.append(ticket)
-    try:
-        while party := _await_turn(line, ticket):
-            began = time.monotonic()
-            try:
-                if _serve(party, place):
-                    line.moved_at = time.monotonic()
-                    line.last_turn = line.moved_at - began
-            finally:
-                with _lock:
-                    line.party = []
-                    line.changed.notify_all()
-    finally:
-        with _lock:
-            line.tickets.remove(ticket)
-            line.changed.notify_all()
-            if not line.tickets:
-                del _lines[key]
-    if isinstance(ticket.outcome, Outcome):
-        return ticket.outcome
-    raise ticket.outcome or VaultError(
+def apply(client: Client, place: store.Place, desired: DesiredState) -> Outcome:
+    """Make one task's change, in a batch with those that wait at the same time."""
+    queue = client.run.get_or_create(("write queue", client.settings.server.url, place.path), WriteQueue)
+    change = Change(client, desired)
+    queue.process(change, place)
+    if isinstance(change.outcome, Outcome):
+        return change.outcome
+    raise change.outcome or VaultError(
         f"Other writers kept '{place.path}' busy for {client.settings.timeout} seconds, and this change was not made. "
         "Check Vault's health, or raise timeout.",
         reason="conflict",
     )
 
 
-def look(client: Client, place: store.Place, wish: Wish) -> store.Stored:
-    return (store.remains if wish.state == "destroyed" else store.read)(client, place)
+class WriteQueue:
+    """Holds the changes that wait for one secret, and lets one batch be written at a time."""
 
+    def __init__(self) -> None:
+        self._condition = threading.Condition()
+        self._waiting: list[Change] = []
+        self._batch: list[Change] = []
+        """The changes that are being written."""
+        self._answered_at = 0.0
+        self._batch_seconds = 0.0
+        """How long the last batch took."""
 
-def _await_turn(line: _Line, ticket: _Ticket) -> list[_Ticket]:
-    """Return the party that this thread is to serve. It is empty once the ticket has been served, or has given up."""
-    timeout = ticket.client.settings.timeout
-    with _lock:
-        while ticket in line.party or not (ticket.outcome or line.tickets[0] is ticket):
-            patience = max(line.moved_at, ticket.arrived) + timeout - time.monotonic()
-            if patience <= 0 and ticket not in line.party:
+    def process(self, change: Change, place: store.Place) -> None:
+        """Return when the change has an outcome, or has waited too long. Meanwhile this thread may write batches."""
+        with self._condition:
+            self._waiting.append(change)
+        try:
+            while batch := self._next_batch(change):
+                self._write(batch, place)
+        finally:
+            with self._condition:
+                self._waiting.remove(change)
+                if not self._waiting:
+                    self._batch_seconds = 0
+                self._condition.notify_all()
+
+    def _next_batch(self, change: Change) -> list[Change]:
+        """Return the batch that this thread is to write. It is empty once the change has an outcome, or gives up."""
+        timeout = change.client.settings.timeout
+        with self._condition:
+            if not self._wait_for_head(change, timeout):
                 return []
-            line.changed.wait(patience if patience > 0 else None)
-        if ticket.outcome or (ticket.conflicts >= FEWEST_CONFLICTS and time.monotonic() > ticket.arrived + timeout):
-            return []
-        # Ansible starts its forks one by one. While they keep coming, a slow Vault's turn is worth waiting for.
-        latest = time.monotonic() + min(4 * line.last_turn, timeout / 4)
-        while (pause := min(line.tickets[-1].arrived + line.last_turn / 2, latest) - time.monotonic()) > 0:
-            line.changed.wait(pause)
-        for other in line.tickets:
-            is_alike = other.client.settings == ticket.client.settings and other.wish.goes_with(ticket.wish)
-            if is_alike and not other.outcome and len(line.party) < ticket.largest_party:
-                line.party.append(other)
-        return line.party
+            if change.conflicts >= MIN_CONFLICTS and time.monotonic() > change.arrived_at + timeout:
+                return []
+            self._wait_for_latecomers(timeout)
+            self._batch = select_batch(self._waiting)
+            return self._batch
 
-
-def _serve(party: list[_Ticket], place: store.Place) -> bool:
-    """Give an outcome to those whose fate this turn decides. Return whether Vault has answered."""
-    try:
-        found = look(party[0].client, place, party[0].wish)
-        if steps := _plan(party, found):
-            _commit(steps, place, found)
-    except CancelledError as error:
-        for ticket in party:
-            if ticket.client.is_cancelled:
-                ticket.outcome = error
-    except VaultError as error:
-        waiting = [ticket for ticket in party if not ticket.outcome]
-        for ticket in waiting:
-            if len(waiting) > 1 and (error.status in REFUSALS_OF_DATA or isinstance(error, OversizeError)):
-                ticket.largest_party = len(waiting) // 2
+    def _wait_for_head(self, change: Change, timeout: float) -> bool:
+        """Wait until the change heads the queue. Return False if it gets an outcome first, or if the queue stalls."""
+        while True:
+            if change in self._batch:
+                self._condition.wait()
+            elif change.outcome:
+                return False
+            elif self._waiting[0] is change:
+                return True
             else:
-                ticket.outcome = error
+                seconds_left = max(self._answered_at, change.arrived_at) + timeout - time.monotonic()
+                if seconds_left <= 0:
+                    return False
+                self._condition.wait(seconds_left)
+
+    def _wait_for_latecomers(self, timeout: float) -> None:
+        """Pause while changes keep arriving. Ansible starts its forks one by one, and a slow write is worth saving."""
+        deadline = time.monotonic() + min(4 * self._batch_seconds, timeout / 4)
+        while (pause := min(self._waiting[-1].arrived_at + self._batch_seconds / 2, deadline) - time.monotonic()) > 0:
+            self._condition.wait(pause)
+
+    def _write(self, batch: list[Change], place: store.Place) -> None:
+        started_at = time.monotonic()
+        try:
+            if write_batch(batch, place):
+                self._answered_at = time.monotonic()
+                self._batch_seconds = self._answered_at - started_at
+        finally:
+            with self._condition:
+                self._batch = []
+                self._condition.notify_all()
+
+
+def select_batch(waiting: Sequence[Change]) -> list[Change]:
+    """Return the first change, and those that can share its write. Equal settings mean the same login."""
+    head, batch = waiting[0], []
+    for change in waiting:
+        is_alike = change.client.settings == head.client.settings
+        if is_alike and not change.outcome and change.desired.can_share_a_write_with(head.desired):
+            batch.append(change)
+        if len(batch) >= head.max_batch_size:
+            break
+    return batch
+
+
+def write_batch(batch: Sequence[Change], place: store.Place) -> bool:
+    """Read once and write at most once. Return whether Vault has answered.
+
+    A change that is left without an outcome joins a later batch.
+    """
+    try:
+        current = read_current(batch[0].client, place, batch[0].desired)
+        if steps := _plan(batch, current):
+            _commit(steps, place, current)
+    except CancelledError as error:
+        for change in batch:
+            if change.client.is_cancelled:
+                change.outcome = error
+    except VaultError as error:
+        undecided = [change for change in batch if not change.outcome]
+        should_split = len(undecided) > 1 and (error.status in DATA_REFUSED or isinstance(error, OversizeError))
+        for change in undecided:
+            if should_split:
+                change.max_batch_size = len(undecided) // 2
+            else:
+                change.outcome = error
         return error.reason != "unreachable"
     return True
 
 
-def _plan(party: list[_Ticket], found: store.Stored) -> dict[_Ticket, tuple[Json | None, Json | None]]:
-    """Return the secret before and after each ticket that needs the write."""
-    steps, data = {}, found.data
-    for ticket in party:
+def read_current(client: Client, place: store.Place, desired: DesiredState) -> store.Stored:
+    """Read the secret that a desired state is compared with."""
+    if desired.state == "destroyed":
+        return store.read_to_destroy(client, place)
+    return store.read(client, place)
+
+
+class _Step(NamedTuple):
+    """Holds the secret's data before and after one change of a batch."""
+
+    change: Change
+    before: Json | None
+    after: Json | None
+
+
+def _plan(batch: Sequence[Change], current: store.Stored) -> list[_Step]:
+    """Return a step for each change that needs the write. The others get their outcome now."""
+    steps, data = [], current.data
+    for change in batch:
+        if change.desired.is_met_by(current.data):
+            change.outcome = Outcome(current.data, current.data, current)
+            continue
         try:
-            if ticket.wish.is_met_by(found.data):
-                ticket.outcome = Outcome(found.data, found.data, found)
-            else:
-                after = ticket.wish.applied_to(data, ticket.client)
-                steps[ticket], data = (data, after), after
+            after = change.desired.applied_to(data, change.client)
         except VaultError as error:
-            ticket.outcome = error
+            change.outcome = error
+        else:
+            steps.append(_Step(change, data, after))
+            data = after
     return steps
 
 
-def _commit(steps: dict[_Ticket, tuple[Json | None, Json | None]], place: store.Place, found: store.Stored) -> None:
+def _commit(steps: Sequence[_Step], place: store.Place, current: store.Stored) -> None:
+    """Write what the last step leaves. If another run has written first, count a conflict for each change."""
     *others, last = steps
-    client, data = last.client.on_behalf_of(ticket.client for ticket in others), steps[last][1]
-    if data is None:
-        client.fetch(Call("DELETE", place.api_path("metadata" if last.wish.state == "destroyed" else "data")))
-    stored = store.Stored(None, None) if data is None else store.write(client, place, data, found)
-    for ticket, (before, after) in steps.items():
-        if stored:
-            ticket.outcome = Outcome(before, after, stored)
-        else:
-            ticket.conflicts += 1
-    if not stored:
+    client = last.change.client.on_behalf_of(step.change.client for step in others)
+    stored: store.Stored | None = store.Stored(None, None)
+    if last.after is not None:
+        stored = store.write(client, place, last.after, current)
+    elif last.change.desired.state == "destroyed":
+        store.destroy(client, place)
+    else:
+        store.delete(client, place)
+
+    if stored:
+        for step in steps:
+            step.change.outcome = Outcome(step.before, step.after, stored)
+    else:
+        for step in steps:
+            step.change.conflicts += 1
         client.wait(random.uniform(0, 0.1))
