@@ -13,7 +13,7 @@ PAGE = "docs/deploy.md"
 
 
 def test_the_play_deploys_one_password_and_one_user_who_logs_in(ansible, tmp_path):
-    [play], [policy] = release.code_blocks(PAGE, "yaml"), release.code_blocks(PAGE, "hcl")
+    [play, clean_up], [policy] = release.code_blocks(PAGE, "yaml"), release.code_blocks(PAGE, "hcl")
     with Vault(tmp_path / "vault") as vault, postgres(tmp_path / "postgres") as database:
         database.mount(vault, "database")
         vault.write("database/roles/app", db_name="main", creation_statements=[CREATE_USER], default_ttl="72h")
@@ -25,7 +25,7 @@ def test_the_play_deploys_one_password_and_one_user_who_logs_in(ansible, tmp_pat
             app_settings=f"{tmp_path}/{{{{ inventory_hostname }}}}.json",
         )
 
-        def changes(*arguments):
+        def changes(*arguments, play=play):
             run = ansible.play(play, *arguments, inventory={"web": {"hosts": hosts}})
             return {event["task"] for event in run.events if event["result"].get("changed")}
 
@@ -44,5 +44,13 @@ def test_the_play_deploys_one_password_and_one_user_who_logs_in(ansible, tmp_pat
         assert database.logs_in(one["database"]["username"], one["database"]["password"])
         assert sorted(database.users()) == ["postgres", one["database"]["username"]]
 
+        assert changes("-e", "rotate=true") == {"Keep a database user", "Write the settings"}
+        [new] = {json.loads((tmp_path / f"{host}.json").read_text())["database"]["username"] for host in hosts}
+        assert sorted(database.users()) == sorted(["postgres", one["database"]["username"], new])
+        assert database.logs_in(one["database"]["username"], one["database"]["password"])
+
         described = (CHECKOUT / PAGE).read_text().partition("## The record")[2]
         assert set(re.findall(r"^\| `(\w+)`", described, re.MULTILINE)) == set(vault.get("app/lease"))
+
+        assert changes(play=clean_up) == {"Revoke all but the current one"}
+        assert sorted(database.users()) == ["postgres", new]

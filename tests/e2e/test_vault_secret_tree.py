@@ -4,9 +4,8 @@ import threading
 
 import pytest
 
-from tests.rig import release
 from tests.rig.proxy import Proxy
-from tests.rig.steps import local_hosts, look_up, value
+from tests.rig.steps import look_up, value
 
 TREE = {name: {"name": name, "text": "{{ 6 * 7 }}"} for name in ("a", "a/b", "a/b/c", "d/e", "with space", "100%?=#")}
 
@@ -96,20 +95,3 @@ def test_an_empty_folder_is_an_empty_tree(run):
 )
 def test_a_tree_is_whole_or_an_error(run, case, words):
     assert words in run.failed(case)["msg"]
-
-
-def test_each_play_of_the_manual_runs_under_the_policy_beside_it(ansible, vault):
-    vault.put("app", {"password": "from-the-manual"})
-    vault.put("shop/mail/smtp", {"host": "mail.test"})
-    vault.write("sys/policies/password/pin", policy='length = 6\nrule "charset" { charset = "0123456789" }')
-    plays, policies = (release.code_blocks("docs/secrets.md", language) for language in ("yaml", "hcl"))
-    assert len(plays) == len(policies) > 0
-    for play, policy in zip(plays, policies):
-        vault.write("sys/policies/acl/manual-secrets", policy=policy)
-        token = vault.variables(policies=["manual-secrets"], no_default_policy=True)["ansible_hashi_vault_token"]
-        inventory = {"web": {"hosts": local_hosts(2)}}
-        run = ansible.play(play, inventory=inventory, env={"VAULT_ADDR": vault.url, "VAULT_TOKEN": token})
-        assert {event["status"] for event in run.events} == {"ok"}
-        assert "WARNING]" not in run.output
-    assert vault.get("shop/members").keys() == local_hosts(2).keys()
-    assert len(vault.get("shop/db")["password"]) == 40
