@@ -288,21 +288,32 @@ def test_a_host_on_the_way_to_vault_is_told_to_use_the_file_of_pins_and_then_wor
 def withdrawing(second, elsewhere, fleet):
     """A run without the role, in which every host has an open connection when two nodes are withdrawn."""
     unpinned = {"ansible_ssh_args": "-o ControlMaster=auto -o ControlPersist=60"}
+    plain = {**fleet.hosts["keyed"], **unpinned}
     hosts = {
         **fleet.only("keyed", "tofu"),
         "templated": {**fleet.hosts["keyed"], "node_enroll_id": "{{ 'keyed' }}"},
         "ec2": {**fleet.hosts["ec2"], **unpinned},
         "relabelled": {**fleet.hosts["ec2"], **unpinned},
+        # No record has these names, and no lookup guards their connections. Only their templates tell who they are.
+        "keyed.example": {**plain, "node_enroll_id": "{{ inventory_hostname_short }}"},
+        "through_hostvars": {**plain, "node_enroll_id": "{{ hostvars[inventory_hostname].asset }}", "asset": "keyed"},
+        "by_play": plain,
+        "innocent.example": {**plain, "node_enroll_id": "{{ inventory_hostname_short }}"},
+        "undefined": {**plain, "node_enroll_id": "{{ unset }}"},
+        "broken": {**plain, "node_enroll_id": "{{ 1 / 0 }}"},
     }
     playbook = [
         play("all", reach("before")),
         play("tofu", withdraw(["keyed", fleet.ec2.instance.id]), reach("delegated", delegate_to="keyed")),
-        play("all", reach("after")),
+        play("all:!by_play", reach("after")),
+        {**play("by_play", reach("after")), "vars": {"node_enroll_id": "{{ asset }}", "asset": "keyed"}},
     ]
     return fleet.run(playbook, hosts, on=fleet.new_controller())
 
 
-@pytest.mark.parametrize("host", ["keyed", "templated", "ec2", "relabelled"])
+@pytest.mark.parametrize(
+    "host", ["keyed", "templated", "ec2", "relabelled", "keyed.example", "through_hostvars", "by_play"]
+)
 def test_the_run_that_withdraws_a_node_cannot_reach_it_over_its_open_connection(withdrawing, host):
     assert outcome(withdrawing, "before", host) == "reached"
     assert "withdrawn" in outcome(withdrawing, "after", host)
@@ -310,7 +321,8 @@ def test_the_run_that_withdraws_a_node_cannot_reach_it_over_its_open_connection(
 
 def test_nor_by_delegation_while_other_nodes_stay_reachable(withdrawing):
     assert "withdrawn" in outcome(withdrawing, "delegated", "tofu")
-    assert outcome(withdrawing, "after", "tofu") == "reached"
+    for host in ("tofu", "innocent.example", "undefined", "broken"):
+        assert outcome(withdrawing, "after", host) == "reached"
 
 
 @pytest.fixture(scope="module")

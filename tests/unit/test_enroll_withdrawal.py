@@ -13,7 +13,10 @@ ENROLMENT = types.SimpleNamespace(action=gate.ACTION)
 
 class Run:
     def __init__(self, folder):
-        self.gate, self.pins = gate.Gate(inventory=None), KnownHosts(str(folder / "pins"))
+        self.gate, self.pins = (
+            gate.Gate(inventory=types.SimpleNamespace(_loader=None)),
+            KnownHosts(str(folder / "pins")),
+        )
 
     def withdraw(self, node_id, host=None):
         return withdrawal.cut_off(node_id, host, str(self.pins.path))

@@ -7,15 +7,20 @@ variables. It never changes a host's own variables, and only overrules them. So 
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import functools
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from ansible.template import Templar
+
+from .._ansible.fact_guard.guard import read_variable
 from .._ansible.internals.monkeypatches import regroup, watch
 from .._ansible.internals.roles import count_role_run
 from .._ansible.internals.versions import current_task, might_be_fact
+from .._ansible.reentrancy import ReentrancyGuard
 from .withdrawal import ID_VARIABLES, Log
 
 # These two must match the role's task.
@@ -75,7 +80,8 @@ class HostState:
             results["node_enroll_refusal"] = {"reason": result.get("reason", "error"), "msg": result.get("msg", "")}
         if not identity:
             return HostState(REFUSED, blocked=True, pin=pin, results=results)
-        return HostState(REFUSED if refused else ENROLLED, False, identity["id"], withdrawals_before, pin, results)
+        group = REFUSED if refused else ENROLLED
+        return HostState(group, node_id=identity["id"], withdrawals_before=withdrawals_before, pin=pin, results=results)
 
 
 class _Enrolment(NamedTuple):
@@ -93,6 +99,7 @@ class Gate:
         self._states: dict[str, HostState] = {}
         self._enrolling: dict[str, _Enrolment] = {}
         self._withdrawals = Log()
+        self._evaluating = ReentrancyGuard()
 
     def queued(self, host: str, task: Any) -> None:
         """Block a host as soon as its enrolment is queued."""
@@ -144,12 +151,25 @@ class Gate:
         return _is_enrolment(task)
 
     def _is_withdrawn(self, host: str, variables: Mapping[str, Any]) -> bool:
+        """Tell whether this run has withdrawn the host. Its variables count only if the role has not verified it."""
         state = self._states.get(host, _NEVER_ENROLLED)
         if state.node_id:
             later = self._withdrawals.entries[state.withdrawals_before :]
             return any(withdrawal.node_id == state.node_id for withdrawal in later)
-        ids = _literal_ids(variables)
+        ids = {name: text for name in ID_VARIABLES if (text := self._id_in(variables, name))}
         return any(withdrawal.covers(host, ids) for withdrawal in self._withdrawals.entries)
+
+    def _id_in(self, variables: Mapping[str, Any], name: str) -> str | None:
+        """Return the ID in a variable, or None if that is unset, may be a fact or cannot be evaluated."""
+        value = variables.get(name)
+        if value is None or might_be_fact(variables, name):
+            return None
+        # A template that reads `hostvars` makes Ansible ask the gate again.
+        if "{" in str(value) and not self._evaluating:
+            # A broken template must fail only the tasks that use it. Older cores pass on whatever a filter raises.
+            with self._evaluating.during(), contextlib.suppress(Exception):
+                value = read_variable(Templar(loader=self._inventory._loader), dict(variables), name)
+        return None if value is None or "{" in str(value) else str(value).strip()
 
     def _set(self, host: str, state: HostState) -> None:
         self._states[host] = state
@@ -167,9 +187,3 @@ def install() -> None:
 
 def _is_enrolment(task: Any) -> bool:
     return task is not None and task.action == ACTION
-
-
-def _literal_ids(variables: Mapping[str, Any]) -> dict[str, str]:
-    """Return the IDs among a host's variables. Templates cannot be evaluated here, and facts cannot be trusted."""
-    written = {name: str(variables[name]).strip() for name in ID_VARIABLES if variables.get(name) is not None}
-    return {name: text for name, text in written.items() if "{" not in text and not might_be_fact(variables, name)}
