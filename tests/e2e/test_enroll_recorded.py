@@ -90,6 +90,7 @@ def first(site):
         "unregistered": site.host("unregistered", node_enroll_login=login, node_enroll_registry="false"),
         "one-role": site.host("one-role", node_enroll_login=login),
         "one-key": site.host("one-key", node_enroll_login={**login, "role": "other", "key_dest": "~/one-key/key"}),
+        "wrong-size": site.host("wrong-size", node_enroll_login={**login, "role": "other", "key_bits": 4096}),
     }
     return site.enroll({**site.hosts, **mistakes})
 
@@ -116,7 +117,12 @@ def test_the_record_shows_a_host_certificate(first, site):
 
 @pytest.mark.parametrize(
     ("host", "cause"),
-    [("unregistered", "needs the registry"), ("one-role", "the same PKI role"), ("one-key", "two files have the dest")],
+    [
+        ("unregistered", "needs the registry"),
+        ("one-role", "the same PKI role"),
+        ("one-key", "two files have the dest"),
+        ("wrong-size", "does not suit key_type"),
+    ],
 )
 def test_an_unsafe_login_is_refused(first, site, host, cause):
     assert cause in first.failed(ENROLL, host)["msg"]

@@ -261,3 +261,24 @@ def test_a_revocation_that_fails_after_the_install_gives_a_command_that_works(si
     path, serial = re.search(r"vault write (\S+) serial_number=(\S+)", result["msg"]).groups()
     site.vault.write(path, serial_number=serial)
     assert site.is_revoked(old)
+
+
+def test_a_second_try_in_the_run_revokes_what_the_first_left_and_keeps_the_new_key(site):
+    old = site.issue("retried")
+    policy = site.vault.policy({f"{site.mount}/sign/any": ["update"]})
+    token = site.vault.variables(policies=[policy], no_default_policy=True)["ansible_hashi_vault_token"]
+    audit = site.vault.watch()
+    run = site.run(
+        *(site.task(name, "retried", rotate=True, token=token) for name in ("denied", "denied again")),
+        *(site.task(name, "retried", rotate=True) for name in ("allowed", "once more")),
+    )
+    assert "is not revoked" in run.failed("denied again")["msg"]
+    assert [run.ok(name)["changed"] for name in ("allowed", "once more")] == [True, False]
+    assert (site.is_revoked(old), site.has_new_pair("retried", old)) == (True, True)
+    assert audit.paths().count(f"{site.mount}/sign/any") == 1
+
+
+def test_a_size_that_does_not_suit_the_type_is_refused_before_a_key_is_made(site):
+    result = site.run(site.task("unsuitable", key_bits=4096)).failed("unsuitable")
+    assert "key_bits 4096 does not suit key_type ec" in result["msg"]
+    assert not site.key("unsuitable").parent.exists()

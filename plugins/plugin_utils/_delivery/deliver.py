@@ -123,7 +123,7 @@ def _deliver(
         # All requests are checked first, so that nothing at all is signed for a host that forges one.
         for name, each in tls.items():
             each.examine(found["tls"][name], ask_again=functools.partial(files.survey_one, name))
-        to_revoke = [] if node.check_mode else [entry for each in tls.values() for entry in each.to_revoke]
+        to_revoke = [entry for each in tls.values() for entry in each.to_revoke]
         revocation.check_permitted(vault, to_revoke)
         tls_due = {name: due for name, each in tls.items() if (due := each.due())}
         ssh_due = ssh.due(found, check_mode=node.check_mode) if ssh else None
@@ -138,7 +138,7 @@ def _deliver(
         files.discard()
         raise
 
-    result = {"changed": recorded or bool(changed), "files": changed}
+    result = {"changed": bool(recorded or changed or to_revoke), "files": changed}
     try:
         revocation.revoke(vault, to_revoke, recorder)
     except GatehouseError as error:

@@ -9,6 +9,7 @@ from ansible.utils.display import Display
 
 from .._util.errors import GatehouseError
 from .._vault.worker.request import Ask
+from . import rotation
 from .recorder import Entry, Recorder
 
 
@@ -30,6 +31,7 @@ def revoke(vault: Ask, entries: Sequence[Entry], recorder: Recorder | None) -> N
     for entry in entries:
         try:
             _revoke(vault, entry)
+            rotation.forget_unrevoked(entry)
             revoked.append(entry["serial_number"])
         except GatehouseError as error:
             failures.append((entry, error))

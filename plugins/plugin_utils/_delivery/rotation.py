@@ -10,11 +10,13 @@ from __future__ import annotations
 import contextlib
 import fcntl
 import hashlib
-from collections.abc import Iterator
+import json
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from .._ansible.broker import run_directory
 from .._util.files import write_atomically
+from .recorder import Entry
 
 
 def remember(new_key: str, old_key: str | None) -> None:
@@ -32,14 +34,36 @@ def predecessor(key: str) -> str | None:
     return (_note(key).read_text() or None) if is_new(key) else None
 
 
+def remember_unrevoked(new_key: str, entries: Iterable[Entry]) -> None:
+    """Note the certificates that the rotation to `new_key` must revoke, so that a second try in this run can."""
+    for entry in entries:
+        note = Path(run_directory(), f"unrevoked-{new_key}-{_digest(entry['serial_number'])}")
+        write_atomically(note, json.dumps(entry).encode())
+
+
+def unrevoked(new_key: str) -> list[Entry]:
+    """Return the certificates that the rotation to `new_key` has yet to revoke."""
+    return [json.loads(note.read_bytes()) for note in sorted(Path(run_directory()).glob(f"unrevoked-{new_key}-*"))]
+
+
+def forget_unrevoked(entry: Entry) -> None:
+    """Note that a certificate is now revoked."""
+    for note in Path(run_directory()).glob(f"unrevoked-*-{_digest(entry['serial_number'])}"):
+        note.unlink(missing_ok=True)
+
+
 @contextlib.contextmanager
 def one_at_a_time(host: str, key_dest: str) -> Iterator[None]:
     """Make the hosts that are delegated to one key file take turns, so that only the first has a certificate signed."""
-    name = hashlib.sha256(f"{host} {key_dest}".encode()).hexdigest()
-    with Path(run_directory(), f"rotating-{name}").open("a") as lock:
+    with Path(run_directory(), "rotating-" + _digest(f"{host} {key_dest}")).open("a") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         yield
 
 
 def _note(key: str) -> Path:
     return Path(run_directory(), f"rotated-{key}")
+
+
+def _digest(text: str) -> str:
+    """Return a text that can stand in a file's name."""
+    return hashlib.sha256(text.encode()).hexdigest()

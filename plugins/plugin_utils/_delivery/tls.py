@@ -69,19 +69,19 @@ class TlsCertificate:
         if found and found.key in own_keys:
             self._present, self._status = found, self._pki.status(found)
 
-        must_rotate = self._rotate and not (key and rotation.is_new(key))
         is_for_the_key = bool(self._present and self._present.key == key)
+        must_rotate = self._rotate and not (key and rotation.is_new(key))
         if key and (must_rotate or (is_for_the_key and self._status is Status.REVOKED)):
-            self._accept(ask_again({**self.question, "replace_key_id": str(answer.get("key_id"))}))
-            if self._request and self._request.key == key:
-                raise GatehouseError(
-                    "The node was asked for a new key, and offered its old one. Nothing was signed; distrust the node.",
-                    reason="forged_csr",
-                )
-        if must_rotate and self._request:
-            rotation.remember(self._request.key, key)
-        if must_rotate or (self._rotate and self._present and not is_for_the_key):
-            self.to_revoke = self._replaced(found)
+            self._replace_key(key, ask_again)
+        if self._check_mode or not (self._rotate and self._request):
+            return
+
+        new_key = self._request.key
+        if must_rotate:
+            rotation.remember(new_key, key)
+        if must_rotate or (self._present and not is_for_the_key):
+            rotation.remember_unrevoked(new_key, self._replaced(found))
+        self.to_revoke = rotation.unrevoked(new_key)
 
     def due(self) -> Json | None:
         """Choose the certificate, and return what the node must install. None means that all is in place."""
@@ -110,6 +110,15 @@ class TlsCertificate:
             self._request = None
         else:
             self._request = checked_request(answer.get("csr"), self._names)
+
+    def _replace_key(self, old_key: str, ask_again: Callable[[Json], Json]) -> None:
+        """Have the node make a new key, and take its request for that one."""
+        self._accept(ask_again({**self.question, "replace_key_id": str(self._answer.get("key_id"))}))
+        if self._request and self._request.key == old_key:
+            raise GatehouseError(
+                "The node was asked for a new key, and offered its old one. Nothing was signed; distrust the node.",
+                reason="forged_csr",
+            )
 
     def _choose(self, request: Request) -> Certificate | None:
         """Return the present certificate if it may stay, and otherwise a new one."""
