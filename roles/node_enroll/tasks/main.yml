@@ -8,4 +8,5 @@
   ignore_errors: false
   run_once: false
   # `--tags` may skip the delivery, but not the checks. `--skip-tags always` skips neither.
-  tags: ["{{ 'node_enroll' if 'always' in ansible_skip_tags else 'always' }}"]
+  # An ad-hoc command has no variables for tags.
+  tags: ["{{ 'node_enroll' if 'always' in ansible_skip_tags | default([]) else 'always' }}"]
