@@ -151,10 +151,9 @@ node:
 reason:
   description:
     - Why the node was refused. A mistake in the task or in the controller's set-up fails without one.
-      So does a host that cannot run a module.
     - V(no_instance_credentials) - The host has no metadata service, or no instance profile.
     - V(malformed_proof) - The proof is unreadable, over 64 KiB, or anything but one signed C(GetCallerIdentity)
-      request.
+      request. Or the host could not run the module that makes it, and C(msg) has the host's own words.
     - V(body_mismatch) - The proof was made for another body or nonce.
     - V(sts_rejected) - STS refuses the signature.
     - V(clock_skew) - STS refuses the signature for its date.

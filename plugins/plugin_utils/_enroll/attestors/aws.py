@@ -19,7 +19,7 @@ from ..._ansible.internals.versions import mask
 from ..._aws.access import ENVIRONMENT, read_access, region_of
 from ..._aws.policy import Policy, read_policy
 from ..._aws.token import check_size, malformed
-from ..._delivery.node import Node, crashed
+from ..._delivery.node import Node
 from ..._registry.record import Record
 from ..._util.errors import GatehouseError
 from ..._util.refusal import Refusal, printable
@@ -146,8 +146,6 @@ def _read_answer(result: dict[str, Any]) -> tuple[str, list[str]]:
     said = printable(result.get("msg", ""), LONGEST_NODE_MESSAGE)
     if result.get("reason") == "no_instance_credentials":
         raise Refusal("no_instance_credentials", f"Expected instance credentials on the host, but found none. {said}")
-    if crashed(result) and "{" not in str(result["module_stdout"]):  # With a brace, it ran, and its answer is garbled.
-        raise GatehouseError(f"The module aws_node_proof could not run on the host: {said}")
     if result.get("failed"):
         raise Refusal("malformed_proof", f"Expected a proof, but the module aws_node_proof failed on the host: {said}")
     token, keys = result.get("proof"), result.get("ssh_host_keys")
