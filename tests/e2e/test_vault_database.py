@@ -116,7 +116,7 @@ def run(module_ansible, vault, database):
     texts = {"url": database.connection_url, "create": CREATE, "rotate": ROTATE}
     texts |= {"first": FIRST, "other": OTHER, "wrong": WRONG}
     lines = "".join(f"  {name}: !unsafe {json.dumps(text)}\n" for name, text in texts.items())
-    tasks = []
+    tasks = [do("plan mount", "vault_mount", {"path": "not-yet", "type": "database"}, check_mode=True)]
     for name, module, arguments, _ in STEPS:
         tasks.append(do(name, f"vault_database_{module}", arguments, check_mode=name.startswith("plan"), register="r"))
         tasks += [evaluate(f"{name} rotation", "r.data")] * module.endswith("get_credentials")

@@ -86,7 +86,8 @@ def played(module_ansible, vault):
         keep("irremovable", "pki/config/urls", state="absent"),
         keep("gap", f"{ROLE}/plain/", state="absent"),
         keep("unmounted", "nowhere/roles/a", state="absent"),
-        keep("planned", "nowhere/roles/a", {"phrase": "unknown-secret", "uses": 3}, check_mode=True),
+        do("planned mount", "vault_mount", {"path": "later", "type": "pki"}, check_mode=True),
+        keep("planned", "later/roles/a", {"phrase": "unknown-secret", "uses": 3}, check_mode=True),
         keep("planned typo", f"{ROLE}/typo", {"token_polices": "a"}, check_mode=True),
         keep("ignored", "transit/keys/fixed", {"type": "ed25519"}),
         keep("ignored map", "ssh/roles/otp", {"key_type": "otp", "default_user": "a", "default_extensions": {"a": ""}}),
@@ -203,12 +204,11 @@ def test_a_generated_key_is_not_generated_again(played, vault):
 
 
 def test_a_path_that_always_exists_gets_its_secret_once(played):
-    assert [body.get("bindpass") for body in played.sent("auth/ldap/config")] == ["first-bindpass", None]
+    assert [body.get("bindpass") for body in played.sent("auth/ldap/config")] == ["first-bindpass"]
 
 
 def test_a_value_that_vault_rewrites_is_no_change(played):
     assert [played.ok(task)["changed"] for task in ("ldap again", "ldap checked", "by name")] == [False] * 3
-    assert "whether userattr of" in played.ok("ldap checked")["warnings"][0]
 
 
 def test_a_change_of_case_that_vault_keeps_is_a_change(played):

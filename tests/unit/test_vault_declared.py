@@ -2,7 +2,6 @@
 
 import pytest
 from ansible_collections.gatehouse.core.plugins.plugin_utils._vault.http.messages import Call, Reply
-from ansible_collections.gatehouse.core.plugins.plugin_utils._vault.resource import secrecy
 from ansible_collections.gatehouse.core.plugins.plugin_utils._vault.resource.compare import Verdict, compare
 from ansible_collections.gatehouse.core.plugins.plugin_utils._vault.resource.schema import Field
 
@@ -85,7 +84,7 @@ def test_values_are_compared_as_vault_reads_them(field, given, held, verdict):
     ],
 )
 def test_a_secret_is_known_by_its_name_or_its_text(name, value, is_shown):
-    assert (secrecy.shown(Field(name), value) == value) == is_shown
+    assert (Field(name).show(value) == value) == is_shown
 
 
 @pytest.mark.parametrize(

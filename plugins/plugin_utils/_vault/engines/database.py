@@ -43,7 +43,9 @@ def act(client: Client, options: Json, path: str, effect: str) -> Json:
 def delete(client: Client, options: Json, path: str) -> Json:
     target = _fill(path, options)
     paths.refuse_empty_segments(f"{options['engine_mount_point'].rstrip('/')}/{path.format_map(options)}")
-    return _or_blindly(client, Call("DELETE", target), lambda: reconcile.remove(client, target))
+    return _or_blindly(
+        client, Call("DELETE", target), lambda: reconcile.reconcile(client, reconcile.Desired(target, None)).result()
+    )
 
 
 def delete_role(client: Client, options: Json, path: str) -> Json:
@@ -77,7 +79,9 @@ def keep_static_role(client: Client, options: Json, path: str) -> Json:
 
 def _keep(client: Client, path: str, fields: Json, *, update_secrets: bool = False) -> Json:
     return _or_blindly(
-        client, Call("POST", path, fields), lambda: reconcile.keep(client, path, fields, update_secrets=update_secrets)
+        client,
+        Call("POST", path, fields),
+        lambda: reconcile.reconcile(client, reconcile.Desired(path, fields, update_secrets)).result(),
     )
 
 

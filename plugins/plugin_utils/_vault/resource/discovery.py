@@ -3,7 +3,9 @@
 
 from __future__ import annotations
 
-from ..._util.json_values import Json
+from collections.abc import Collection
+
+from ..._util.json_values import Json, given
 from ..client import Client
 from ..errors import VaultError
 from ..http.messages import Call
@@ -30,6 +32,21 @@ def is_mount_expected(client: Client, path: str) -> bool:
 
 def _expected_mounts(client: Client) -> set[str]:
     return client.run.get_or_create(("expected mounts", client.settings.server.address.origin), set)
+
+
+def expect_update(client: Client, path: str) -> None:
+    """Note that a plan writes to this path. Only those that can allow a removal are kept."""
+    if path.endswith("/config"):
+        _expected_updates(client).add(path)
+
+
+def is_update_expected(client: Client, path: str) -> bool:
+    """Tell whether an earlier plan of this run writes to a path that ends in /config."""
+    return path in _expected_updates(client)
+
+
+def _expected_updates(client: Client) -> set[str]:
+    return client.run.get_or_create(("expected updates", client.settings.server.address.origin), set)
 
 
 def help_of(client: Client, path: str) -> Json:
@@ -71,8 +88,11 @@ def schema_of(client: Client, path: str) -> Schema:
         return schema
 
 
-def read_current(client: Client, path: str, schema: Schema) -> Json | None:
-    """Return the fields that a path has now, or None if it does not exist."""
+def read_current(client: Client, path: str, schema: Schema, names: Collection[str] = ()) -> Json | None:
+    """Return the fields that a path has now, or None if it does not exist.
+
+    A field that costs a request of its own is read only if it is among `names`.
+    """
     source, entry = path, ""
     if schema.quirks.read_at == "parent":
         source = path.rpartition("/")[0]
@@ -80,4 +100,18 @@ def read_current(client: Client, path: str, schema: Schema) -> Json | None:
         *parent, entry = path.split("/", 2)
         source = "/".join(parent)
     data: Json = (client.fetch_if_present(Call("GET", source, query=schema.quirks.read_query)) or {}).get("data") or {}
-    return (data.get(f"{entry}/") if entry else data) or None
+    if entry:
+        data = data.get(f"{entry}/") or {}
+    for name, segment in schema.quirks.read_below.items():
+        if data and name in names:
+            data = data | _read_field(client, f"{path}/{segment}", name)
+    return data or None
+
+
+def _read_field(client: Client, path: str, name: str) -> Json:
+    """Read a field at a path of its own. A policy that was written for the parent may not cover that path."""
+    reply = client.send(Call("GET", path))
+    if reply.status == 403:
+        client.warn(f"The token may not read '{path}', so {name} is not compared, and is treated as a secret is.")
+        return {}
+    return given(client.accept(reply).get("data") or {}, [name])

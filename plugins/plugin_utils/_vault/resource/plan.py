@@ -1,66 +1,127 @@
 # GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
-"""Judges the wanted fields of a path against those that Vault holds: what differs, what to send, and what to show."""
+"""Judges the desired fields of a path against the current ones: what differs, what to send, and what to show.
+
+It is pure, and follows four rules.
+
+1. A credential is written whole or not at all.
+2. Doubt is a change.
+3. A value that reads back in a form known to be equal is no change.
+4. Nothing that is not given is altered.
+
+`refusals.py` finds the plans that must not be carried out.
+"""
 
 from __future__ import annotations
 
 import dataclasses
 import functools
-import re
 from typing import Any
 
 from ..._util.json_values import Json
-from ..errors import VaultError
-from . import secrecy
-from .compare import Verdict, compare, to_send
+from .. import redaction
+from .compare import Verdict, compare, is_identical, to_send
+from .credentials import Credential, credentials_of
 from .schema import Field, Schema
+from .state import State
+from .state import exportable as exportable
 
 OLD, NEW = "(old value)", "(new value)"
-# What any write moves, even one that changes nothing.
-CLOCKS = re.compile(r"_(time|index)$|^last_")
 
 
 @dataclasses.dataclass(frozen=True)
 class Plan:
+    """Says how to get one path from its current fields to the desired ones."""
+
     schema: Schema
     desired: Json = dataclasses.field(repr=False)
     current: Json | None = dataclasses.field(repr=False)
-    """None where the path is absent."""
+    """None if the path is absent."""
     update_secrets: bool = False
+    create_only: frozenset[str] = frozenset()
+
+    # What counts
+
+    @functools.cached_property
+    def state(self) -> State:
+        return State(self.schema, self.current or {})
+
+    @functools.cached_property
+    def credentials(self) -> list[Credential]:
+        return credentials_of(self.schema, self.desired)
+
+    @functools.cached_property
+    def is_new(self) -> bool:
+        """Whether the path is yet to be configured. Some, such as auth/ldap/config, read as defaults until then."""
+        quirks = self.schema.quirks
+        if self.current is None or self.current == quirks.blank:
+            return True
+        can_be_absent = "delete" in self.schema.methods and not self.credentials
+        if can_be_absent or quirks.read_at or quirks.is_absent_until_written or not self.state.has_only_defaults:
+            return False
+        # If nothing but a secret is desired, the path would read the same after it has been written.
+        return any(
+            compare(self.schema.field(name), value, self.state.values[name]) is Verdict.DIFFERENT
+            for name, value in self.desired.items()
+            if name in self.state.values
+        )
+
+    @functools.cached_property
+    def fields(self) -> Json:
+        """The desired fields that may need a write, in the form that Vault takes."""
+        return {
+            name: to_send(self.schema.field(name), value)
+            for name, value in self.desired.items()
+            if not self.is_as_read(name) and not self.state.is_read_only(name) and not self._is_set_aside(name)
+        }
+
+    @property
+    def overruled(self) -> list[str]:
+        """The old names that are given beside their new names. Vault goes by the new ones."""
+        return [name for name in self.desired if self.schema.field(name).successor in self.desired]
+
+    def is_as_read(self, name: str) -> bool:
+        """Tell whether a value is given exactly as the path reads it, or as a task's result shows it."""
+        if name not in self.state.read:
+            return False
+        value = self.state.read[name]
+        return any(is_identical(self.desired[name], form) for form in (value, self.schema.field(name).show(value)))
+
+    def _is_set_aside(self, name: str) -> bool:
+        if name in self.overruled:
+            return True
+        if name not in self.create_only or self.is_new:
+            return False
+        # A credential that is not set yet is still to be created.
+        secret = next((each.secret for each in self.credentials if each.name == name), name)
+        return self.has_secret(secret) is not False
+
+    def has_secret(self, secret: str) -> bool | None:
+        """Tell whether Vault has a value for a write-only field. None means that nothing shows it."""
+        values, quirks = self.state.values, self.schema.quirks
+        if secret in quirks.shown_by:
+            return bool(values.get(quirks.shown_by[secret]))
+        signs = [f"{secret}_set", *(each.name for each in self.credentials if each.secret == secret)]
+        if shown := [name for name in signs if name in values]:
+            return bool(values[shown[0]])
+        return True if secret in quirks.requires else None
+
+    # What differs
 
     @functools.cached_property
     def readings(self) -> Json:
-        """What Vault holds for each wanted field that it reads back, under whichever name and at whichever depth."""
-        current = self.current or {}
-        groups = [
-            value for name, value in current.items() if isinstance(value, dict) and name not in self.schema.fields
-        ]
-        found = {name: value for group in (*groups, current) for name, value in group.items()}
-        readings = {}
-        for field in self._wanted_fields:
-            # An old name reads as empty, or not at all, unless the value was set by that name.
-            is_superseded = field.successor in found and not found.get(field.name)
-            name = field.successor if is_superseded else self.schema.quirks.reads_as.get(field.name, field.name)
-            if name in found:
-                readings[field.name] = found[name]
-        return readings
+        """The current value of each desired field that Vault reads back, under whichever name."""
+        names = {name: self.state.name_for(self.schema.field(name)) for name in self.desired}
+        return {name: self.state.values[read] for name, read in names.items() if read in self.state.values}
 
     @functools.cached_property
     def verdicts(self) -> dict[str, Verdict]:
-        """One for each wanted field that is not write-only."""
-        return {field.name: self._judge(field) for field in self._wanted_fields if not self._is_write_only(field)}
+        """A verdict for each of `fields` that is not write-only."""
+        fields = map(self.schema.field, self.fields)
+        return {field.name: self._judge(field) for field in fields if not self._is_write_only(field)}
 
     def judged(self, verdict: Verdict) -> list[str]:
-        return [name for name, its in self.verdicts.items() if its is verdict]
-
-    @functools.cached_property
-    def secrets_due(self) -> list[str]:
-        """The write-only fields that are to be set."""
-        everything = self.current is None or self.update_secrets or self._is_first_configuration
-        return [name for name in self._write_only if everything or (self.current or {}).get(f"{name}_set") is False]
-
-    @property
-    def withheld(self) -> list[str]:
-        return [name for name in self._write_only if name not in (*self.secrets_due, *self.schema.quirks.forgets)]
+        """Return the fields that have this verdict."""
+        return [name for name in self.verdicts if self.verdicts[name] is verdict]
 
     @property
     def rewritten(self) -> list[str]:
@@ -69,130 +130,149 @@ class Plan:
 
     @property
     def unread(self) -> list[str]:
-        """The fields that Vault does not show, most likely because they are empty, but perhaps ever."""
+        """The fields that Vault does not show, most likely because they are empty, but perhaps never."""
         return [name for name in self.judged(Verdict.UNSURE) if name not in self.readings]
 
     @property
-    def is_done(self) -> bool:
-        return self.current is not None and not self._pending
+    def write_only(self) -> list[str]:
+        return [name for name in self.fields if name not in self.verdicts]
 
-    def post(self) -> Json:
-        """Return the body of a POST. Many paths reset what it lacks, so it has the fields that are not given too."""
-        if self.current is None:
-            return self.desired
-        for name in self.schema.quirks.forgets:
-            if self.current.get(f"{name}_set") and name not in self.desired:
-                raise VaultError(f"Vault would drop {name} in this update, and never reads it back. Give it in data.")
-        # A plugin keeps its own fields, and one of them may hold a password that has been rotated since.
-        settled = [
-            name
-            for name in self.judged(Verdict.SAME)
-            if name in self.schema.quirks.refuses or not (name in self.schema.fields or self.update_secrets)
-        ]
-        given = {name: value for name, value in self.desired.items() if name not in (*settled, *self.withheld)}
-        return {**self._kept(self.current), **given}
+    @functools.cached_property
+    def secrets_due(self) -> list[str]:
+        """The write-only fields that are to be set."""
+        if self.is_new or self.update_secrets:
+            return self.write_only
+        return [name for name in self.write_only if self._is_first_value(name)]
 
-    def patch(self) -> Json:
-        """Return the body of a PATCH, which merges maps: a key goes only if it is set to null."""
-        body = {name: self.desired[name] for name in self._pending}
-        for name, value in body.items():
-            if isinstance(value, dict) and isinstance(self.readings.get(name), dict):
-                body[name] = {**dict.fromkeys(self.readings[name]), **value}
-        return body
-
-    def diff(self, outcome: Plan | None = None) -> Json:
-        """Show the fields that have changed by `outcome`, or without one those that would."""
-        if self.current is None:
-            names = list(self.desired)
-        elif outcome:
-            moved = [name for name in self._pending if not _equal(self.readings, outcome.readings, name)]
-            # A field that is not read back may show by its effect, as a revocation list does by its serial numbers.
-            if not moved and self._state != outcome._state:
-                moved = outcome.unread
-            names = [*moved, *self.secrets_due]
-        else:
-            names = [name for name in self._pending if name not in self.rewritten]
-        before, after = {}, {}
-        for field in map(self.schema.field, names):
-            if field.name in self.readings:
-                before[field.name] = secrecy.shown(field, self.readings[field.name], OLD)
-            if outcome and field.name in outcome.readings:
-                after[field.name] = secrecy.shown(field, outcome.readings[field.name], NEW)
-            else:
-                value = self.desired[field.name]
-                after[field.name] = secrecy.shown(field, value, NEW) if self._is_plain(field, value) else NEW
-        return {"before": before, "after": after}
+    def _is_first_value(self, secret: str) -> bool:
+        # A secret without its name would read as unset after the write too, and be sent on each run.
+        names = [each.name for each in self.credentials if each.secret == secret]
+        return self.has_secret(secret) is False and bool(self.fields[secret]) and all(map(self.fields.get, names))
 
     @property
-    def _state(self) -> Json:
-        return {name: value for name, value in (self.current or {}).items() if not CLOCKS.search(name)}
+    def withheld(self) -> list[str]:
+        """The write-only fields that an update does not send."""
+        sent = (*self.secrets_due, *self.schema.quirks.forgets, *self.schema.quirks.requires)
+        return [name for name in self.write_only if name not in sent]
 
     @property
-    def _wanted_fields(self) -> list[Field]:
-        return [self.schema.field(name) for name in self.desired]
-
-    @property
-    def _write_only(self) -> list[str]:
-        return [name for name in self.desired if name not in self.verdicts]
-
-    @property
-    def _pending(self) -> list[str]:
+    def pending(self) -> list[str]:
+        """The fields that call for a write."""
         return [*self.judged(Verdict.DIFFERENT), *self.judged(Verdict.UNSURE), *self.secrets_due]
+
+    @property
+    def is_done(self) -> bool:
+        """Whether the path is known to be as desired."""
+        return self.current is not None and not self.pending
 
     def _is_write_only(self, field: Field) -> bool:
         if field.name in self.readings or field.promised:
             return False
         # Vault takes a client's certificate only together with its key.
-        if field.name.endswith("_cert") and f"{field.name.removesuffix('_cert')}_key" in self.schema.fields:
+        if field.name.endswith("_cert") and any(each.name == field.name for each in self.credentials):
             return True
-        # Where Vault generates a key, whatever it does not read back is an order for that key.
-        orders = (
-            name for name in self.schema.fields if name.startswith("generate") and name not in (self.current or {})
-        )
-        return secrecy.is_secret(field) or field.name in self.schema.quirks.write_only or any(orders)
+        # Where Vault generates a key, whatever it does not read back is a parameter for that key.
+        generates_key = any(name.startswith("generate") and name not in self.state.read for name in self.schema.fields)
+        return field.is_secret or field.name in self.schema.quirks.write_only or generates_key
 
     def _judge(self, field: Field) -> Verdict:
-        value = self.desired[field.name]
+        value = self.fields[field.name]
         if field.name in self.readings:
             return compare(field, value, self.readings[field.name])
+        if self.schema.quirks.hides_fields:
+            return Verdict.UNSURE
         # Vault leaves some fields out while they are empty, and never shows others.
-        if compare(field, value, {"boolean": False, "integer": 0}.get(field.type)) is Verdict.SAME:
+        unset = {"boolean": False, "integer": 0}.get(field.type)
+        if compare(field, value, unset) is Verdict.SAME:
             return Verdict.SAME
         would_show = field.promised or field.type in ("", "array", "object") or field.name.startswith("token_")
         return Verdict.DIFFERENT if would_show else Verdict.UNSURE
 
+    # What to send
+
+    def post(self) -> Json:
+        """Return the body of a POST. It repeats the current fields that are not given."""
+        if self.current is None:
+            return self.fields
+        quirks = self.schema.quirks
+        # A plugin keeps its own fields, and one of them may hold a password that has been rotated since.
+        kept_by_vault = [
+            name
+            for name in self.judged(Verdict.SAME)
+            if name in quirks.refuses or (name not in self.schema.fields and not self._resends_plugin_field(name))
+        ]
+        body = {name: value for name, value in self.fields.items() if name not in (*kept_by_vault, *self.withheld)}
+        for name, companion in quirks.goes_with.items():
+            if name in body and self.state.values.get(companion):
+                body.setdefault(companion, self.state.values[companion])
+        successors = {self.schema.field(name).successor for name in self.fields}
+        return self.state.to_resend({*self.fields, *successors, *quirks.refuses}) | body
+
+    def _resends_plugin_field(self, name: str) -> bool:
+        """Tell whether a field may hold a new password. One that is given as it reads has `xxxxx` in its place."""
+        return self.update_secrets and self.fields[name] != self.readings.get(name)
+
+    def patch(self) -> Json:
+        """Return the body of a PATCH. That merges mappings, so a key to be removed is set to null."""
+        body = {name: self.fields[name] for name in self.pending}
+        for name, value in body.items():
+            if isinstance(value, dict) and isinstance(self.readings.get(name), dict):
+                body[name] = dict.fromkeys(self.readings[name]) | value
+        return body
+
+    # What to show
+
+    def diff(self, outcome: Plan | None = None) -> Json:
+        """Return `before` and `after` of the fields that would change, or that have changed by `outcome`."""
+        if self.current is None:
+            names = list(self.fields)
+        elif outcome:
+            names = self._changed_by(outcome)
+        else:
+            names = self.pending
+        before, after = {}, {}
+        for field in map(self.schema.field, names):
+            name = field.name
+            if name in self.readings:
+                before[name] = field.show(self.readings[name], OLD)
+            if outcome and name in outcome.readings:
+                after[name] = field.show(outcome.readings[name], NEW)
+            else:
+                after[name] = self.shown(name)
+        return {"before": before, "after": after}
+
+    def shown(self, name: str) -> Any:
+        """Return a desired value as a diff or a message may show it."""
+        field, value = self.schema.field(name), self.fields.get(name, self.desired[name])
+        return field.show(value, NEW) if self._is_plain(field, value) else NEW
+
+    def _changed_by(self, outcome: Plan) -> list[str]:
+        changed = [
+            name for name in self.pending if not is_identical(self.readings.get(name), outcome.readings.get(name))
+        ]
+        # A field that is not read back may show by its effect, as a revocation list does by its serial numbers.
+        has_other_effect = not changed and self.state.without_clocks != outcome.state.without_clocks
+        if has_other_effect or self.schema.quirks.hides_fields:
+            changed += outcome.unread
+        return list(dict.fromkeys([*changed, *self.secrets_due]))
+
+    def altered_in(self, outcome: Plan) -> list[str]:
+        """Return the fields that were set and are not given, and that read differently after the write."""
+        if self.is_new:
+            return []
+        meant = {name.removeprefix("token_") for name in self.desired}
+        before, after = self.state.without_clocks, outcome.state.read
+        return [
+            name
+            for name, field in self.schema.fields.items()
+            if not field.deprecated and name.removeprefix("token_") not in meant
+            if before.get(name) and before[name] != after.get(name)
+        ]
+
     def _is_plain(self, field: Field, value: Any) -> bool:
-        """Text may be a secret under any name, unless Vault is known to read it back."""
-        is_typed = field.type not in ("string", "") or field.format == "duration" or isinstance(value, (int, float))
-        return is_typed or field.promised or field.name in self.readings
-
-    @property
-    def _is_first_configuration(self) -> bool:
-        """A path that always exists, as auth/ldap/config does, reads as its defaults until it is created."""
-        if "delete" in self.schema.methods or self.schema.quirks.read_at or not self.judged(Verdict.DIFFERENT):
+        """Tell whether a value may be shown. Text can be a secret under any name, unless Vault reads it back."""
+        if field.name in self.schema.quirks.forgets:
             return False
-        return all(
-            not value or value == "default" or compare(field, field.default, value) is Verdict.SAME
-            for field in self.schema.fields.values()
-            for value in [(self.current or {}).get(field.name)]
-        )
-
-    def _kept(self, current: Json) -> Json:
-        fields = self.schema.fields
-        # A value goes under one name only, since Vault lets the new name overrule the old.
-        taken = {*self.desired, *(field.successor for field in self._wanted_fields), *self.schema.quirks.refuses}
-        kept = {}
-        for field in sorted(fields.values(), key=lambda field: not field.successor):
-            value = current.get(field.name)
-            # An empty value is what a reset gives anyway, and some paths refuse to be sent one.
-            is_zero = value == 0 and not (self.schema.knows_updates or field.successor)
-            is_needed = value or is_zero or (value is not None and field.default)
-            if is_needed and taken.isdisjoint({field.name, field.successor or field.name}):
-                kept[field.name] = to_send(field, value)
-                taken.add(field.successor)
-        return kept
-
-
-def _equal(one: Json, other: Json, name: str) -> bool:
-    """To Python, true is 1."""
-    return repr(one.get(name)) == repr(other.get(name))
+        is_typed = field.type not in ("string", "") or field.format == "duration" or isinstance(value, (int, float))
+        is_descriptive = not any(redaction.in_request(value, field.name))
+        return is_typed or is_descriptive or field.promised or field.name in self.readings

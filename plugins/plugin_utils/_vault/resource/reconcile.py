@@ -10,16 +10,16 @@ import dataclasses
 from collections.abc import Callable
 from typing import Literal, TypedDict
 
+from ..._broker.caller import CURRENT, NOBODY
 from ..._util.json_values import Json
 from .. import paths, redaction
 from ..client import Client
 from ..errors import VaultError
 from ..http.messages import Call, api_call
-from . import discovery, secrecy
-from .compare import Verdict, to_send
+from . import discovery, refusals
 from .discovery import UnmountedError
-from .plan import OLD, Plan
-from .schema import Field, Schema
+from .plan import Plan
+from .schema import Schema
 
 ATTEMPTS = 3
 
@@ -68,6 +68,8 @@ class Change:
     def result(self) -> Json:
         """Return the result of a task."""
         diff = _headed(self.path, {"before": self.before, "after": self.after})
+        if self.note:
+            diff["prepared"] = f"{self.path}: {self.note}"
         return {"changed": self.action is not None, "data": self.data, "diff": diff}
 
 
@@ -78,81 +80,8 @@ def ensure(client: Client, options: ResourceOptions) -> Json:
 
 def reconcile(client: Client, desired: Desired) -> Change:
     """Plan a change, and apply it unless this is check mode."""
-    change = plan_for(client, desired)
+    change = _plan_change(client, desired)
     return change if client.check_mode else apply(client, change)
-
-
-def plan(client: Client, options: ResourceOptions, schema: Schema | None = None) -> Change:
-    """Return the change that the options call for, or raise what is known to fail. It only reads.
-
-    Pass the `schema` of a like path if this path's mount is yet to be created. The path then counts as absent.
-    """
-    desired = _desired_from(client, options)
-    if schema and desired.fields is not None:
-        return _change(desired, _plan(client, desired, schema, None))
-    return plan_for(client, desired)
-
-
-def plan_for(client: Client, desired: Desired) -> Change:
-    """Like `plan`, for a desired state."""
-    path = desired.path
-    client.mask_data(desired.fields)
-    try:
-        schema = discovery.schema_of(client, path)
-    except UnmountedError:
-        if desired.fields is None:
-            return Change(desired)
-        if not (client.check_mode or discovery.is_mount_expected(client, path)):
-            raise
-        return _change(desired, Plan(Schema(), desired.fields, None))
-    if desired.fields is None:
-        if "delete" not in schema.methods:
-            raise VaultError(
-                f"Vault cannot remove '{path}'. Set its fields to their defaults, or remove what holds it."
-            )
-        return _removal(desired, schema, discovery.read_current(client, path, schema))
-    planned = _plan(client, desired, schema, discovery.read_current(client, path, schema))
-    change = _change(desired, planned)
-    if client.check_mode:
-        report(client, path, planned, None)
-        return change if planned.current is None or change.after else dataclasses.replace(change, action=None)
-    return change
-
-
-def apply(client: Client, change: Change) -> Change:
-    """Carry out a planned change, and return what has really changed. The path is read and judged again first."""
-    if change.action is None:
-        return change
-    desired, path = change.desired, change.path
-    schema = discovery.schema_of(client, path)
-
-    def read() -> Json | None:
-        return discovery.read_current(client, path, schema)
-
-    if desired.fields is None:
-        before, after = write_in_turn(
-            client, path, read, lambda current: current is None, lambda _: client.fetch(Call("DELETE", path))
-        )
-        # Some paths still read after a DELETE, which only resets them.
-        return _removal(desired, schema, before) if before != after else Change(desired)
-
-    def plan_at(current: Json | None) -> Plan:
-        return _plan(client, desired, schema, current)
-
-    before, after = write_in_turn(
-        client, path, read, lambda now: plan_at(now).is_done, lambda now: _write(client, path, plan_at(now))
-    )
-    result = report(client, path, plan_at(before), after)
-    action: Action | None = "create" if before is None else "update" if result["changed"] else None
-    return Change(desired, action, result["diff"]["before"], result["diff"]["after"], _public(schema, after))
-
-
-def keep(client: Client, path: str, data: Json, *, update_secrets: bool = False) -> Json:
-    return reconcile(client, Desired(path, data, update_secrets)).result()
-
-
-def remove(client: Client, path: str) -> Json:
-    return reconcile(client, Desired(path, None)).result()
 
 
 def _desired_from(client: Client, options: ResourceOptions) -> Desired:
@@ -164,32 +93,133 @@ def _desired_from(client: Client, options: ResourceOptions) -> Desired:
         return Desired(call.path, None)
     client.warn_of_empty_segments(paths.path_of(options["path"]))
     fields = {name: value for name, value in (options.get("data") or {}).items() if value is not None}
-    return Desired(call.path, fields, options.get("update_secrets") == "always")
+    update_secrets = options.get("update_secrets") == "always"
+    return Desired(call.path, fields, update_secrets, frozenset(options.get("create_only") or ()))
 
 
-def _plan(client: Client, desired: Desired, schema: Schema, current: Json | None) -> Plan:
-    schema.refuse_unknown(desired.fields or {}, f"'{desired.path}'")
-    fields = {name: to_send(schema.field(name), value) for name, value in (desired.fields or {}).items()}
+# Planning
+
+
+def plan(client: Client, options: ResourceOptions, schema: Schema | None = None) -> Change:
+    """Return the change that the options call for, or raise what is known to fail. It only reads.
+
+    If the path's mount is yet to be created, `schema` may be that of a like path. The path then counts as absent.
+    """
+    desired = _desired_from(client, options)
+    if schema and desired.fields is not None:
+        client.mask_data(desired.fields)
+        return _planned_write(client, desired, schema, None)
+    return _plan_change(client, desired)
+
+
+def _plan_change(client: Client, desired: Desired) -> Change:
+    path = desired.path
+    client.mask_data(desired.fields)
+    try:
+        schema = discovery.schema_of(client, path)
+    except UnmountedError as error:
+        return _plan_below_missing_mount(client, desired, error)
+    if desired.fields is not None:
+        return _planned_write(client, desired, schema, discovery.read_current(client, path, schema, desired.fields))
+    if "delete" not in schema.methods:
+        raise VaultError(f"Vault cannot remove '{path}'. Set its fields to their defaults, or remove what holds it.")
+    current, flag = discovery.read_current(client, path, schema), schema.quirks.removal_needs
+    if current and flag and not current.get(flag) and not discovery.is_update_expected(client, f"{path}/config"):
+        raise VaultError(f"Vault does not remove '{path}' until {flag} is true at '{path}/config'.", status=400)
+    return _removal(desired, schema, current)
+
+
+def _plan_below_missing_mount(client: Client, desired: Desired, error: UnmountedError) -> Change:
+    is_expected = discovery.is_mount_expected(client, desired.path)
+    if desired.fields is None:
+        if not is_expected:
+            client.warn(f"Nothing is mounted at the start of '{desired.path}', so nothing is removed. Check the path.")
+        return Change(desired)
+    if not is_expected:
+        if not client.check_mode:
+            raise error
+        # Without the broker, no task knows what an earlier one has planned.
+        if CURRENT.get() is not NOBODY:
+            raise error.with_message(f"{error} No earlier task of this run plans that mount either.")
+        client.warn(
+            f"Nothing is mounted at the start of '{desired.path}'. The run fails unless a task mounts it first."
+        )
+    return Change(desired, "create", after=Plan(Schema(), desired.fields, None).diff()["after"])
+
+
+def _planned_write(client: Client, desired: Desired, schema: Schema, current: Json | None) -> Change:
+    path, planned = desired.path, _plan_of(desired, schema, current)
     if client.settings.mask != "none":
-        client.mask_values(redaction.texts([fields[name] for name in fields if secrecy.is_secret(schema.field(name))]))
-    return Plan(schema, fields, current, desired.update_secrets)
+        secrets = [value for name, value in planned.desired.items() if schema.field(name).is_secret]
+        client.mask_values(redaction.texts(secrets))
+    refusals.refuse_unsound(path, planned)
+    for warning in refusals.cautions(path, planned):
+        client.warn(warning)
+    if planned.is_done:
+        return Change(desired, data=_shown(schema, current))
+    discovery.expect_update(client, path)
+    note = ""
+    if planned.rewritten:
+        note = f"Only a write can tell whether {', '.join(planned.rewritten)} would change."
+    diff, action = planned.diff(), _action(current)
+    return Change(desired, action, diff["before"], diff["after"], _shown(schema, current), note)
 
 
-def _change(desired: Desired, planned: Plan) -> Change:
-    action: Action | None = "create" if planned.current is None else None if planned.is_done else "update"
-    diff = planned.diff()
-    return Change(desired, action, diff["before"], diff["after"], _public(planned.schema, planned.current))
+def _plan_of(desired: Desired, schema: Schema, current: Json | None) -> Plan:
+    return Plan(schema, desired.fields or {}, current, desired.update_secrets, desired.create_only)
+
+
+def _action(current: Json | None) -> Action:
+    return "create" if current is None else "update"
 
 
 def _removal(desired: Desired, schema: Schema, current: Json | None) -> Change:
     if current is None:
         return Change(desired)
-    settings = {name: value for name, value in _public(schema, current).items() if value and name in schema.fields}
-    return Change(desired, "remove", before=settings)
+    settings = {name: value for name, value in _shown(schema, current).items() if value and name in schema.fields}
+    return Change(desired, "remove", before=settings, note=schema.quirks.removal_note)
+
+
+def _shown(schema: Schema, current: Json | None) -> Json:
+    return {name: schema.field(name).show(value) for name, value in (current or {}).items()}
 
 
 def _headed(path: str, sides: Json) -> Json:
     return {**sides, "before_header": path, "after_header": path}
+
+
+# Applying
+
+
+def apply(client: Client, change: Change) -> Change:
+    """Carry out a planned change, and return what has really changed. The path is read and judged again first."""
+    if change.action is None:
+        return change
+    desired, path = change.desired, change.path
+    schema = discovery.schema_of(client, path)
+
+    def read() -> Json | None:
+        return discovery.read_current(client, path, schema, desired.fields or ())
+
+    if desired.fields is None:
+        before, after = write_in_turn(
+            client, path, read, lambda current: current is None, lambda _: client.fetch(Call("DELETE", path))
+        )
+        # Some paths still read after a DELETE, which only resets them. A secret that it removes does not show.
+        has_changed = before != after or schema.quirks.blank is not None
+        return _removal(desired, schema, before) if has_changed else Change(desired)
+
+    def is_done(current: Json | None) -> bool:
+        planned = _plan_of(desired, schema, current)
+        refusals.refuse_unsound(path, planned)
+        return planned.is_done
+
+    before, after = write_in_turn(
+        client, path, read, is_done, lambda current: _write(client, path, _plan_of(desired, schema, current))
+    )
+    result = report(client, path, _plan_of(desired, schema, before), after)
+    action = _action(before) if result["changed"] else None
+    return Change(desired, action, result["diff"]["before"], result["diff"]["after"], _shown(schema, after))
 
 
 def settle(
@@ -200,10 +230,7 @@ def settle(
     is_done: Callable[[Json | None], bool],
     write: Callable[[Json | None], object],
 ) -> tuple[Json | None, Json | None]:
-    """Write unless the path is as wanted or this is check mode, and return what it current before and holds after.
-
-    This run's hosts take turns. A write that another run has overtaken is judged again.
-    """
+    """Like `write_in_turn`, but without waiting for a turn if nothing is to be written, as in check mode."""
     current = read()
     if is_done(current) or client.check_mode:
         return current, current
@@ -217,6 +244,10 @@ def write_in_turn(
     is_done: Callable[[Json | None], bool],
     write: Callable[[Json | None], object],
 ) -> tuple[Json | None, Json | None]:
+    """Write unless the path is as desired, and return what it reads before and after.
+
+    This run's hosts take turns. If Vault refuses the write because another run got there first, it is judged again.
+    """
     with client.write_lock(path):
         current, attempts_left = read(), ATTEMPTS
         while not is_done(current):
@@ -229,49 +260,6 @@ def write_in_turn(
             else:
                 return current, read()
         return current, current
-
-
-def delete(client: Client, path: str, read: Callable[[], Json | None]) -> tuple[Json | None, Json | None]:
-    return settle(
-        client,
-        path,
-        read=read,
-        is_done=lambda current: current is None,
-        write=lambda _current: client.fetch(Call("DELETE", path)),
-    )
-
-
-def report(client: Client, path: str, plan: Plan, after: Json | None) -> Json:
-    """Return `changed` and `diff` for a plan that has been settled, or raise what Vault did not take."""
-    outcome = None if plan.is_done or client.check_mode else dataclasses.replace(plan, current=after)
-    diff = plan.diff(outcome)
-    changed = plan.current is None or bool(diff["after"])
-    if outcome:
-        _verify(client, path, outcome, changed=changed)
-    elif plan.rewritten:
-        client.warn(
-            f"Only a write can tell whether {', '.join(plan.rewritten)} of '{path}' would change, so check mode takes "
-            "it for unchanged. Give the value as Vault reads it back."
-        )
-    return {"changed": changed, "diff": _headed(path, diff)}
-
-
-def _verify(client: Client, path: str, outcome: Plan, *, changed: bool) -> None:
-    if outcome.current is None:
-        raise VaultError(f"Vault took the write to '{path}', but nothing is there. For an action, use vault_write.")
-    if ignored := outcome.judged(Verdict.DIFFERENT):
-        reads = (f"{name} {_reading(outcome, name)}" for name in ignored)
-        error = VaultError(
-            f"Vault accepted the write to '{path}', but did not take every field: {'; '.join(reads)}. Such a field is "
-            "fixed at creation, set at another path, or overruled by another. Give it as it reads, or leave it out."
-        )
-        error.fields["changed"] = changed
-        raise error
-    if outcome.unread:
-        client.warn(
-            f"Vault does not read back {', '.join(outcome.unread)} of '{path}', so it may have ignored that. "
-            "Each run sends it again, and check mode takes it for a change."
-        )
 
 
 def _write(client: Client, path: str, plan: Plan) -> None:
@@ -289,14 +277,16 @@ def _write(client: Client, path: str, plan: Plan) -> None:
             raise error.with_message(f"{error} {hint}") from None
         raise
     for warning in answer.get("warnings") or ():
-        client.warn(f"Vault says of '{path}': {secrecy.shown(Field(''), warning)}")
+        client.warn(f"Vault says of '{path}': {warning}")
 
 
-def _reading(outcome: Plan, name: str) -> str:
-    if name not in outcome.readings:
-        return "is not set"
-    return f"reads {secrecy.shown(outcome.schema.field(name), outcome.readings[name], OLD)!r:.200}"
-
-
-def _public(schema: Schema, current: Json | None) -> Json:
-    return {name: secrecy.shown(schema.field(name), value) for name, value in (current or {}).items()}
+def report(client: Client, path: str, plan: Plan, after: Json | None) -> Json:
+    """Return `changed` and `diff` of a plan that has been carried out, or raise if Vault has not taken all of it."""
+    if plan.is_done:
+        return {"changed": False, "diff": _headed(path, plan.diff())}
+    outcome = dataclasses.replace(plan, current=after)
+    diff = plan.diff(outcome)
+    changed = plan.current is None or bool(diff["after"])
+    for warning in refusals.verify(path, plan, outcome, changed=changed):
+        client.warn(warning)
+    return {"changed": changed, "diff": _headed(path, diff)}

@@ -1,69 +1,107 @@
 # GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
-"""What Vault says of a path in its answer to `?help=1`: the methods, the fields, and which paths are of its kind."""
+"""Reads Vault's OpenAPI description of a path: its methods, its fields, and which other paths are of its kind."""
 
 from __future__ import annotations
 
 import dataclasses
 import difflib
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from ..._util.json_values import Json
+from .. import redaction
 from ..errors import VaultError
-from .quirks import QUIRKS, Quirks
+from .quirks import Quirks, quirks_of
 
 # Some paths that can be read and written are actions all the same, and even reading them can issue a credential.
-ACTION = re.compile(
-    r"\b(generate|initialize|validate|verification|look-up|authorize|callback|user-info2?|rewrap|creds)\b|^read-"
+ACTION_NAME = re.compile(
+    r"\b(generate|initialize|validate|verification|look-up|authorize|callback|user-info2?|rewrap|creds|login"
+    r"|rotate-root)\b|^read-"
 )
+# The same, by route. Before version 1.14, Vault does not name a path's operations.
+ACTION_ROUTE = re.compile(
+    r"^(creds|sts|code|token|generate-root|rekey[\w-]*)(/|$)|/\*/(key|token)$"
+    r"|(^|/)(init|login|lookup(-self)?|callback|authorize|userinfo|rewrap|rotate-root|openapi)$"
+)
+PARAMETER = re.compile(r"\{\w+\}")
 SUCCESSOR = re.compile(r"""Use ["']?(\w+)["']? instead""")
 
 
 @dataclasses.dataclass(frozen=True)
 class Field:
+    """Describes one field that a path takes."""
+
     name: str
     type: str = ""
-    """Empty for a field that the schema lacks."""
+    """The JSON type. It is empty for a field that the schema lacks."""
     format: str = ""
     default: Any = None
+    choices: tuple[Any, ...] = ()
+    required: bool = False
     sensitive: bool = False
-    promised: bool = False
-    """Whether the schema says that a read returns it. Few paths describe their reads."""
+    deprecated: bool = False
     successor: str = ""
     """The field of which this is the old name."""
+    promised: bool = False
+    """Whether the schema says that a read returns it. Few paths describe their reads."""
+    is_lowercased: bool = False
+    """Whether Vault stores it in lower case."""
+    is_foreign: bool = False
+    """Whether it belongs to a secrets engine. There, `policies` are another system's, and their case counts."""
+    default_keys: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+    """What Vault adds to this mapping if it is not given."""
+
+    @property
+    def is_secret(self) -> bool:
+        """Whether its whole value is secret. A schema marks only a few such fields, so the name counts too."""
+        is_text = self.type in ("string", "") and self.format != "duration"
+        return self.sensitive or (is_text and redaction.is_secret_name(self.name))
+
+    def show(self, value: Any, placeholder: str = redaction.HIDDEN) -> Any:
+        """Return a value of this field with the placeholder for each secret in it."""
+        return redaction.hide_secrets(value, placeholder, is_secret=self.is_secret)
 
 
 @dataclasses.dataclass(frozen=True)
 class Schema:
+    """Describes one kind of path."""
+
     fields: dict[str, Field] = dataclasses.field(default_factory=dict)
     methods: frozenset[str] = frozenset()
-    operation: str = ""
+    quirks: Quirks = dataclasses.field(default_factory=Quirks)
+    is_action: bool = False
     knows_updates: bool = False
-    """Whether the engine tells an update from a creation."""
+    """Whether the engine tells an update from a creation. One that does not often resets what it is not sent."""
     kind: tuple[str | None, ...] = ()
     """The segments of each path that has this schema, with None for a name."""
 
     @property
-    def quirks(self) -> Quirks:
-        return QUIRKS.get(self.operation, Quirks())
+    def is_state(self) -> bool:
+        """Whether the path can be written and read back, and reading it issues nothing."""
+        is_readable = "get" in self.methods or bool(self.quirks.read_at)
+        return "post" in self.methods and is_readable and not self.is_action
 
     @property
-    def is_state(self) -> bool:
-        is_readable = "get" in self.methods or bool(self.quirks.read_at)
-        return "post" in self.methods and is_readable and not ACTION.search(self.operation)
+    def has_plugin_fields(self) -> bool:
+        """Whether the path hands the fields that it does not know to a plugin, as a database connection does."""
+        return "plugin_name" in self.fields
 
     def field(self, name: str) -> Field:
+        """Return a field's description, which is blank if the schema lacks it."""
         return self.fields.get(name) or Field(name)
 
     def describes(self, path: str) -> bool:
+        """Tell whether a path is of this kind."""
         segments = path.split("/")
-        return len(segments) == len(self.kind) and all(ours in (None, its) for ours, its in zip(self.kind, segments))
+        if len(segments) != len(self.kind):
+            return False
+        return all(expected in (None, segment) for expected, segment in zip(self.kind, segments))
 
     def refuse_unknown(self, names: Iterable[str], subject: str) -> None:
-        """A path that names a plugin hands it whatever else it is given."""
+        """Raise for a field that the path does not have. Vault would ignore it."""
         unknown = [name for name in names if name not in self.fields]
-        if unknown and "plugin_name" not in self.fields:
+        if unknown and not self.has_plugin_fields:
             nearest = difflib.get_close_matches(unknown[0], self.fields, n=1, cutoff=0.5)
             advice = f"Did you mean '{nearest[0]}'?" if nearest else f"It has: {', '.join(sorted(self.fields))}."
             raise VaultError(f"{subject} has no field '{unknown[0]}'. {advice}")
@@ -76,53 +114,73 @@ def below_mount(help_: Json) -> str | None:
 
 
 def parse(path: str, help_: Json) -> Schema:
+    """Return a path's schema, from Vault's answer to `PATH?help=1`."""
     request, openapi = below_mount(help_), help_.get("openapi") or {}
     if request is None:
-        raise VaultError(f"'{path}' is a mount. Keep it with vault_mount or vault_auth, or name a path below it.")
+        raise VaultError(f"'{path}' is a mount. Manage it with vault_mount or vault_auth, or name a path below it.")
     # A route with optional parts is described as several templates.
     templates = [name for name in openapi.get("paths") or () if re.fullmatch(_pattern(name), f"/{request}")]
     if not templates:
         return Schema()
     template = max(templates, key=lambda name: name.count("/"))
+    segments, below = path.split("/"), request.split("/")
+    schema = from_template(openapi, template, "/".join(segments[: -len(below)]))
+    if len(below) == template.count("/"):
+        return schema
+    # The name has slashes. Only its end may vary, since another route may claim other beginnings.
+    return dataclasses.replace(schema, kind=(*segments[:-1], None if template.endswith("}") else segments[-1]))
+
+
+def from_template(openapi: Json, template: str, mount: str) -> Schema:
+    """Return the schema of one template, such as `/role/{name}`, in the OpenAPI document of a mount."""
     described = openapi["paths"][template]
-
-    def properties(message: Json) -> Json:
-        reference = message.get("content", {}).get("application/json", {}).get("schema", {}).get("$ref", "")
-        found: Json = openapi["components"]["schemas"].get(reference.rpartition("/")[2], {}).get("properties", {})
-        return found
-
+    route = PARAMETER.sub("*", template).removeprefix("/")
     post = described.get("post", {})
-    written = properties(post.get("requestBody", {}))
-    read = properties(described.get("get", {}).get("responses", {}).get("200", {}))
+    body = _body(openapi, post.get("requestBody", {}))
+    written = body.get("properties", {})
+    read = _body(openapi, described.get("get", {}).get("responses", {}).get("200", {})).get("properties", {})
+    quirks = quirks_of(route, written)
+    is_foreign = {"auth", "identity"}.isdisjoint(mount.split("/"))
+
+    def field(name: str, spec: Json) -> Field:
+        successor = SUCCESSOR.match(spec.get("description", "")) if spec.get("deprecated") else None
+        return Field(
+            name,
+            type=spec.get("type", ""),
+            # Before version 1.15, Vault calls the format of a duration `seconds`.
+            format=spec.get("format", "").replace("seconds", "duration"),
+            default=spec.get("default"),
+            choices=tuple(spec.get("enum", ())),
+            required=name in body.get("required", ()),
+            sensitive=spec.get("x-vault-displayAttrs", {}).get("sensitive", False),
+            deprecated=spec.get("deprecated", False),
+            successor=successor[1] if successor and successor[1] in written else "",
+            promised=name in read,
+            is_lowercased=name in quirks.lowercases,
+            is_foreign=is_foreign,
+            default_keys=quirks.completes.get(name, {}),
+        )
+
+    operation = post.get("operationId")
+    # Of the routes `key/*`, only Google Cloud's issues something.
+    is_action_route = bool(ACTION_ROUTE.search(route)) or (route == "key/*" and "key_algorithm" in written)
     return Schema(
-        fields={name: _field(name, written, promised=name in read) for name in written},
+        fields={name: field(name, spec) for name, spec in written.items()},
         methods=frozenset(described.keys() & {"get", "post", "patch", "delete"}),
-        operation=post.get("operationId", ""),
+        quirks=quirks,
+        is_action=bool(ACTION_NAME.search(operation)) if operation else is_action_route,
         knows_updates=described.get("x-vault-createSupported", False),
-        kind=_kind(path.split("/"), request.split("/"), template.split("/")[1:]),
+        kind=(*mount.split("/"), *(None if "*" in part else part for part in route.split("/"))),
     )
+
+
+def _body(openapi: Json, message: Json) -> Json:
+    """Return the JSON schema of a request or a response. It stands in place, or among the document's components."""
+    body: Json = message.get("content", {}).get("application/json", {}).get("schema", {})
+    if "$ref" in body:
+        body = openapi["components"]["schemas"].get(body["$ref"].rpartition("/")[2], {})
+    return body
 
 
 def _pattern(template: str) -> str:
-    return ".+".join(map(re.escape, re.split(r"\{\w+\}", template)))
-
-
-def _field(name: str, written: Json, *, promised: bool) -> Field:
-    spec = written[name]
-    named = SUCCESSOR.match(spec.get("description", "")) if spec.get("deprecated") else None
-    return Field(
-        name,
-        type=spec.get("type", ""),
-        format=spec.get("format", ""),
-        default=spec.get("default"),
-        sensitive=spec.get("x-vault-displayAttrs", {}).get("sensitive", False),
-        promised=promised,
-        successor=named[1] if named and named[1] in written else "",
-    )
-
-
-def _kind(path: list[str], request: list[str], template: list[str]) -> tuple[str | None, ...]:
-    if len(request) == len(template):
-        return (*path[: -len(request)], *(None if "{" in part else part for part in template))
-    # A name with slashes. Only its end may vary, since another route may claim other beginnings.
-    return (*path[:-1], None if "{" in template[-1] else path[-1])
+    return ".+".join(map(re.escape, PARAMETER.split(template)))

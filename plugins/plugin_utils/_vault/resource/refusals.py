@@ -1,0 +1,176 @@
+# GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
+"""Refuses a plan that is known to fail or would break a credential, and a write that did not have its effect.
+
+All of it is pure. So check mode fails where the run would, as far as that can be known without a write.
+"""
+
+from __future__ import annotations
+
+from ..errors import VaultError
+from .compare import Verdict, compare
+from .plan import OLD, Plan
+from .state import CLOCKS
+from .validate import refuse_invalid
+
+
+def refuse_unsound(path: str, plan: Plan) -> None:
+    """Raise the first reason why a plan must not be carried out."""
+    _refuse_bad_fields(path, plan)
+    if plan.is_done:
+        return
+    if plan.current is None:
+        _refuse_incomplete(path, plan)
+        return
+    _refuse_fixed(path, plan)
+    if not plan.is_new:
+        _refuse_half_credential(path, plan)
+        _refuse_lost_secret(path, plan)
+
+
+def reading(plan: Plan, name: str) -> str:
+    """Say, for a message, what a field reads and what is given for it."""
+    field = plan.schema.field(name)
+    current = f"reads {field.show(plan.readings[name], OLD)!r:.200}" if name in plan.readings else "is not set"
+    return f"{name} {current}, and is given as {plan.shown(name)!r:.200}"
+
+
+def _refuse_bad_fields(path: str, plan: Plan) -> None:
+    schema = plan.schema
+    schema.refuse_unknown([name for name in plan.desired if not plan.state.is_read_only(name)], f"'{path}'")
+    if strays := sorted(plan.create_only - plan.desired.keys() - schema.fields.keys()):
+        raise VaultError(f"create_only names '{strays[0]}', which is no field of '{path}'. Check its spelling.")
+    for name, value in plan.fields.items():
+        if name not in plan.readings or plan.verdicts[name] is not Verdict.SAME:
+            refuse_invalid(schema.field(name), value, f"'{path}'")
+    for name in plan.desired:
+        if plan.state.is_read_only(name) and not (plan.is_as_read(name) or CLOCKS.search(name)):
+            raise VaultError(
+                f"Of '{path}', {reading(plan, name)}. That field is read-only here: Vault sets it, or takes it at "
+                "another path. Leave it out."
+            )
+
+
+def _refuse_incomplete(path: str, plan: Plan) -> None:
+    for field in plan.schema.fields.values():
+        if field.required and field.default is None and field.name not in plan.fields:
+            raise VaultError(f"Vault cannot create '{path}' without {field.name}. Give it in data.", status=400)
+
+
+def _refuse_fixed(path: str, plan: Plan) -> None:
+    quirks = plan.schema.quirks
+    fixed = [name for name in plan.judged(Verdict.DIFFERENT) if quirks.is_immutable or name in quirks.fixed]
+    if fixed:
+        raise VaultError(
+            f"Vault cannot change '{path}' as asked: {'; '.join(reading(plan, name) for name in fixed)}. "
+            f"Such a field is fixed at creation. {quirks.advice}",
+            status=400,
+        )
+    if quirks.refuses_new_key and plan.secrets_due:
+        raise VaultError(
+            f"'{path}' has its key already, and nothing is written over it. Leave out update_secrets, or remove the "
+            "path first.",
+            status=400,
+        )
+    if quirks.regenerates and not plan.secrets_due:
+        withheld = f" Not sent, as Vault never reads it back: {', '.join(plan.withheld)}." if plan.withheld else ""
+        raise VaultError(
+            f"Any change of '{path}' replaces its key.{withheld} For a new key, give it or generate in data, and set "
+            "update_secrets to always.",
+            status=400,
+        )
+
+
+def _refuse_half_credential(path: str, plan: Plan) -> None:
+    """Refuse a new name beside the old secret, and an old secret beside a name that Vault may have rotated."""
+    body = plan.post()
+    for name, secret in plan.credentials:
+        if secret in plan.readings or not plan.has_secret(secret):
+            continue
+        # An empty name removes the credential.
+        if name in plan.pending and plan.fields[name] and secret not in body:
+            raise VaultError(
+                f"'{path}' holds another {name} than the one given, and its {secret} belongs to that one. Nothing is "
+                f"written. For a new credential, give both and say `update_secrets: always`. If Vault has rotated it, "
+                f"say `create_only: [{name}, {secret}]`.",
+                reason="conflict",
+            )
+        if name in plan.create_only and secret in body:
+            raise VaultError(
+                f"The {secret} of '{path}' would be written without its {name}, which is in create_only. Name both "
+                "there, or neither."
+            )
+
+
+def _refuse_lost_secret(path: str, plan: Plan) -> None:
+    """Refuse an update that would drop a secret. An engine that takes it for a creation drops what it is not sent."""
+    quirks, body = plan.schema.quirks, plan.post()
+    for secret in (*quirks.forgets, *quirks.requires):
+        if secret not in body and plan.has_secret(secret) and not _is_being_removed(plan, secret):
+            raise VaultError(
+                f"Vault would drop {secret} in this update of '{path}', and never reads it back. Give it in data, "
+                "and not in create_only."
+            )
+    if plan.schema.knows_updates or quirks.keeps_secrets:
+        return
+    for _name, secret in plan.credentials:
+        is_dropped = secret not in body and secret not in plan.state.values
+        if is_dropped and plan.has_secret(secret) and not _is_being_removed(plan, secret):
+            raise VaultError(
+                f"This Vault does not keep the {secret} of '{path}' in an update, and never reads it back. Nothing is "
+                "written. Give a valid credential in data, and not in create_only, and say `update_secrets: always`."
+            )
+
+
+def _is_being_removed(plan: Plan, secret: str) -> bool:
+    return any(each.secret == secret and plan.fields.get(each.name) == "" for each in plan.credentials)
+
+
+def cautions(path: str, plan: Plan) -> list[str]:
+    """Return warnings about what a plan cannot promise."""
+    warnings = []
+    for name in plan.overruled:
+        field = plan.schema.field(name)
+        if plan.desired[name] and compare(field, plan.desired[name], plan.desired[field.successor]) is not Verdict.SAME:
+            warnings.append(f"For '{path}', {name} is left out, since its new name {field.successor} is given too.")
+    if plan.current is None or plan.is_done:
+        return warnings
+    if plan.current == plan.schema.quirks.blank and plan.secrets_due:
+        warnings.append(
+            f"Vault does not show whether '{path}' has {', '.join(plan.secrets_due)}, so each run sends it."
+        )
+    if unknown := [
+        name for name in plan.schema.quirks.forgets if plan.has_secret(name) is None and name not in plan.fields
+    ]:
+        warnings.append(
+            f"An update of '{path}' drops {', '.join(unknown)}, and Vault does not show whether it is set. "
+            "If it is, give it in data."
+        )
+    return warnings
+
+
+def verify(path: str, plan: Plan, outcome: Plan, *, changed: bool) -> list[str]:
+    """Raise if the path does not read as desired after a write. Return warnings about what remains in doubt."""
+    if outcome.current is None:
+        raise VaultError(f"Vault took the write to '{path}', but nothing is there. For an action, use vault_write.")
+    if ignored := outcome.judged(Verdict.DIFFERENT):
+        # A value that holds a secret does not read in a form that could be written back.
+        readings = outcome.readings
+        is_safe = all(
+            name in readings and outcome.schema.field(name).show(readings[name]) == readings[name] for name in ignored
+        )
+        error = VaultError(
+            f"Vault accepted the write to '{path}', but did not take every field: "
+            f"{'; '.join(reading(outcome, name) for name in ignored)}. Such a field is fixed at creation, set at "
+            f"another path, or overruled by another. {'Give it as it reads, or leave' if is_safe else 'Leave'} it out."
+        )
+        error.fields["changed"] = changed
+        raise error
+    warnings = []
+    if outcome.unread:
+        warnings.append(
+            f"Vault does not read back {', '.join(outcome.unread)} of '{path}', so it may have ignored that. Each run "
+            "sends it again, and check mode takes it for a change. To send it only once, name it in create_only."
+        )
+    if altered := plan.altered_in(outcome):
+        warnings.append(f"With this write, Vault has also changed {', '.join(altered)} of '{path}'.")
+    return warnings
