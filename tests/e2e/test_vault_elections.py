@@ -3,7 +3,9 @@
 import uuid
 
 import pytest
+import yaml
 
+from tests.rig import release
 from tests.rig.cluster import Cluster
 from tests.rig.postgres import CREATE_USER, postgres
 from tests.rig.proxy import Server
@@ -74,6 +76,22 @@ def test_a_play_with_default_settings_outlives_an_election(ansible, cluster, eve
     assert cluster.database.logs_in(record["data"]["username"], record["data"]["password"])
     if event == "SIGKILL":  # After the other two, a node can take over before the play's next task has started.
         assert "no active node" in str([result.get("warnings") for result in results.values()])
+
+
+def test_with_the_manuals_header_a_standby_forwards_no_write(ansible, cluster):
+    cluster.heal()
+    [setting] = [block for block in release.code_blocks("docs/vault.md", "yaml") if "No-Request-Forwarding" in block]
+    write = {"path": "kv/direct", "data": {"n": 1}}
+    no_redirects = {"environment": {"VAULT_DISABLE_REDIRECTS": "true"}}
+    tasks = [
+        do("direct", "vault_write", write, vars=yaml.safe_load(setting)),
+        do("not forwarded", "vault_write", write, vars=yaml.safe_load(setting), **no_redirects),
+        do("forwarded", "vault_write", write, **no_redirects),
+    ]
+    run = ansible.tasks(tasks, variables=cluster.standbys()[0].variables())
+    assert run.ok("direct")["changed"]
+    assert run.ok("forwarded")["changed"]
+    assert f"redirects to {cluster.leader().url}" in run.failed("not forwarded")["msg"]
 
 
 def test_a_cluster_without_a_quorum_is_unreachable_until_its_nodes_are_back(ansible, cluster):

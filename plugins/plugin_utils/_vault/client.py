@@ -201,6 +201,8 @@ class Client:
         if reply.body and not call.is_login:
             self.mask_values(redaction.credentials_in(reply.body))
         diagnosis.refuse_misleading(settings, reply)
+        if warning := diagnosis.unfinished_warning(reply):
+            self.warn(warning)
         return reply
 
     # Other clients

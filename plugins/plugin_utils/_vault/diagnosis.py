@@ -202,6 +202,21 @@ def refuse_misleading(settings: Settings, reply: Reply) -> None:
         )
 
 
+def unfinished_warning(reply: Reply) -> str | None:
+    """Return a warning if a reply says that Vault has only begun a write, and carries on with it in the background."""
+    path = reply.call.path
+    if not (reply.ok and reply.call.writes):
+        return None
+    if path == "sys/remount" and (migration := reply.data.get("migration_id")):
+        return (
+            "Vault has only begun to move the mount, and the move may yet fail. Before the play uses the new path, "
+            f"read 'sys/remount/status/{migration}' until migration_info.status is success."
+        )
+    if reply.status == 202:
+        return f"Vault has accepted '{path}', and carries on in the background. Its log says how that ends."
+    return None
+
+
 def _asked_for_wrapping(settings: Settings, call: Call) -> bool:
     has_header = "X-Vault-Wrap-Ttl" in dict(settings.server.headers)
     return bool(call.wrap_ttl or has_header or ALWAYS_WRAPPED.search(call.path))
@@ -265,6 +280,11 @@ def server_trouble(settings: Settings, reply: Reply) -> VaultError | None:
         message = (
             f"The standby {url} redirected to {reply.redirected_to} as the active node, and that node is sealed. "
             "No other node has taken over. Unseal it with `vault operator unseal`."
+        )
+    elif reply.is_proxy_failure:
+        message = (
+            f"The Vault Proxy or Vault Agent at {url} got no answer from Vault: {_quoted_errors(settings, reply)} "
+            f"Check that Vault is running at that address. A slow election needs a higher timeout.{doubt}"
         )
     elif reply.has_no_active_node:
         message = (

@@ -65,6 +65,10 @@ class UntrustedError(VaultError):
     reason: Reason = "unreachable"
 
 
+class ForbiddenAddressError(VaultError):
+    """A setting, such as trusted_urls, forbids sending to an address. So nothing was sent there."""
+
+
 class OversizeError(VaultError):
     """Data is larger, or nested more deeply, than one of our limits allows."""
 

@@ -14,7 +14,16 @@ from .errors import VaultError
 
 QUERY = re.compile(r"\?(\w+=[^?]*)$")
 # These work while Vault is sealed or not yet initialised, when no login would.
-UNAUTHENTICATED = ("sys/health", "sys/init", "sys/leader", "sys/seal-status", "sys/unseal", "sys/storage/raft/join")
+UNAUTHENTICATED = (
+    "sys/health",
+    "sys/init",
+    "sys/leader",
+    "sys/seal-backend-status",
+    "sys/seal-status",
+    "sys/storage/raft/bootstrap",
+    "sys/storage/raft/join",
+    "sys/unseal",
+)
 
 
 def join(*parts: str) -> str:

@@ -9,6 +9,8 @@ from __future__ import annotations
 
 import enum
 import math
+import random
+import time
 from collections.abc import Callable
 
 from hvac.api.auth_methods import Token as TokenApi
@@ -17,6 +19,7 @@ from .. import mounts
 from ..adapter import Adapter
 from ..errors import VaultError
 from ..http.messages import Call, Reply
+from ..http.transport import ActiveNodeUnansweredError, ActiveNodeUnsentError
 
 Send = Callable[[Call, str], Reply]
 """Sends a call with the given token."""
@@ -39,7 +42,8 @@ def revoke_token(send: Send, token: str, accessor: str | None, uses_left: float 
     if seen is Seen.NONE or uses_left <= 1:
         return  # It was invalid already, or the check has just spent its last use.
     reply: Reply = _token_api(send, token).revoke_self()
-    if not reply.ok:
+    # A revocation that an election cut off is sent again, and may then find the token gone.
+    if not reply.ok and not refuses_token(reply, send, token, may_ask=False):
         raise _refusal(reply)
 
 
@@ -78,6 +82,32 @@ def refuses_token(reply: Reply, send: Send, token: str, *, may_ask: bool = True)
     return may_ask and send(Call("GET", mounts.ENDPOINT), token).status == 403
 
 
+def retrying(send: Send, deadline: float) -> Send:
+    """Return a `send` for the end of the run. Until the deadline, it waits out a rate limit or an election.
+
+    It repeats any other 5xx once. Unlike a task's writes, a revocation can be sent twice without harm.
+    """
+
+    def send_with_retries(call: Call, token: str) -> Reply:
+        has_failed = False
+        while True:
+            try:
+                reply = send(call, token)
+            except (ActiveNodeUnsentError, ActiveNodeUnansweredError):
+                if time.monotonic() + 1 > deadline:
+                    raise
+            else:
+                if not (reply.status in (412, 429) or reply.has_no_active_node or reply.lost_leadership):
+                    if reply.status < 500 or has_failed:
+                        return reply
+                    has_failed = True
+                if time.monotonic() + 1 > deadline:
+                    return reply
+            time.sleep(random.uniform(0.3, 1))
+
+    return send_with_retries
+
+
 def _token_api(send: Send, token: str) -> TokenApi:
     return TokenApi(Adapter(lambda call: send(call, token)))
 
@@ -85,4 +115,6 @@ def _token_api(send: Send, token: str) -> TokenApi:
 def _refusal(reply: Reply) -> VaultError:
     if reply.status == 403:
         return VaultError(f"the token's policies do not allow {reply.call.path}", reason="denied", status=403)
+    if reply.has_no_active_node:
+        return VaultError("Vault's cluster had no active node", reason="unreachable", status=reply.status)
     return VaultError(f"Vault answered {reply.status}", status=reply.status)

@@ -6,10 +6,9 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import math
-import random
 import threading
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from typing import Any, Protocol
 
 from hvac.api.auth_methods import Token as TokenApi
@@ -244,7 +243,7 @@ class Session:
 
     def _revoke(self, token: str, deadline: float) -> None:
         """Revoke a token if it is ours alone, or else its unwanted leases. A failure is kept as its `revoke_error`."""
-        send = _retrying(self._send_in_background, deadline)
+        send = revocation.retrying(self._send_in_background, deadline)
         state = self._tokens[token]
         if state.should_be_revoked(time.monotonic()):
             try:
@@ -263,24 +262,6 @@ class Session:
                 with self._lock:
                     rest = tuple(lease for lease in self._tokens[token].unwanted_leases if lease != lease_id)
                     self._update(token, unwanted_leases=rest)
-
-
-def _retrying(send: revocation.Send, deadline: float) -> Callable[[Call, str], Reply]:
-    """Return a `send` that outwaits a rate limit or an election until the deadline, and repeats a 5xx once."""
-
-    def send_with_retries(call: Call, token: str) -> Reply:
-        has_failed = False
-        while True:
-            reply = send(call, token)
-            if reply.status not in (412, 429) and not reply.has_no_active_node:
-                if reply.status < 500 or has_failed:
-                    return reply
-                has_failed = True
-            if time.monotonic() + 1 > deadline:
-                return reply
-            time.sleep(random.uniform(0.3, 1))
-
-    return send_with_retries
 
 
 def leftover_warnings(tokens: Iterable[TokenState]) -> list[str]:

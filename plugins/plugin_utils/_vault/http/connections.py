@@ -21,7 +21,7 @@ from ..._ssh.tunnel import Tunnel, TunnelError
 from ..config import address
 from ..config.address import Address, Origin
 from ..config.settings import Server
-from ..errors import UnansweredError, UnsentError, UntrustedError, VaultError
+from ..errors import ForbiddenAddressError, UnansweredError, UnsentError, UntrustedError, VaultError
 
 CONNECTIONS = 64
 # Load balancers forget an idle connection without a word, and the next request on it is then lost.
@@ -157,7 +157,7 @@ class Connections:
 
     def _refuse_untrusted(self, origin: Origin) -> None:
         if self._server.trusted is not None and origin not in self._server.trusted:
-            raise VaultError(
+            raise ForbiddenAddressError(
                 f"{origin} is not in trusted_urls, so nothing was sent there. If it is yours, add it to "
                 "ANSIBLE_HASHI_VAULT_TRUSTED_URLS or ansible.cfg. If not, find out what chose it."
             )

@@ -36,6 +36,8 @@ NO_ACTIVE_NODE = re.compile(
 )
 # A node says this when it stops being the active one in the middle of a request.
 LEADERSHIP_LOST = re.compile(r"leadership lost|leadership transfer in progress|node is not the leader|context canceled")
+# Vault Proxy and Vault Agent say this when the node that they asked, or were redirected to, gave them no answer.
+PROXY_FAILED = "failed to get the response: "
 # Some engines report a missing object with status 400, or even 500.
 NOT_THERE = re.compile(
     r"No (secret engine mount|auth engine) at .*"
@@ -162,15 +164,24 @@ class Reply:
         return self.status == 412 or (self.status == 400 and self.errors.startswith(UPGRADING))
 
     @property
+    def is_proxy_failure(self) -> bool:
+        """Whether Vault Proxy or Vault Agent reports that it got no answer from Vault."""
+        return self.status == 500 and self.errors.startswith(PROXY_FAILED)
+
+    @property
     def has_no_active_node(self) -> bool:
         """Whether the cluster had no active node to handle the call, as during an election."""
         if self.is_sealed:
             return self.redirected_to is not None
+        if self.is_proxy_failure:
+            return self.errors.endswith("connect: connection refused")
         return self.status >= 500 and bool(NO_ACTIVE_NODE.search(self.errors))
 
     @property
     def lost_leadership(self) -> bool:
-        """Whether the active node stepped down during the call. A write may or may not have been applied."""
+        """Whether the active node was lost during the call. A write may or may not have been applied."""
+        if self.is_proxy_failure:
+            return self.errors.endswith(("EOF", "connection reset by peer"))
         return self.status >= 500 and bool(LEADERSHIP_LOST.search(self.errors))
 
     @property

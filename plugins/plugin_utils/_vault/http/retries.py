@@ -30,7 +30,7 @@ def send(
     sleep: Callable[[float], None],
 ) -> Reply:
     """Return the last reply that `attempt` gets, or raise its last error. `announce` is told why it is repeated."""
-    election_deadline = None
+    waits_for_elections, election_deadline = retry.total != 0, None
     while True:
         outcome: Reply | UnsentError | UnansweredError
         try:
@@ -38,14 +38,13 @@ def send(
         except (UnsentError, UnansweredError) as error:
             outcome = error
 
-        if retry.total != 0 and can_wait_for_election(call, outcome):
+        if waits_for_elections and can_wait_for_election(call, outcome):
             if election_deadline is None:
                 election_deadline = time.monotonic() + timeout
-                announce(f"Vault's cluster has no active node. Waiting up to {timeout} seconds for an election.")
-            if time.monotonic() + ELECTION_PAUSE > election_deadline:
-                return _give_up(call, outcome)
-            sleep(ELECTION_PAUSE)
-            continue
+                announce(_election_notice(call, outcome, timeout))
+            if time.monotonic() + ELECTION_PAUSE <= election_deadline:
+                sleep(ELECTION_PAUSE)
+                continue
 
         asked_pause = _asked_pause(retry, outcome)
         remaining = _count_retry(retry, call, outcome)
@@ -63,6 +62,14 @@ def can_wait_for_election(call: Call, outcome: Reply | Exception) -> bool:
     if isinstance(outcome, ActiveNodeUnansweredError):
         return not call.writes
     return isinstance(outcome, ActiveNodeUnsentError)
+
+
+def _election_notice(call: Call, outcome: Reply | Exception, timeout: int) -> str:
+    notice = f"Vault's cluster has no active node. Waiting up to {timeout} seconds for an election."
+    if call.writes and isinstance(outcome, ActiveNodeUnsentError):
+        # A standby gives the same redirect for a write that it never forwarded, and for one that was cut off.
+        notice += " If the active node died while a standby was forwarding this write, it may be applied twice."
+    return notice
 
 
 def _count_retry(retry: Retry, call: Call, outcome: Reply | UnsentError | UnansweredError) -> Retry | None:

@@ -19,17 +19,26 @@ from ..config import address
 from ..config.address import Origin
 from ..config.settings import Server
 from ..config.sources import fits_a_header
-from ..errors import CancelledError, OversizeError, UnansweredError, UnsentError, UntrustedError, VaultError
+from ..errors import (
+    CancelledError,
+    ForbiddenAddressError,
+    OversizeError,
+    UnansweredError,
+    UnsentError,
+    UntrustedError,
+    VaultError,
+)
 from . import connections
 from .messages import Call, Reply, parse_reply
 
 LARGEST_REPLY = 16 * 1024 * 1024
+REDIRECTS = (301, 302, 307, 308)
 MOST_REDIRECTS = 5
 HEADERS = {"User-Agent": "gatehouse.core", "X-Vault-Request": "true"}
 
 
 class ActiveNodeUnsentError(UnsentError):
-    """A standby redirected the call to the active node, and no connection could be made to that node."""
+    """A standby redirected the call to the active node, and we could not or would not connect to that node."""
 
 
 class ActiveNodeUnansweredError(UnansweredError):
@@ -42,6 +51,7 @@ class Transport:
     def __init__(self, server: Server, index: ConsistencyIndex, tunnel: Tunnel | None) -> None:
         self._server, self._index = server, index
         self._connections = connections.Connections(server, tunnel)
+        self._has_answered_itself = False
 
     def send(self, call: Call, token: str, timeout: int, is_cancelled: Callable[[], bool] = lambda: False) -> Reply:
         """Return the reply, whatever its status. Once this has returned or is cancelled, nothing more is sent."""
@@ -60,30 +70,39 @@ class Transport:
             return within(timeout + 0.5, work)
         except TimeoutError:
             raise self._connections.timeout_error(self._server.address.origin, timeout) from None
-        except UntrustedError:
-            self._connections.reset()
-            raise
         finally:
             is_waiting = False
 
     def _follow_redirects(self, call: Call, token: str, timeout: int) -> Reply:
+        """Send the call to the server's address, and then to the active node if a standby redirects it there."""
         first = self._server.address.origin
         origin, target = first, self._server.address.target + call.target
-        for _hop in range(MOST_REDIRECTS + 1):
+        reply = self._send_to(origin, target, call, token, timeout)
+        redirects = 0
+        while reply.status in REDIRECTS and reply.location:
+            redirects += 1
+            if redirects > MOST_REDIRECTS:
+                raise VaultError(
+                    f"{self._server.url} redirected more than {MOST_REDIRECTS} times. Check each node's api_addr.",
+                    reason="unreachable",
+                )
             try:
+                origin, target = self._redirect(origin, target, reply.location)
                 reply = self._send_to(origin, target, call, token, timeout)
             except (UnsentError, UnansweredError) as error:
                 if origin == first:
                     raise
                 kind = ActiveNodeUnsentError if isinstance(error, UnsentError) else ActiveNodeUnansweredError
                 raise kind(f"The standby {first} redirected to {origin} as the active node. {error}") from None
-            if reply.status not in (301, 302, 307, 308) or not reply.location:
-                return reply if origin == first else dataclasses.replace(reply, redirected_to=origin)
-            origin, target = self._redirect(origin, target, reply.location)
-        raise VaultError(
-            f"{self._server.url} redirected more than {MOST_REDIRECTS} times. Check each node's api_addr.",
-            reason="unreachable",
-        )
+            except (ForbiddenAddressError, UntrustedError) as error:
+                if not self._has_answered_itself:
+                    raise
+                # A standby that usually forwards calls redirects them only while the active node is changing.
+                raise ActiveNodeUnsentError(f"The standby {first} has stopped forwarding calls. {error}") from None
+        if origin != first:
+            return dataclasses.replace(reply, redirected_to=origin)
+        self._has_answered_itself = True
+        return reply
 
     def _redirect(self, origin: Origin, target: str, location: str) -> tuple[Origin, str]:
         """Return where a Location header leads, or refuse to go there."""
@@ -94,8 +113,11 @@ class Transport:
         except ValueError:
             to = None
         if not to or to.origin.scheme not in ("http", "https"):
-            problem = "to something that is no http or https address. Check the active node's api_addr."
-        elif not self._server.follows_redirects:
+            raise VaultError(
+                f"{origin} redirects to something that is no http or https address. Check the active node's api_addr.",
+                reason="unreachable",
+            )
+        if not self._server.follows_redirects:
             problem = f"to {to.origin}, and VAULT_DISABLE_REDIRECTS is set. Use the active node's address."
         elif (origin.scheme, to.origin.scheme) == ("https", "http"):
             problem = (
@@ -104,7 +126,7 @@ class Transport:
             )
         else:
             return origin if str(to.origin) == base else to.origin, to.target or "/"
-        raise VaultError(f"{origin} redirects {problem}", reason="unreachable")
+        raise ForbiddenAddressError(f"{origin} redirects {problem}", reason="unreachable")
 
     def _send_to(self, origin: Origin, target: str, call: Call, token: str, timeout: int) -> Reply:
         """Send the call to one node. If the node refuses our request to forward it, send it again without that."""
@@ -113,6 +135,9 @@ class Transport:
             if reply.status == 400 and reply.errors.startswith("forwarding via header X-Vault-Inconsistent"):
                 self._index.stop_asking_to_forward()
                 reply = self._exchange(origin, target, call, token, timeout)
+        except UntrustedError:
+            self._connections.reset()
+            raise
         except connections.FAILURES as error:
             raise self._connections.explain(error, origin, timeout) from None
         return reply
