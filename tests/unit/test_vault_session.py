@@ -28,7 +28,7 @@ class Stage:
         self.settings = types.SimpleNamespace(auth=auth, server=types.SimpleNamespace(url="https://vault"))
         self.token, self.logins, self.calls, self.warnings = token, 0, [], []
         self.revoked, self.login_error, self.forced_accessor = set(), None, None
-        self.warn = self.warnings.append
+        self.warn, self.started_at = self.warnings.append, time.monotonic()
         self.session = Session(auth, self.send_with_token)
 
     def send_login(self):
@@ -139,6 +139,18 @@ def test_rejected_credentials_are_tried_again_only_after_a_write_to_their_mount(
         with pytest.raises(LoginRejectedError, match="not tried again"):
             stage.send(READ)
         assert stage.logins == logins
+
+
+def test_tasks_that_were_queued_during_a_failed_login_share_it_and_a_later_task_tries_again():
+    stage = Stage()
+    stage.login_error = VaultError("Vault did not answer.", reason="unreachable")
+    for _host in range(3):  # They come one by one, as hosts do that wait for a write lock.
+        with pytest.raises(VaultError, match="did not answer"):
+            stage.send(READ)
+    assert stage.logins == 1
+    stage.login_error, stage.started_at = None, time.monotonic()
+    stage.send(READ)
+    assert stage.logins == 2
 
 
 def test_a_login_that_is_in_flight_when_the_run_ends_is_still_revoked():

@@ -6,6 +6,7 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import threading
+import time
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -44,6 +45,7 @@ class Client:
         self.settings = settings
         self.run = run
         self.check_mode = check_mode
+        self.started_at = time.monotonic()
         self._notes, self._caller = notes, caller
         self._identity = run.identity(settings.server, settings.auth)
         if not settings.revoke_token:

@@ -14,12 +14,11 @@ from typing import Any, Protocol
 from hvac.api.auth_methods import Token as TokenApi
 
 from ..._util.json_values import Json
-from ..._util.singleflight import SingleFlight
 from .. import diagnosis, mounts
 from ..adapter import Adapter
 from ..config.credentials import METHODS, Auth, tokens_from_helpers
 from ..config.settings import Settings
-from ..errors import LoginRejectedError, VaultError, is_cancellation
+from ..errors import CancelledError, LoginRejectedError, VaultError
 from ..http.messages import Call, Reply
 from . import revocation
 from .token import TokenState, issues_dependant, outliving_warning
@@ -35,6 +34,8 @@ class Requester(Protocol):
 
     settings: Settings
     check_mode: bool
+    started_at: float
+    """When the task's request began, as a value of `time.monotonic`."""
 
     @property
     def is_cancelled(self) -> bool: ...
@@ -46,16 +47,26 @@ class Requester(Protocol):
     def warn(self, message: str) -> None: ...
 
 
+@dataclasses.dataclass(frozen=True)
+class _FailedLogin:
+    """Holds a login's error. Requests that were already waiting share it, so a stalled Vault costs one timeout."""
+
+    error: VaultError
+    counts_until: float
+    """A request that starts after this time logs in again."""
+
+
 class Session:
     """Logs in on first use, renews the token, replaces it when it is spent, and revokes it when the run ends.
 
     All the run's threads share the session. Its state changes only under `_lock`, which is never held during a call.
-    `send_in_background` sends the calls that belong to no task: renewals and revocations.
+    Logins take turns under `_login_turn`. `send_in_background` sends the renewals and revocations, which belong to
+    no task.
     """
 
     def __init__(self, auth: Auth, send_in_background: revocation.Send) -> None:
         self._auth, self._send_in_background = auth, send_in_background
-        self._logins = SingleFlight()
+        self._login_turn = threading.Lock()
         self._closed = threading.Event()
         self._lock = threading.Condition()
         self._current: str | None = None if auth.logs_in else auth.token
@@ -63,7 +74,7 @@ class Session:
         self._tokens: dict[str, TokenState] = {} if auth.logs_in else {auth.token: TokenState()}
         self._logins_in_flight = 0
         self._keeps_tokens = False
-        self._rejection: VaultError | None = None
+        self._failed_login: _FailedLogin | None = None
 
     def send(self, call: Call, requester: Requester) -> Reply:
         """Send a call with the current token. If Vault has dropped that token, log in again and repeat the call."""
@@ -81,7 +92,8 @@ class Session:
 
     def log_in_for_user(self, requester: Requester) -> Json:
         """Log in, and return Vault's response. That token is the user's, so we neither renew nor revoke it."""
-        return self._logins.run_in_turn("login", lambda: self._log_in(requester), retry_if=is_cancellation)
+        with self._login_turn:
+            return self._log_in(requester)
 
     def keep_tokens(self) -> None:
         """Revoke none of this session's tokens when the run ends."""
@@ -92,7 +104,7 @@ class Session:
         """Allow rejected credentials another try if the play has changed their auth mount, and so maybe the account."""
         if self._auth.mount and f"{path}/".removeprefix("sys/").startswith(f"auth/{self._auth.mount}/"):
             with self._lock:
-                self._rejection = None
+                self._failed_login = None
 
     def close(self, deadline: float) -> None:
         """Revoke the tokens of this session's logins, and the leases that nobody wanted."""
@@ -121,9 +133,8 @@ class Session:
         uses = 0 if call.path.startswith(mounts.ENDPOINT) else 1
         token = self._borrow(uses)
         if token is None:
-            token = self._logins.run_in_turn(
-                "login", lambda: self._borrow_or_log_in(uses, requester), retry_if=is_cancellation
-            )
+            with self._login_turn:
+                token = self._borrow_or_log_in(uses, requester)
         try:
             reply = requester.send_with_token(call, token)
             if issues_dependant(reply):
@@ -170,20 +181,21 @@ class Session:
                 self._lock.notify_all()
 
     def _log_in(self, requester: Requester) -> Json:
-        """Log in, unless Vault has rejected these credentials before and would lock the account."""
-        if rejection := self._rejection:
-            raise rejection.with_message(str(rejection))
+        """Log in, unless the last login's failure also counts for this request."""
+        if (failed := self._failed_login) and requester.started_at < failed.counts_until:
+            raise failed.error.with_message(str(failed.error))
         try:
             return requester.send_login()
-        except LoginRejectedError as error:
-            if not METHODS[self._auth.method].locks_out:
-                raise
-            rejection = error.with_message(
-                f"{error} These credentials are not tried again in this run, because Vault would lock the account."
-            )
+        except CancelledError:
+            raise
+        except VaultError as error:
+            failed = _FailedLogin(error, counts_until=time.monotonic())
+            if isinstance(error, LoginRejectedError) and METHODS[self._auth.method].locks_out:
+                why = "These credentials are not tried again in this run, because Vault would lock the account."
+                failed = _FailedLogin(error.with_message(f"{error} {why}"), counts_until=math.inf)
             with self._lock:
-                self._rejection = rejection
-            raise rejection from None
+                self._failed_login = failed
+            raise failed.error from None
 
     def _adopt(self, auth: Json) -> str:
         """Make a login's token the current one, and start to renew it."""
