@@ -48,6 +48,8 @@ NOT_THERE = re.compile(
     r"|policy does not exist"
     r"|no such CRL .*"
     r"|Could not find header in config"
+    r"|empty config entry"
+    r"|encryption key not found"
 )
 
 
