@@ -50,7 +50,7 @@ _raw:
 from typing import Any
 
 from ..plugin_utils._ansible.lookup import Lookup
-from ..plugin_utils._connection.jump import COMMANDING_VARIABLES, jump_arguments
+from ..plugin_utils._connection.jump import GUARDED_VARIABLES, jump_arguments
 from ..plugin_utils._connection.resolve.hosts import Hosts
 from ..plugin_utils._util.errors import GatehouseError
 
@@ -63,5 +63,5 @@ class LookupModule(Lookup):
             )
         if "mitogen_via" not in variables:
             return [""]
-        hosts = Hosts(self._templar, variables, guarded=COMMANDING_VARIABLES)
+        hosts = Hosts(self._templar, variables, guarded=GUARDED_VARIABLES)
         return [jump_arguments(hosts, hosts.caller())]

@@ -1,20 +1,24 @@
 # GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
-"""The certificates that ssh offers to a host: whom they name, and until when."""
+"""Describes the certificates that ssh would offer to a host: whom they name, and how long they are valid."""
 
 from __future__ import annotations
 
 import contextlib
-import datetime
 import os
 import re
+import time
 from collections.abc import Sequence
 
+from .._ssh.certificate import FOREVER, Certificate, read_certificate
 from .._util.errors import GatehouseError
-from .ssh import Keywords, evaluate, quote, run
+from .ssh import Keywords, evaluate, quote
+
+LARGEST_FILE = 64 * 1024
+END_OF_YEAR_9999 = 253_402_214_399
 
 
 def offered(executable: str, options: Sequence[str], address: str, keywords: Keywords) -> list[tuple[str, str]]:
-    """Return rows of a field and its value. Without a CertificateFile, ssh looks beside each key."""
+    """Return table rows of a field and its value. Without a CertificateFile, ssh looks beside each key."""
     named = keywords.get("certificatefile", [])
     rows = []
     for written in named or [f"{key}-cert.pub" for key in keywords.get("identityfile", [])]:
@@ -31,12 +35,22 @@ def offered(executable: str, options: Sequence[str], address: str, keywords: Key
 
 def _contents(path: str) -> list[tuple[str, str]]:
     try:
-        done = run(["ssh-keygen", "-L", "-f", path])
-    except GatehouseError:
-        return [("", "cannot be read: ssh-keygen does not run")]
-    if not (found := re.search(r"^ +Valid: ([^\n]*)\n +Principals:(.*?)^ +Critical Options", done.stdout, re.M | re.S)):
-        return [("", f"cannot be read: {done.stderr.strip().rpartition(': ')[2]}")]
-    end = re.search(r"(?:to|before) (\S+)$", found[1])
-    expired = " (expired)" if end and end[1] < datetime.datetime.now().isoformat() else ""
-    principals = ", ".join(line.strip() for line in found[2].strip().splitlines())
-    return [("  principals", principals), ("  valid", found[1] + expired)]
+        with open(path, errors="replace") as file:
+            certificate = read_certificate(file.read(LARGEST_FILE))
+    except (OSError, ValueError) as error:
+        return [("", f"cannot be read: {getattr(error, 'strerror', error)}")]
+    expired = " (expired)" if certificate.valid_before < time.time() else ""
+    principals = ", ".join(certificate.principals) or "(none)"
+    return [("  principals", principals), ("  valid", _validity(certificate) + expired)]
+
+
+def _validity(certificate: Certificate) -> str:
+    """Return the time of validity in the words of `ssh-keygen -L`."""
+    start, end = certificate.valid_after, certificate.valid_before
+    if end == FOREVER:
+        return f"after {_local_time(start)}" if start else "forever"
+    return f"from {_local_time(start)} to {_local_time(end)}" if start else f"before {_local_time(end)}"
+
+
+def _local_time(seconds: int) -> str:
+    return time.strftime("%Y-%m-%dT%H:%M:%S", time.localtime(min(seconds, END_OF_YEAR_9999)))

@@ -1,8 +1,8 @@
 # GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
-"""A master connection for each route, for each hop, and for each set of pinned keys.
+"""Names the sockets of ssh's master connections, so that only equal connections share one.
 
 Ansible names a master's socket after the address, port and user. Private addresses repeat behind different bastions,
-so one host's tasks would run on another.
+so one host's tasks would run on another host. Our names also depend on the route, or on the pinned keys.
 """
 
 from __future__ import annotations
@@ -29,11 +29,12 @@ _UNSHARED = re.compile(r"(-o)?control(master[=\s]+(no|false)|path[=\s]+none)", r
 
 
 def names_a_socket(arguments: Iterable[str]) -> bool:
+    """Tell whether ssh arguments set a ControlPath of their own."""
     return any(word.lower().removeprefix("-o").startswith("controlpath") for word in arguments)
 
 
 def socket_arguments(host: HostSettings, route: str) -> str:
-    """Return the arguments that keep the host's master to this route, unless the user has chosen its socket."""
+    """Return the ssh argument that gives this route a master of its own, unless the user has chosen the socket."""
     folder = host.option("control_path_dir").value
     if not folder or host.option("control_path").value:
         return ""
@@ -44,9 +45,9 @@ def socket_arguments(host: HostSettings, route: str) -> str:
 
 
 def shared_login(hop: SshTarget, command: str, folder: str | None) -> list[str]:
-    """Return the words to put before a hop's ssh command, so that equal commands of this run share one login.
+    """Return the words to put before a hop's ssh command, so that equal commands in this run share one login.
 
-    Another run may have another agent or ssh configuration, or other keys in the same files.
+    Runs do not share a login, since another run may have another agent, ssh configuration or keys.
     """
     if not folder or any(map(_UNSHARED.fullmatch, (*hop.leading, *hop.trailing))):
         return []
@@ -68,6 +69,7 @@ def control_path(folder: str, name: str, user: str | None) -> str:
 
 
 def _socket(folder: str, name: str, ending: str = "") -> str | None:
+    """Return a socket's path, and create its folder. Return None if the path would be too long with `ending`."""
     path = os.path.join(os.path.abspath(os.path.expanduser(os.path.expandvars(folder))), name)
     with contextlib.suppress(OSError):
         if len(os.fsencode(path + ending)) <= LONGEST_SOCKET:

@@ -1,5 +1,5 @@
 # GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
-"""Prints as much of a host's connection as can be resolved, with passwords masked, and fails if something cannot."""
+"""Prints how Ansible reaches a host, for the playbook gatehouse.core.explain. Passwords are masked."""
 
 from __future__ import annotations
 
@@ -19,7 +19,11 @@ _OUR_PLAYBOOKS = Path(__file__).parents[3] / "playbooks"
 
 
 def explain(hosts: Hosts, host: HostSettings, *, asking_ssh: bool) -> None:
-    """`hosts` is a survey. The headline takes ssh's word in any case, and with `asking_ssh` it gets a table."""
+    """Print all that can be resolved, and then raise an error if something could not.
+
+    `hosts` must collect errors rather than raise them. The route always shows what `ssh -G` says. With `asking_ssh`,
+    that also gets a table of its own, and a failure of `ssh -G` is an error.
+    """
     host.survey()
     stops, hops = [report.Stop(spec.describe(host))], None
     try:
@@ -28,9 +32,9 @@ def explain(hosts: Hosts, host: HostSettings, *, asking_ssh: bool) -> None:
         hosts.note_fault(str(error))
     stops[:0] = [report.Stop(spec.describe(hop)) for hop in hops or ()]
     commands = [] if hosts.faults else proxy_commands(hosts, host)
-    for at, settings in enumerate([] if hosts.faults else [*(hops or ()), host]):
+    for index, settings in enumerate([] if hosts.faults else [*(hops or ()), host]):
         try:
-            stops[at] = _with_ssh(stops[at], settings)
+            stops[index] = _with_ssh(stops[index], settings)
         except GatehouseError as error:
             if asking_ssh:
                 hosts.note_fault(str(error))
@@ -44,6 +48,7 @@ def explain(hosts: Hosts, host: HostSettings, *, asking_ssh: bool) -> None:
 
 
 def _with_ssh(stop: report.Stop, host: HostSettings) -> report.Stop:
+    """Return the stop with what `ssh -G` says of it, and with its certificates."""
     if host.transport.value != "ssh":
         return stop
     target = ssh.SshTarget.of(host)
@@ -53,7 +58,10 @@ def _with_ssh(stop: report.Stop, host: HostSettings) -> report.Stop:
 
 
 def _not_read(host: HostSettings) -> list[str]:
-    """Ansible reads the variables beside the playbook that runs, and the collection's own playbook has none."""
+    """Return a note on the variables that the collection's own playbook cannot see.
+
+    Ansible reads group_vars and host_vars beside the playbook that runs, and ours has none.
+    """
     if Path(host.variables["playbook_dir"]).resolve() != _OUR_PLAYBOOKS.resolve():
         return []
     sources = [str(source) for source in host.variables.get("ansible_inventory_sources", ())]

@@ -1,8 +1,8 @@
 # GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
-"""A chain of hops as one ssh argument.
+"""Turns a chain of jump hosts into one ssh argument.
 
-ProxyJump cannot give a hop its own key, so this nests one ProxyCommand in another. On its way to the innermost ssh,
-text passes Ansible's word splitting once, and then ssh's `%` tokens and a shell at every level.
+ProxyJump cannot give a hop its own key, so we nest one ProxyCommand in another. Text is therefore quoted several times:
+once for Ansible's word splitting, and at every level for ssh's `%` tokens and for a shell.
 """
 
 from __future__ import annotations
@@ -19,10 +19,10 @@ from .control_path import names_a_socket, shared_login, socket_arguments
 from .resolve.chain import chain
 from .resolve.hosts import Hosts
 from .resolve.settings import HostSettings
-from .ssh import SshTarget, obstacle, plain_address
+from .ssh import SshTarget, plain_address, why_ssh_cannot_reach
 
-# Addresses, users and paths stay text whoever supplies them. These choose the route, or what the controller runs.
-COMMANDING_VARIABLES = frozenset(
+# No fact may set these, because they choose the route or what the controller runs. Other values are only quoted.
+GUARDED_VARIABLES = frozenset(
     {
         "mitogen_via",
         "ansible_ssh_executable",
@@ -39,17 +39,21 @@ _NO_PASSWORD = ("-o", "PasswordAuthentication=no", "-o", "KbdInteractiveAuthenti
 
 _routing = ReentrancyGuard()
 routing = _routing.during
-"""Makes `jump_arguments` empty, so that a hop whose own variables call it yields just its other arguments."""
+"""Within this block `jump_arguments` is empty. A hop whose own variables call it then yields its other arguments."""
 
 
 def other_hosts(templar: Any, variables: dict[str, Any]) -> Hosts:
-    """The keyword `connection` says where the task itself runs, not how the hosts that it names are reached."""
-    hosts = Hosts(templar, variables, guarded=COMMANDING_VARIABLES)
+    """Return the inventory as the ssh lookups see it.
+
+    They ignore the task's keyword `connection`, which says where the task runs and not how other hosts are reached.
+    """
+    hosts = Hosts(templar, variables, guarded=GUARDED_VARIABLES)
     hosts.keywords.pop("connection", None)
     return hosts
 
 
 def jump_arguments(hosts: Hosts, host: HostSettings) -> str:
+    """Return the value of the lookup ssh_jump_args. It is empty for a direct host, and under Mitogen."""
     if _routing or hosts.are_reached_by_mitogen():
         return ""
     with routing():
@@ -64,7 +68,7 @@ def jump_arguments(hosts: Hosts, host: HostSettings) -> str:
 
 
 def proxy_commands(hosts: Hosts, host: HostSettings) -> list[str]:
-    """Return the ProxyCommand for each ssh hop and then for the host: nothing, if ssh cannot express the chain."""
+    """Return the ProxyCommand of each ssh hop and then of the host, or nothing if ssh cannot express the chain."""
     with routing(), contextlib.suppress(GatehouseError):
         hops = ssh_hops(hosts, host)
         return [_proxy_command(hops[:count], host.option("control_path_dir").value) for count in range(len(hops) + 1)]
@@ -80,7 +84,7 @@ def ssh_hops(hosts: Hosts, host: HostSettings) -> list[SshTarget]:
         elif hop.transport.value == "local":
             continue
         else:
-            problem = obstacle(hop, "Name an ssh host in mitogen_via")
+            problem = why_ssh_cannot_reach(hop, "Name an ssh host in mitogen_via")
         if problem:
             raise GatehouseError(
                 f"ssh cannot express the hop {hop.name!r} on the way to {host.name!r}, because it {problem}, "
@@ -100,7 +104,7 @@ def _as_arguments(command: str) -> str:
 
 
 def _proxy_command(hops: list[SshTarget], sockets: str | None = None) -> str:
-    """Given a folder for `sockets`, each hop's login is shared."""
+    """Return the nested ProxyCommand that crosses the hops. With a folder for `sockets`, their logins are shared."""
     command = ""
     for hop in hops:
         inner = ["-o", _double_quoted(f"ProxyCommand={command}")] if command else []
@@ -110,8 +114,8 @@ def _proxy_command(hops: list[SshTarget], sockets: str | None = None) -> str:
         words = " ".join([shlex.quote(hop.executable), *inner, *options]).replace("%", "%%")
         address = plain_address(hop.name, hop.address).replace("%", "%%")
         command = f"{words} -W '[%h]:%p' {address}"
-        if sharer := shared_login(hop, command, sockets):
-            command = f"{shlex.join(sharer).replace('%', '%%')} {command}"
+        if wrapper := shared_login(hop, command, sockets):
+            command = f"{shlex.join(wrapper).replace('%', '%%')} {command}"
         if len(command) > MAX_LENGTH:
             raise GatehouseError(
                 f"The ProxyCommand through {hop.name!r} is longer than an argument may be. "
@@ -121,5 +125,5 @@ def _proxy_command(hops: list[SshTarget], sockets: str | None = None) -> str:
 
 
 def _double_quoted(text: str) -> str:
-    """Nested in itself this doubles at each level, where `shlex.quote` triples."""
+    """Quote text for a shell. Nested in itself, this doubles in length at each level, where `shlex.quote` triples."""
     return '"' + re.sub(r'["$\\`]', r"\\\g<0>", text) + '"'

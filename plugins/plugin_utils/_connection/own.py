@@ -1,5 +1,5 @@
 # GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
-"""The running task's own connection, for any action to ask about. Nothing here connects."""
+"""Describes the running task's own connection, for any action that needs it. Nothing here connects."""
 
 from __future__ import annotations
 
@@ -13,6 +13,8 @@ from .resolve.running import TaskSettings
 
 
 class OwnConnection(NamedTuple):
+    """Holds what Ansible and ssh would use to reach the task's host."""
+
     spec: dict[str, Any]
     """As the task connection_spec returns it, with passwords masked."""
     ssh: ssh.Keywords | None
@@ -20,5 +22,6 @@ class OwnConnection(NamedTuple):
 
 
 def own_connection(action: ActionBase, task_vars: dict[str, Any]) -> OwnConnection:
+    """Resolve the connection of the task that an action is running."""
     host = TaskSettings(Hosts(action._templar, task_vars), action, task_vars)
     return OwnConnection(spec.values(spec.describe(host)), ssh.keywords_of(host))

@@ -1,5 +1,5 @@
 # GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
-"""Passwords inside ssh options, as in `ProxyCommand=sshpass -p ...`."""
+"""Finds and hides passwords inside ssh options, as in `ProxyCommand=sshpass -p ...`."""
 
 from __future__ import annotations
 
@@ -21,7 +21,10 @@ _GENERATED = "KbdInteractiveAuthentication=no -W"
 
 
 def holds_password(host: HostSettings, option: str) -> bool:
-    """Passwords are evaluated only for a hand-written command or SetEnv, because each may cost a request."""
+    """Tell whether an ssh option contains a password.
+
+    The host's passwords are evaluated only for a hand-written command or SetEnv, because each may cost a Vault request.
+    """
     if SSHPASS.search(option):
         return True
     if len(_FREE_TEXT.findall(option)) <= option.count(_GENERATED):
@@ -35,7 +38,7 @@ def holds_password(host: HostSettings, option: str) -> bool:
 
 
 def masked(host: HostSettings, option: str) -> str:
-    """Hide the whole value, since quoting can scatter a password over it."""
+    """Return an ssh option with its whole value hidden if that holds a password, since quoting can split one up."""
     if not holds_password(host, option):
         return option
     keyword = re.match(r"[\w-]+[= ]", option)
@@ -43,6 +46,7 @@ def masked(host: HostSettings, option: str) -> str:
 
 
 def _passwords(host: HostSettings) -> Iterator[str]:
+    """Yield the login and become passwords of the host and of its hops."""
     stops = [host]
     with contextlib.suppress(GatehouseError):
         stops += chain(host.hosts, host)

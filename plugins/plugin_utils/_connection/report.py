@@ -1,5 +1,5 @@
 # GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
-"""A host's route and settings, laid out for a person at a terminal."""
+"""Lays out a host's route and settings as text for a terminal. This does no I/O."""
 
 from __future__ import annotations
 
@@ -14,6 +14,7 @@ from .setting import MASK, Setting
 
 Fields = dict[str, Setting]
 Row = tuple[str, str, str]
+"""A field, its value and its source."""
 
 VALUE_WIDTH = 44
 # The heading shows the first, and the second repeats `timeout`.
@@ -24,6 +25,8 @@ _UNUSED_PASSWORD = "unused without Mitogen: a hop is never offered a password"
 
 
 class Stop(NamedTuple):
+    """Describes one host on the route: its settings, what `ssh -G` makes of them, and its certificates."""
+
     fields: Fields
     effective: dict[str, Any] | None = None
     certificates: Sequence[tuple[str, str]] = ()
@@ -34,6 +37,8 @@ class Stop(NamedTuple):
 
 
 class Page(NamedTuple):
+    """Holds all that the page shows."""
+
     stops: list[Stop]
     """The hops, and then the host."""
     has_route: bool
@@ -46,6 +51,7 @@ class Page(NamedTuple):
 
 
 def render(page: Page) -> str:
+    """Return the whole page: the route, a table for the host and for each hop, the notes and the errors."""
     *hops, host = page.stops
     effective, commands = host.effective if page.shows_ssh else None, page.commands
     lines = [f"How Ansible reaches {host.name}", "", "  controller", *([] if page.has_route else ["    -> ???"])]
@@ -75,16 +81,17 @@ def render(page: Page) -> str:
         sections.append((f"hop {number}: {hop.name}", _rows(chosen, commands) + _certificate_rows(hop)))
     lines += _tables(sections)
     for note in page.notes:
-        lines += ["", *(f"  {line}" for line in _shortened(note).split("\n"))]
+        lines += ["", *(f"  {line}" for line in _with_relative_paths(note).split("\n"))]
     if page.faults:
         lines += ["", "  What is wrong"]
     for fault in page.faults:
-        first, *sentences = re.split(r"(?<=\.) (?=[A-Z`])", _shortened(fault))
+        first, *sentences = re.split(r"(?<=\.) (?=[A-Z`])", _with_relative_paths(fault))
         lines += [f"    - {first}", *(f"      {sentence}" for sentence in sentences)]
     return "\n".join(_printable(line.rstrip()) for line in ["", *lines, "", ""])
 
 
 def _summary(stop: Stop) -> str:
+    """Return a stop's line in the route, such as `ssh admin@10.0.0.5, then sudo to root`."""
     fields = stop.fields
     user, address, port = (_shown(fields[name]) for name in ("remote_user", "remote_addr", "port"))
     if found := stop.effective:
@@ -102,6 +109,7 @@ def _summary(stop: Stop) -> str:
 
 
 def _is_default(field: str, setting: Setting) -> bool:
+    """Tell whether nobody has chosen a setting, so that a hop's table can leave it out."""
     if field == "become" and not setting.value:
         return len(setting.source) == 1
     return all(phrase.startswith("default") for phrase in setting.source)
@@ -116,14 +124,15 @@ def _shown(setting: Setting) -> str:
 
 
 def _rows(fields: Fields, commands: list[str]) -> list[Row]:
+    """Return the table rows of the settings that have a value."""
     rows: list[Row] = []
     for field, setting in fields.items():
         if field in _NOT_SHOWN or (setting.value in (None, ()) and not setting.broken):
             continue
         for index, part in enumerate(setting.parts or [setting]):
             is_list = isinstance(part.value, tuple) and not part.broken
-            values = _wrapped(part.value, commands) if is_list else [_shown(part)]
-            rows += _spread("" if index else field, values, [_shortened(phrase) for phrase in part.source])
+            values = _argument_lines(part.value, commands) if is_list else [_shown(part)]
+            rows += _rows_of("" if index else field, values, [_with_relative_paths(phrase) for phrase in part.source])
     return rows
 
 
@@ -131,7 +140,7 @@ def _effective_rows(effective: dict[str, Any], *, follows_route: bool) -> list[R
     rows: list[Row] = []
     for field, value in effective.items():
         if value and not (field == "proxy_command" and follows_route):
-            rows += _spread(field, _filled(value) if isinstance(value, list) else [str(value)], [])
+            rows += _rows_of(field, _fill_lines(value) if isinstance(value, list) else [str(value)], [])
     return rows
 
 
@@ -139,12 +148,13 @@ def _certificate_rows(stop: Stop) -> list[Row]:
     return [(field, value, "") for field, value in stop.certificates]
 
 
-def _spread(field: str, values: list[str], sources: list[str]) -> list[Row]:
+def _rows_of(field: str, values: list[str], sources: list[str]) -> list[Row]:
+    """Return the rows of one field, whose value and source may each take several lines."""
     return list(itertools.zip_longest([field], values, sources, fillvalue=""))
 
 
-def _wrapped(words: tuple[str, ...], commands: list[str]) -> list[str]:
-    """Keep each flag with its value. A nested ProxyCommand says no more than the route."""
+def _argument_lines(words: tuple[str, ...], commands: list[str]) -> list[str]:
+    """Wrap ssh arguments, keeping each flag with its value. Our own ProxyCommand is replaced by a short note."""
     groups: list[str] = []
     for previous, word in zip(("", *words), words):
         is_route = any(word == f"ProxyCommand={command}" for command in commands if command)
@@ -153,10 +163,11 @@ def _wrapped(words: tuple[str, ...], commands: list[str]) -> list[str]:
             groups[-1] += f" {shown}"
         else:
             groups.append(shown)
-    return _filled(groups)
+    return _fill_lines(groups)
 
 
-def _filled(groups: list[str]) -> list[str]:
+def _fill_lines(groups: list[str]) -> list[str]:
+    """Join groups of words into lines that fit the column of values."""
     lines: list[str] = []
     for group in groups:
         if lines and len(lines[-1]) + len(group) < VALUE_WIDTH:
@@ -167,7 +178,7 @@ def _filled(groups: list[str]) -> list[str]:
 
 
 def _tables(sections: list[tuple[str, list[Row]]]) -> list[str]:
-    """Align all sections on the same columns. A long value pushes its source to the next line, not the column out."""
+    """Lay out all sections with the same columns. After a long value, its source moves to the next line."""
     rows = [row for _title, section in sections for row in section]
     left = max(len(text) for text in (*dict(sections), *(row[0] for row in rows)))
     middle = max(len(text) for text in ("value", *(row[1] for row in rows)) if len(text) <= VALUE_WIDTH)
@@ -184,10 +195,10 @@ def _tables(sections: list[tuple[str, list[Row]]]) -> list[str]:
     return lines
 
 
-def _shortened(phrase: str) -> str:
+def _with_relative_paths(phrase: str) -> str:
     return re.sub(rf"(?<= ){re.escape(os.getcwd())}/", "", phrase)
 
 
 def _printable(line: str) -> str:
-    """A value may come from a host, which must not get to move the cursor or to add lines."""
+    """Escape control characters. A value may come from a host, which must not move the cursor or add lines."""
     return "".join(character if character.isprintable() else repr(character)[1:-1] for character in line)

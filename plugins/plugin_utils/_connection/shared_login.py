@@ -1,8 +1,9 @@
 # GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
-"""A program for ProxyCommand: `shared_login.py SOCKET ssh OPTION... -W ONWARD HOP` forwards over one login to the hop.
+"""A program for ProxyCommand, which lets many connections share one login to a jump host.
 
-With ControlMaster alone, fifty clients that find no master all log in, and a default sshd drops those past the tenth.
-Here they wait for the first. It runs for each connection, so it imports little, and nothing of Ansible.
+It is run as `shared_login.py SOCKET ssh OPTION... -W ONWARD HOP`. With ControlMaster alone, fifty clients that find no
+master would all log in, and a default sshd drops those past the tenth. Here they wait for the first one. The program
+runs for each connection, so it imports little, and nothing of Ansible.
 """
 
 from __future__ import annotations
@@ -14,11 +15,12 @@ import socket
 import sys
 
 IDLE_SECONDS = 5
-# ssh discards what the proxy of a lasting master prints, so the hop before it writes to the file that this names.
+# ssh discards the errors of a background master's proxy. So that proxy writes them to the file that this names.
 _ERRORS = "GATEHOUSE_HOP_ERRORS"
 
 
 def forward(path: str, executable: str, *arguments: str) -> None:
+    """Start the master at the socket `path` if there is none, and then become an ssh that forwards through it."""
     *options, flag, onward, address = arguments
     through = ["-S", path.replace("%", "%%")]
     if not _listens(path):
@@ -26,14 +28,19 @@ def forward(path: str, executable: str, *arguments: str) -> None:
         if _run([executable, *options, "-O", "check", address]) == 0:
             through = []
         else:
-            lasting = ["-oControlMaster=yes", f"-oControlPersist={IDLE_SECONDS}", "-oClearAllForwardings=yes"]
-            _log_in(path, [executable, *lasting, *options, "-oServerAliveInterval=15", *through, "-N", "-f", address])
+            in_background = ["-oControlMaster=yes", f"-oControlPersist={IDLE_SECONDS}", "-oClearAllForwardings=yes"]
+            _log_in(
+                path, [executable, *in_background, *options, "-oServerAliveInterval=15", *through, "-N", "-f", address]
+            )
     # If the master has ended meanwhile, this ssh logs in by itself.
     os.execvp(executable, [executable, "-oControlMaster=no", *options, *through, flag, onward, address])
 
 
 def _log_in(path: str, master: list[str]) -> None:
-    """The lock file takes ssh's errors, and is removed after one attempt, whose outcome holds for all who waited."""
+    """Start the master, or exit with ssh's error. All the processes that wait for one attempt share its outcome.
+
+    The lock file also collects ssh's errors. It is removed after the attempt, which tells the waiters not to repeat it.
+    """
     with open(f"{path}.lock", "a+", errors="replace") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if os.fstat(lock.fileno()).st_nlink:
@@ -56,7 +63,7 @@ def _listens(path: str) -> bool:
 
 
 def _run(command: list[str], errors: int | None = None, **variables: str) -> int:
-    """The command gets none of our pipes: Ansible waits until whoever holds them has ended."""
+    """Run a command without any of our pipes, because Ansible waits until whoever holds those has ended."""
     import subprocess
 
     null = subprocess.DEVNULL

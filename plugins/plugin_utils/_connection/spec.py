@@ -1,5 +1,5 @@
 # GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
-"""From the options that a host's plugins declare to one flat spec, which reads the same for every plugin."""
+"""Builds a host's connection spec: one flat set of fields, which is the same for every connection plugin."""
 
 from __future__ import annotations
 
@@ -61,16 +61,19 @@ def describe(host: HostSettings, *, reveal_secrets: bool = False) -> dict[str, S
 
 
 def values(fields: dict[str, Setting]) -> dict[str, Any]:
+    """Return the spec as a play gets it."""
     return {
         name: list(field.value) if isinstance(field.value, tuple) else field.value for name, field in fields.items()
     }
 
 
 def sources(fields: dict[str, Setting]) -> dict[str, str]:
+    """Return, for each field that has a value, where that came from."""
     return {name: "; ".join(field.source) for name, field in fields.items() if field.value not in (None, ())}
 
 
 def address(host: HostSettings) -> Setting:
+    """Return the address that the connection plugin would use."""
     declared = _text(host.option(*ADDRESS))
     return declared if declared.value or declared.broken else _text(host.fallback_address())
 
@@ -84,10 +87,11 @@ def port(host: HostSettings) -> Setting:
 
 
 def key_file(host: HostSettings) -> Setting:
+    """Return the private key file that the connection plugin would use."""
     if host.secret("private_key", reveal=False).value:
         return UNSET  # The ssh plugin then passes the key through its agent, and ignores the file.
     path = _text(host.option("private_key_file"))
-    return path.holding(os.path.expanduser(path.value)) if path.value else path
+    return path.with_value(os.path.expanduser(path.value)) if path.value else path
 
 
 def arguments(host: HostSettings, *options: str) -> Setting:
@@ -99,10 +103,13 @@ def _ssh_arguments(host: HostSettings, reveal: bool) -> Setting:
     given = arguments(host, *SSH_ARGUMENTS)
     if reveal:
         return given
-    return _joined([part.holding(tuple(passwords.masked(host, word) for word in part.value)) for part in given.parts])
+    return _joined(
+        [part.with_value(tuple(passwords.masked(host, word) for word in part.value)) for part in given.parts]
+    )
 
 
 def _joined(parts: list[Setting]) -> Setting:
+    """Return one list of arguments from several, each of which stays known as a part with its own source."""
     given = tuple(part for part in parts if part.value or part.broken)
     words, source = sum((part.value for part in given), ()), sum((part.source for part in given), ())
     return Setting(words, source, any(part.broken for part in given), given)
@@ -131,13 +138,15 @@ def _become(host: HostSettings, user: str | None, reveal: bool) -> dict[str, Set
 
 
 def _python(host: HostSettings) -> Setting:
+    """Return the words of the Python interpreter, or None if Ansible discovers it."""
     interpreter = _text(host.interpreter())
     if not interpreter.value or re.fullmatch(r"auto(_legacy)?(_silent)?", interpreter.value):
-        return interpreter.holding(None)
+        return interpreter.with_value(None)
     return _words(host, interpreter)
 
 
 def _kubectl_flags(host: HostSettings, reveal: bool) -> Setting:
+    """Return the flags that the kubectl connection plugin would pass."""
     flags = host.flags()
     if not flags:
         return Setting(())
@@ -147,13 +156,14 @@ def _kubectl_flags(host: HostSettings, reveal: bool) -> Setting:
         if setting.value:
             # A kubeconfig may be given inline, credentials and all.
             hidden = isinstance(setting.value, dict) and not reveal
-            parts.append(setting.holding((flag, MASK if hidden else str(setting.value))))
+            parts.append(setting.with_value((flag, MASK if hidden else str(setting.value))))
     extra = _words(host, host.option("kubectl_extra_args"))
-    masked = extra.holding(tuple(map(_masked, ("", *extra.value), extra.value)))
+    masked = extra.with_value(tuple(map(_masked, ("", *extra.value), extra.value)))
     return _joined([*parts, extra if reveal else masked])
 
 
 def _masked(previous: str, word: str) -> str:
+    """Hide a word that is the value of a secret flag."""
     flag, equals, _value = word.partition("=")
     if previous in _SECRET_FLAGS:
         return MASK
@@ -161,25 +171,28 @@ def _masked(previous: str, word: str) -> str:
 
 
 def _text(setting: Setting) -> Setting:
-    """Plugins take an empty value for none."""
-    return setting if setting.value is None else setting.holding(str(setting.value) or None)
+    """Return a setting as text. An empty one becomes None, which is how plugins treat it."""
+    return setting if setting.value is None else setting.with_value(str(setting.value) or None)
 
 
 def _number(host: HostSettings, setting: Setting) -> Setting:
     try:
-        return setting if setting.value is None else setting.holding(int(setting.value))
+        return setting if setting.value is None else setting.with_value(int(setting.value))
     except (TypeError, ValueError):
         return host.fault(setting.source, f"is {setting.value!r}. Give it a whole number.")
 
 
 def _words(host: HostSettings, setting: Setting) -> Setting:
+    """Return a setting split into words, as a shell would split it."""
     try:
-        return setting.holding(_split(str(setting.value or "")))
+        return setting.with_value(_split(str(setting.value or "")))
     except ValueError as error:
         # A variable's text may have been put together from a password.
         is_plain = setting.source[0].startswith(("[", "environment")) and not passwords.SSHPASS.search(setting.value)
         shown = f"is {setting.value!r}, which " if is_plain else ""
-        return host.fault(setting.source, f"{shown}cannot be split into words: {error}. Check its quotes.").holding(())
+        return host.fault(setting.source, f"{shown}cannot be split into words: {error}. Check its quotes.").with_value(
+            ()
+        )
 
 
 @functools.lru_cache(maxsize=256)

@@ -1,5 +1,5 @@
 # GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
-"""What OpenSSH is told about a host, and what it makes of that together with the user's own configuration."""
+"""Builds the ssh options for a host, and asks `ssh -G` what they mean together with the user's own configuration."""
 
 from __future__ import annotations
 
@@ -20,7 +20,10 @@ Keywords = dict[str, list[str]]
 
 
 class SshTarget(NamedTuple):
-    """ssh keeps the first value it is given, so `leading` arguments beat the settings, and `trailing` ones lose."""
+    """Holds what Ansible's ssh plugin would pass to ssh for one host.
+
+    ssh keeps the first value that it is given. So `leading` arguments beat the settings, and `trailing` ones lose.
+    """
 
     name: str
     executable: str
@@ -54,7 +57,7 @@ class SshTarget(NamedTuple):
         return self._options(key + (["-o", f'User="{self.user}"'] if self.user else []))
 
     def as_text(self) -> list[str]:
-        """Return the same options, with the key's path and the user standing for themselves."""
+        """Return the same options, quoted so that ssh expands nothing in the key's path or in the user."""
         try:
             for word in (self.name, self.executable, self.user or "", *self.leading, *self.trailing):
                 one_line(word)
@@ -74,8 +77,11 @@ class SshTarget(NamedTuple):
         ]
 
 
-def obstacle(host: HostSettings, if_not_ssh: str) -> str:
-    """Say why an ssh of our own cannot log in to the host, and what to do, as the middle of a sentence about it."""
+def why_ssh_cannot_reach(host: HostSettings, if_not_ssh: str) -> str:
+    """Return why our own ssh cannot log in to the host and what to do, or an empty string if it can.
+
+    The text continues a sentence whose subject is the host.
+    """
     if host.transport.value != "ssh":
         return f"is reached with {host.transport.value} ({host.transport.source[0]}). {if_not_ssh}"
     if host.secret("private_key", reveal=False).value:
@@ -84,6 +90,7 @@ def obstacle(host: HostSettings, if_not_ssh: str) -> str:
 
 
 def one_line(text: str) -> str:
+    """Return text that has no control character, or refuse it."""
     if re.search(r"[\x00-\x08\x0a-\x1f\x7f]", text):
         raise GatehouseError(
             f"{text!r} holds a newline or another control character, which ssh cannot take as text. Remove it."
@@ -106,7 +113,7 @@ def quote_path(text: str) -> str:
 
 
 def plain_address(name: str, address: str) -> str:
-    """Refuse an address that could be more than that. ssh pastes it, unquoted, into the shell command of a proxy."""
+    """Return an address, or refuse one that is not plain. ssh pastes it, unquoted, into a proxy's shell command."""
     if not re.fullmatch(r"\w[\w.:%@+-]*|:[\w.:%]+", address):
         raise GatehouseError(
             f"The address of host {name!r} is {address!r}, which is neither a host name nor an IP address. "
@@ -116,7 +123,7 @@ def plain_address(name: str, address: str) -> str:
 
 
 def run(command: Sequence[str], given: str = "") -> subprocess.CompletedProcess[str]:
-    """Run one of OpenSSH's programs for an answer that takes no connection."""
+    """Run one of OpenSSH's programs in a way that makes no connection. `given` is its standard input."""
     try:
         return subprocess.run(
             command, input=given, capture_output=True, errors="surrogateescape", timeout=EVALUATION_TIMEOUT, check=False
@@ -133,6 +140,7 @@ def run(command: Sequence[str], given: str = "") -> subprocess.CompletedProcess[
 
 
 def configuration_files(executable: str, options: Sequence[str], address: str) -> list[str]:
+    """Return the configuration files that ssh reads for a host."""
     log = run([executable, "-G", "-v", *options, "--", address]).stderr
     return re.findall(r"^debug1: Reading configuration data (.*)", log, re.MULTILINE)
 
@@ -146,9 +154,9 @@ def evaluate(executable: str, options: Sequence[str], address: str, given: str =
         if keyword:
             keywords.setdefault(keyword.lower(), []).append(value)
     if done.returncode or not {"hostname", "port", "user"} <= keywords.keys():
-        complaint = " ".join(done.stderr.split())[-500:] or "it printed no configuration"
+        errors = " ".join(done.stderr.split())[-500:] or "it printed no configuration"
         raise GatehouseError(
-            f"`{executable} -G` failed for {address!r}: {complaint}. "
+            f"`{executable} -G` failed for {address!r}: {errors}. "
             "Check the host's ssh arguments and your ssh configuration."
         )
     return keywords
@@ -163,11 +171,13 @@ def keywords_of(host: HostSettings) -> Keywords | None:
 
 
 def effective(host: HostSettings, *, reveal_secrets: bool = False) -> dict[str, Any] | None:
+    """Return the field `effective` of connection_spec, or None if the host is not reached by ssh."""
     keywords = keywords_of(host)
     return keywords and summary(host, keywords, reveal_secrets=reveal_secrets)
 
 
 def summary(host: HostSettings, keywords: Keywords, *, reveal_secrets: bool = False) -> dict[str, Any]:
+    """Return the main values of `ssh -G`. A ProxyCommand that holds a password is hidden."""
     command = keywords.get("proxycommand", [""])[0]
     if command and not reveal_secrets and passwords.holds_password(host, f"ProxyCommand={command}"):
         command = MASK

@@ -1,8 +1,8 @@
 # GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
-"""An OpenSSH configuration that lands where Ansible does.
+"""Writes an OpenSSH configuration that reaches each host in the same way as Ansible does.
 
-`ssh -F FILE` reads no other configuration, while Ansible's ssh reads the user's. So each host's block is what `ssh -G`
-arrives at from Ansible's arguments, less what ssh would assume anyway. That also leaves it to ssh to parse its flags.
+`ssh -F FILE` reads no other configuration, while Ansible's ssh also reads the user's. So each host's block holds what
+`ssh -G` makes of Ansible's arguments, without the values that ssh would assume anyway.
 """
 
 from __future__ import annotations
@@ -17,7 +17,7 @@ from . import passwords, spec
 from .jump import routing, ssh_hops
 from .resolve.chain import MAX_HOPS, chain
 from .resolve.hosts import Hosts
-from .ssh import SshTarget, obstacle, plain_address, quote
+from .ssh import SshTarget, plain_address, quote, why_ssh_cannot_reach
 from .ssh_config_block import Block
 
 _JUMP = re.compile(r"(?:ssh://)?(?:(?P<user>.*)@)?(?P<host>\[.*\]|[^:]*)(?::(?P<port>\d+))?.*")
@@ -30,6 +30,7 @@ Route = tuple[SshTarget, ...]
 
 
 def render(routes: list[Route]) -> str:
+    """Return the configuration for these routes."""
     config = _Config(reserved={route[-1].name: route for route in routes})
     for route in routes:
         config.add(route)
@@ -37,8 +38,9 @@ def render(routes: list[Route]) -> str:
 
 
 def route_to(hosts: Hosts, name: str) -> Route:
+    """Return the route to an inventory host, or refuse one that a configuration file cannot describe."""
     host = hosts.target(name)
-    if problem := obstacle(host, "Reach it by ssh"):
+    if problem := why_ssh_cannot_reach(host, "Reach it by ssh"):
         raise GatehouseError(f"No ssh configuration can describe {name!r}, because it {problem}, or leave it out.")
     with routing():
         hops, target = ssh_hops(hosts, host), SshTarget.of(host)
@@ -67,7 +69,10 @@ def _password_refusal(name: str) -> GatehouseError:
 
 
 class _Config:
-    """A block stands for a whole route, because play variables can make a host differ as a target and as a hop."""
+    """Collects the Host blocks, and gives each a name of its own.
+
+    A block stands for a whole route, because play variables can make a host differ as a target and as a hop.
+    """
 
     def __init__(self, reserved: dict[str, Route | str]) -> None:
         self.blocks: dict[str, str] = {}
@@ -90,6 +95,7 @@ class _Config:
         return alias
 
     def _alias(self, name: str, owner: Route | str) -> str:
+        """Return `name`, or a numbered variant if that name already stands for another block."""
         candidates = itertools.chain([name], (f"{_plain(name)}-hop{number}" for number in itertools.count(1)))
         return next(alias for alias in candidates if self._owners.setdefault(alias, owner) == owner)
 
@@ -103,16 +109,19 @@ class _Config:
         if not depth:
             raise GatehouseError(f"The ProxyJump of host {target.name!r} has more than {MAX_HOPS} hops, or is a cycle.")
         words = (*target.leading, *target.trailing)
-        files = [
-            word + following * (word == "-F") for word, following in zip(words, (*words[1:], "")) if word[:2] == "-F"
-        ]
+        files = []  # The -F options, each as one word.
+        for word, following in zip(words, (*words[1:], "")):
+            if word.startswith("-F"):
+                files.append(word + following if word == "-F" else word)
         tokens = {"%n": [address], "%h": block.keywords["hostname"], "%r": block.keywords["user"], "%%": ["%"]}
         jumps: list[str] = []
         for found in filter(None, map(_JUMP.match, block.keywords["proxyjump"][0].split(","))):
             name = re.sub("%.", lambda token: tokens.get(token[0], [token[0]])[0], found["host"].strip("[]"))
             given = {keyword: found[keyword] for keyword in ("user", "port") if found[keyword]}
             options = [*files, *(f"-o{keyword}={quote(value)}" for keyword, value in given.items())]
-            jump = Block(name, target.executable, options + ["-oProxyJump=none"] * bool(jumps), name)
+            if jumps:
+                options.append("-oProxyJump=none")  # Only the first jump may have jumps of its own.
+            jump = Block(name, target.executable, options, name)
             self._add_users_jumps(target, jump, name, depth - 1)
             for keyword in given:
                 jump.leave_to_default(keyword)
@@ -129,6 +138,6 @@ class _Config:
 
 
 def _plain(name: str) -> str:
-    """ProxyJump goes through a shell, and ssh refuses many characters on its command line."""
+    """Return a name that is safe in ProxyJump, which goes through a shell, and on ssh's command line."""
     plain = re.sub(r"[^\w.-]|^-", "_", name, flags=re.ASCII)
     return plain if plain == name else f"{plain}-{hashlib.sha256(name.encode(errors='replace')).hexdigest()[:6]}"

@@ -1,8 +1,8 @@
 # GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
-"""The lines of a Host block that mean what an ssh command line means.
+"""Writes the lines of a Host block that mean the same as an ssh command line.
 
-`ssh -G` prints no configuration: it drops quotes, expands some tokens and not others, and has spellings that ssh does
-not read. So each value is taken apart into words and written anew, and then ssh is asked to read the lines back.
+The output of `ssh -G` is no valid configuration: it drops quotes, expands only some tokens, and has spellings that ssh
+does not read. So we split each value into words, write it anew, and ask ssh to read the lines back.
 """
 
 from __future__ import annotations
@@ -38,6 +38,7 @@ _PATHS = {
 }
 _PORT = r"(?:\[[^\]]*\]:)?\d+"
 _NOT_RELATIVE = re.compile(rf"[/~$]|%d|(none|yes|no|SSH_AUTH_SOCK|{_PORT})$")
+# The usual keywords, in the order in which a block lists them.
 _SPELLINGS = {
     keyword.lower(): keyword
     for keyword in (
@@ -50,6 +51,7 @@ _SPELLINGS = {
 
 
 def _forward(value: str) -> Words:
+    """Split the printed value of a LocalForward or RemoteForward into its two ends."""
     found = re.fullmatch(rf"({_PORT}) (.*)", value) or re.fullmatch(r"(.*) (\[[^\]]*\]:\d+)", value)
     words = list(found.groups()) if found else re.split(" " if value.count(" ") == 1 else " (?=/)", value)
     if len(words) != 2:
@@ -62,6 +64,7 @@ def _escape_character(value: str) -> Words:
     return [value.removeprefix("\\") if code is None else chr(code) if code >= ord(" ") else f"^{chr(code + 64)}"]
 
 
+# How to split the printed value of a keyword that is not one word.
 _READERS: dict[str, Callable[[str], Words]] = {
     **dict.fromkeys(_FORWARDS, _forward),
     **dict.fromkeys(("addkeystoagent", "canonicaldomains", "canonicalizepermittedcnames", "channeltimeout"), str.split),
@@ -73,19 +76,26 @@ _READERS: dict[str, Callable[[str], Words]] = {
 
 
 class Block:
-    """`keywords` are what ssh arrives at from its options and its user's configuration. A caller may change them."""
+    """Holds the `keywords` that ssh arrives at for one host, and writes them as lines. A caller may change them."""
 
     def __init__(self, name: str, executable: str, options: Sequence[str], address: str) -> None:
         self.name, self._executable, self._options, self._address = name, executable, options, address
-        self.keywords = _printed(executable, options, address)
+        self.keywords = _keywords_for_file(executable, options, address)
 
     def leave_to_default(self, keyword: str) -> None:
-        self.keywords[keyword] = _assumed(self._executable)[keyword]
+        """Leave a keyword out of the block."""
+        self.keywords[keyword] = _defaults(self._executable)[keyword]
 
     def text(self) -> str:
-        """Leave out what ssh assumes anyway. Some defaults follow from other keywords, which takes a second try."""
-        assumed, rank = _assumed(self._executable), {keyword: at for at, keyword in enumerate(_SPELLINGS)}
-        needed = {"hostname", *(keyword for keyword, values in self.keywords.items() if values != assumed.get(keyword))}
+        """Return the lines of the keywords that differ from ssh's defaults, after ssh has read them back.
+
+        Some defaults depend on other keywords. A second attempt adds the lines that the first has missed.
+        """
+        defaults, rank = _defaults(self._executable), {keyword: index for index, keyword in enumerate(_SPELLINGS)}
+        needed = {
+            "hostname",
+            *(keyword for keyword, values in self.keywords.items() if values != defaults.get(keyword)),
+        }
         for _attempt in range(2):
             wanted, lines = dict(self.keywords), []
             for keyword in sorted(needed & wanted.keys(), key=lambda it: (rank.get(it, len(rank)), it)):
@@ -96,13 +106,14 @@ class Block:
                     raise self._refusal(keyword, str(error)) from None
                 wanted[keyword] = [" ".join(words) for words in values]
             found = self._read_back(lines)
-            wrong = {it for it in {*wanted, *found} if wanted.get(it) not in _readings(it, found.get(it))}
+            wrong = {it for it in {*wanted, *found} if wanted.get(it) not in _both_spellings(it, found.get(it))}
             if not wrong:
                 return "".join(line for _keyword, line in lines)
             needed |= wrong
         raise self._refusal(min(wrong), "ssh reads it back as something else. Change it, or leave the host out.")
 
     def _words(self, keyword: str, value: str) -> Words:
+        """Split a printed value into words that mean the same under the block's name and in any directory."""
         if RUN_DIRECTORY in value or RUN_DIRECTORY in value.replace("%%", "%"):
             raise GatehouseError(
                 "it names a path in this run's temporary directory, which ends with the run. "
@@ -121,18 +132,19 @@ class Block:
         return words
 
     def _paths(self, keyword: str, value: str) -> Words:
-        """A space may part two paths or lie in one, and then only the place where they were written tells."""
+        """Split a printed list of paths. A space may lie within a path, and then only the original line can tell."""
         if not re.search(" (?!/)", value):
             return value.split(" ")
         files = configuration_files(self._executable, self._options, self._address)
         lines = [line for file in files for line in Path(file).read_text(errors="surrogateescape").splitlines()]
         for place in (self._options, lines):
-            readings = set(_bounds(keyword, value, place))
+            readings = set(_split_as_written(keyword, value, place))
             if len(readings) == 1:
                 return list(readings.pop())
         raise GatehouseError("`ssh -G` does not show where its paths end. Use absolute paths without spaces.")
 
     def _line(self, keyword: str, words: Words) -> str:
+        """Return one line of the block, quoted as its keyword needs."""
         expands = any(re.search("[%$]", word) for word in words) and _expands(self._executable, keyword)
         if keyword in _FORWARDS:
             words = [f"[{word}]" if "/" in word and re.search(r"[:\\]", word) else word for word in words]
@@ -143,8 +155,11 @@ class Block:
         return f"    {_SPELLINGS.get(keyword, keyword)} {one_line(' '.join(words))}\n"
 
     def _read_back(self, lines: list[tuple[str, str]]) -> Keywords:
+        """Return what ssh makes of our lines."""
         try:
-            return _printed(self._executable, ["-F", "/dev/stdin"], "host", "".join(line for _keyword, line in lines))
+            return _keywords_for_file(
+                self._executable, ["-F", "/dev/stdin"], "host", "".join(line for _keyword, line in lines)
+            )
         except GatehouseError as error:
             if not (number := re.search(r"/dev/stdin:? line (\d+)", str(error))):
                 raise
@@ -159,12 +174,12 @@ def _whole(value: str) -> Words:
     return [value]
 
 
-def _readings(keyword: str, values: Words | None) -> list[Words | None]:
+def _both_spellings(keyword: str, values: Words | None) -> list[Words | None]:
     """Return a keyword's values as ssh prints them, and as they are written."""
     return [values, values and [" ".join(_READERS.get(keyword, _whole)(value)) for value in values]]
 
 
-def _bounds(keyword: str, value: str, lines: Sequence[str]) -> Iterator[tuple[str, ...]]:
+def _split_as_written(keyword: str, value: str, lines: Sequence[str]) -> Iterator[tuple[str, ...]]:
     """Yield the paths in a printed value, for each of the lines that may have set it."""
     for line in lines:
         if written := re.fullmatch(rf"(?:-o)?\s*{keyword}[\s=]+(.*)", line, re.IGNORECASE):
@@ -175,7 +190,8 @@ def _bounds(keyword: str, value: str, lines: Sequence[str]) -> Iterator[tuple[st
                     yield found.groups()
 
 
-def _printed(executable: str, options: Sequence[str], address: str, configuration: str = "") -> Keywords:
+def _keywords_for_file(executable: str, options: Sequence[str], address: str, configuration: str = "") -> Keywords:
+    """Return those keywords of `ssh -G` that belong in a configuration file."""
     keywords = evaluate(executable, options, address, configuration)
     # ssh lists a local forward that leads to a socket among the dynamic ones too.
     local = keywords.get("localforward", [])
@@ -187,8 +203,9 @@ def _printed(executable: str, options: Sequence[str], address: str, configuratio
 
 
 @functools.cache
-def _assumed(executable: str) -> Keywords:
-    return _printed(executable, ["-F", os.devnull], "host")
+def _defaults(executable: str) -> Keywords:
+    """Return what ssh assumes without any configuration."""
+    return _keywords_for_file(executable, ["-F", os.devnull], "host")
 
 
 @functools.cache

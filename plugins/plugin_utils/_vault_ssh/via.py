@@ -13,7 +13,7 @@ from typing import Any
 from .._ansible.reentrancy import ReentrancyGuard
 from .._connection.jump import proxy_arguments, routing, ssh_hops
 from .._connection.resolve.hosts import Hosts
-from .._connection.ssh import SshTarget, obstacle
+from .._connection.ssh import SshTarget, why_ssh_cannot_reach
 from .._util.errors import GatehouseError
 
 # The hosts whose connections are being resolved, outermost first.
@@ -47,7 +47,7 @@ def ssh_command(hosts: Hosts, name: str) -> dict[str, Any]:
 
 def _resolve(hosts: Hosts, name: str) -> dict[str, Any]:
     host = hosts.target(name, as_hop=True)
-    if problem := obstacle(host, "Name an ssh host, since only ssh can carry a connection"):
+    if problem := why_ssh_cannot_reach(host, "Name an ssh host, since only ssh can carry a connection"):
         raise GatehouseError(f"that host {problem}, or leave via empty.")
     with routing():
         hops = ssh_hops(hosts, host)

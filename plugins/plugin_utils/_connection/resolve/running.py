@@ -44,10 +44,10 @@ class TaskSettings(HostSettings):
         # Under delegation, keywords and even the delegate's ansible_timeout are templated for the original host.
         # The user is not: it becomes a variable of the delegate.
         if name == "timeout":
-            return super()._keyword(name).holding(native(self._play_context.timeout))
+            return super()._keyword(name).with_value(native(self._play_context.timeout))
         if name not in self.keywords or name == "remote_user":
             return super()._keyword(name, evaluate=evaluate)
-        return self._written(name).holding(native(getattr(self._task, name)))
+        return self._written(name).with_value(native(getattr(self._task, name)))
 
     def _resolve(self, option: Option, *, evaluate: bool) -> Setting:
         plugin = self._plugins.get(option.plugin[0] or "")
@@ -59,4 +59,4 @@ class TaskSettings(HostSettings):
         if not self.hosts.traced:
             return Setting(value, ("unknown",))
         found = super()._resolve(option, evaluate=evaluate)
-        return found.holding(value) if found.value == value or not evaluate else Setting(value, ("unknown",))
+        return found.with_value(value) if found.value == value or not evaluate else Setting(value, ("unknown",))

@@ -56,7 +56,7 @@ class HostSettings:
     def transport(self) -> Setting:
         """The name of the connection plugin."""
         chosen = self._chosen("connection")
-        return self._plugin_name("connection", chosen.holding("ssh") if chosen.value == "smart" else chosen)
+        return self._plugin_name("connection", chosen.with_value("ssh") if chosen.value == "smart" else chosen)
 
     @functools.cached_property
     def become(self) -> Setting:
@@ -80,7 +80,7 @@ class HostSettings:
         if setting.value is None:
             return setting
         is_empty = isinstance(setting.value, str) and not setting.value  # Comparing would decrypt a `!vault` value.
-        return setting.holding(None if is_empty else str(setting.value) if reveal else MASK)
+        return setting.with_value(None if is_empty else str(setting.value) if reveal else MASK)
 
     def variable(self, name: str, kind: str) -> Setting:
         """Return a variable that no plugin declares, in the type `kind`. Empty text counts as unset."""
@@ -140,7 +140,7 @@ class HostSettings:
             return self.fault(
                 chosen.source, f"names the {kind} plugin {chosen.value!r}, which is not installed. {remedy}"
             )
-        return chosen.holding(plugin.name)
+        return chosen.with_value(plugin.name)
 
     def _declared_option(self, names: Sequence[str], kind: str) -> Option | None:
         plugin = self._plugin(kind)
@@ -173,7 +173,7 @@ class HostSettings:
                 return self.fault(found.source, f"is {shown!r}, which is not {wanted}. Correct it.")
             return found
         try:
-            return found.holding(checked(option, found.value))
+            return found.with_value(checked(option, found.value))
         except AnsibleError:
             return self.fault(found.source, f"is not {wanted}. Correct it.")
 
@@ -224,7 +224,7 @@ class HostSettings:
                 self.hosts.warnings.append(
                     f"{raw.source[0]} may be omit, which ansible-core passes on as text before 2.19."
                 )
-            return raw.holding(self._evaluated[key])
+            return raw.with_value(self._evaluated[key])
         except AnsibleError as error:
             if isinstance(raw.value, Encrypted):
                 return self.fault(raw.source, "cannot be decrypted. Give this run its Ansible Vault password.")
@@ -239,7 +239,7 @@ class HostSettings:
             return setting
         try:
             value = boolean(setting.value) if kind == "bool" else ensure_type(setting.value, kind)
-            return setting.holding(native(value))
+            return setting.with_value(native(value))
         except (TypeError, ValueError):
             return self.fault(setting.source, f"is not a valid {kind}. Correct it.")
 
