@@ -1,4 +1,4 @@
-"""Runs the play, and exits 0 only if the honest nodes got the secret and the impostor was refused."""
+"""Runs the demo's plays, and exits 0 only if each host was served, refused or withdrawn as it should be."""
 
 import contextlib
 import json
@@ -12,9 +12,13 @@ from tests.rig.aws import AWS
 from tests.rig.process import kill_tree
 from tests.rig.vault import Vault
 
-from .stage import IMPOSTOR, LATE, PLAYBOOK, stage
+from .stage import IMPOSTOR, LATE, PLAIN, PLAYBOOK, WITHDRAWAL, stage
 
-ROUTE, VERIFY = "Show the route", "Enroll the node"
+ROUTE, VERIFY, WITHDRAW = "Show the route", "Enroll the node", "Withdraw the host"
+REFUSED_AGAIN, AUDIT = (
+    "Show why a node gets nothing new",
+    "Read the records, and compare the secrets of withdrawn nodes",
+)
 DISPLAY = {
     "ANSIBLE_CALLBACK_RESULT_FORMAT": "yaml",
     "ANSIBLE_DISPLAY_SKIPPED_HOSTS": "false",
@@ -25,12 +29,13 @@ DISPLAY = {
 
 
 def play(scene, late_sshd):
-    """Run the playbook with its output on ours. The late node boots once the play says that it waits for it."""
+    """Run the playbooks, and print their output. The late node boots once the play says that it waits for it."""
     ansible = scene.ansible
     events = ansible.write("events.jsonl", "")
     recorder = {"ANSIBLE_CALLBACK_PLUGINS": Path(playbook.__file__).with_name("callbacks"), "RIG_EVENTS": events}
     inventory = ansible.write("inventory.yml", scene.inventory)
-    process = ansible.start("playbook", "-i", inventory, PLAYBOOK, env={**scene.env, **DISPLAY, **recorder})
+    env = {**scene.env, **DISPLAY, **recorder}
+    process = ansible.start("playbook", "-i", inventory, PLAYBOOK, WITHDRAWAL, env=env)
     booted, waited = contextlib.ExitStack(), False
     try:
         for line in process.stdout:
@@ -42,9 +47,9 @@ def play(scene, late_sshd):
     finally:
         kill_tree(process)
         booted.close()
-    results = {
-        (each["task"], each["host"]): each["result"] for each in map(json.loads, events.read_text().splitlines())
-    }
+    results = {}
+    for event in map(json.loads, events.read_text().splitlines()):
+        results.setdefault((event["task"], event["host"]), event["result"])  # The first enrolment is the one to report.
     return process.returncode, waited, results
 
 
@@ -56,14 +61,15 @@ def findings(scene, lacked_packages, waited, results):
     )
     for host, node in scene.nodes.items():
         route, verdict = results.get((ROUTE, host), {}).get("msg", "no route"), results.get((VERIFY, host), {})
-        proved, reason = verdict.get("node", {}).get("instance_id"), verdict.get("reason")
+        proved, reason = verdict.get("node", {}).get("id"), verdict.get("reason")
         has_secret = scene.delivered(host) == scene.password
-        as_it_should = (
-            (proved, has_secret) == (node.instance.id, True)
-            if host != IMPOSTOR
-            else (reason, scene.delivered(host)) == ("host_mismatch", None)
-        )
+        if host == IMPOSTOR:
+            as_it_should = (reason, scene.delivered(host)) == ("host_mismatch", None)
+        else:
+            as_it_should = has_secret and proved == (PLAIN if host == PLAIN else node.instance.id)
         judged = f"proved to be {proved}" if proved else f"was refused ({reason})"
+        if host == PLAIN and proved:
+            judged = "is outside EC2, held its given host key"
         if host == LATE and waited:
             judged = f"booted late, {judged}"
         yield (
@@ -71,15 +77,29 @@ def findings(scene, lacked_packages, waited, results):
             f"{host:<10}  {route}, {judged}, and got {'the secret' if has_secret else 'nothing'}",
         )
 
+    exposed = results.get((WITHDRAW, "localhost"), {}).get("exposed", [])
+    yield exposed == ["secret/app"], f"{PLAIN:<10}  was withdrawn, and knew {', '.join(exposed) or 'nothing'}"
+    rotated = scene.vault.get("app")["password"]
+    reason = results.get((REFUSED_AGAIN, PLAIN), {}).get("msg")
+    yield (
+        rotated != scene.password
+        and [scene.delivered(host, "new-password") for host in ("web1", PLAIN)] == [rotated, None]
+        and reason == "withdrawn",
+        f"secret/app  was rotated and rolled out: web1 got it, and {PLAIN} was refused ({reason})",
+    )
+    yield results.get((AUDIT, "localhost"), {}).get("problems") == [], "audit       finds nothing left to rotate"
+
 
 def main():
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))
-    print("Starting Vault, an emulated AWS and five ssh servers, all on loopback.", flush=True)
+    print("Starting Vault, an emulated AWS and six ssh servers, all on loopback.", flush=True)
     with tempfile.TemporaryDirectory(prefix="demo") as name:
         folder = Path(name)
         with AWS() as aws, Vault(folder / "vault") as vault, stage(folder, aws, vault) as scene:
             lacked_packages = not scene.installed()
-            status, waited, results = play(scene, scene.add_late_node(folder / LATE))
+            late_sshd = scene.add_late_node(folder / LATE)
+            with scene.plain_host(folder / PLAIN):
+                status, waited, results = play(scene, late_sshd)
             found = list(findings(scene, lacked_packages, waited, results))
             expected = scene.inventory["web"]["hosts"][IMPOSTOR]["instance_id"]
             actual = scene.nodes[IMPOSTOR].instance.id
@@ -91,7 +111,7 @@ def main():
         print("\nThat is not what should have happened. The play's output above says why.")
         return 1
     print(f"\n{IMPOSTOR} is the impostor. The inventory expects {expected} at its address, but AWS says that")
-    print(f"the machine there is {actual}. The playbook is demo/site.yml.")
+    print(f"the machine there is {actual}. The playbooks are demo/site.yml and demo/withdrawal.yml.")
     return 0
 
 

@@ -23,7 +23,7 @@
       ansible.builtin.debug:
         msg: "{{ reach.spec.transport }} to {{ reach.spec.remote_user }}@{{ reach.spec.remote_addr }}:{{ reach.spec.port }}"
 
-    - name: Enroll each node that AWS vouches for
+    - name: Enroll each node that AWS or its given host key vouches for
       block:
         - name: Verify, pin and deliver
           ansible.builtin.import_role:
