@@ -7,10 +7,11 @@ short_description: The settings with which Ansible reaches hosts
 version_added: 0.1.0
 author: The gatehouse.core maintainers (!UNKNOWN)
 description:
-  - Returns one flat dict of connection settings for each host, as the running task would reach that host if it were not
-    delegated. Nothing connects.
-  - Only the variables that a spec needs are evaluated. A masked password is not.
-  - To describe many hosts, give them all to one lookup.
+  - Returns a flat dict of connection settings for each host. Nothing connects.
+  - The settings are those that the running task would use if it ran on that host, and were not delegated.
+  - O(reveal_secrets) returns passwords in clear. Without it, a password is masked and is not evaluated.
+  - O(explain) also prints each host's route and settings.
+  - To describe many hosts, give them all to one lookup. That is faster than a lookup for each.
 options:
   _terms:
     description: Inventory names, or lists of them. Without any, the current host.
@@ -62,7 +63,7 @@ from ..plugin_utils._connection.resolve.hosts import Hosts
 class LookupModule(Lookup):
     def find(self, terms: list[Any], variables: dict[str, Any], options_given: dict[str, Any]) -> list[Any]:
         self.set_options(direct=options_given)  # type: ignore[no-untyped-call]
-        reveal, explaining = map(self.get_option, ("reveal_secrets", "explain"))
+        reveal, explaining = self.get_option("reveal_secrets"), self.get_option("explain")
         hosts = Hosts(self._templar, variables, surveying=explaining)
         found = []
         for host in map(hosts.target, hosts.named(terms)):

@@ -3,18 +3,20 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 name: ssh_config
-short_description: An OpenSSH configuration that lands where Ansible does
+short_description: An OpenSSH configuration that reaches hosts as Ansible does
 version_added: 0.1.0
 author: The gatehouse.core maintainers (!UNKNOWN)
 description:
-  - Returns a C(Host) block for each host and for each hop of its C(mitogen_via) chain, so that C(ssh -F FILE web1),
-    scp, rsync and editors reach the host as Ansible does.
-  - A block is what C(ssh -G) arrives at on the controller, from Ansible's arguments and your own ssh configuration.
-    Nothing connects. It holds no password, no C(SetEnv), and none of Ansible's connection sharing.
-  - A host or hop that ssh cannot express, such as a container or a become step between hops, is an error.
-    So is a command that holds a password, such as a C(ProxyCommand) with C(sshpass -p).
-  - ssh reads each block back. An option that would mean something else in the file is an error that names it, and so is
-    a path in the run's temporary directory, such as a certificate from P(gatehouse.core.vault_ssh_args#lookup).
+  - Returns an OpenSSH configuration with a C(Host) block for each host, and for each jump host that C(mitogen_via)
+    names. With it, C(ssh -F FILE web1), scp, rsync and editors reach a host as Ansible does.
+  - Each block comes from C(ssh -G) on the controller. So it combines Ansible's arguments with your own ssh
+    configuration. Nothing connects.
+  - The file holds no password, no C(SetEnv), and none of Ansible's connection sharing.
+  - A host or a hop that ssh cannot reach by itself is an error. That includes a container and a become step.
+  - A command that holds a password is an error, such as a C(ProxyCommand) with C(sshpass -p).
+  - A path in the run's temporary directory is an error, such as a certificate from
+    P(gatehouse.core.vault_ssh_args#lookup).
+  - ssh reads each block back. If an option would mean something else in the file, the error names that option.
 options:
   _terms:
     description: Inventory names, or lists of them. Without any, the current host.

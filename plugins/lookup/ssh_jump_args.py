@@ -9,16 +9,16 @@ author: The gatehouse.core maintainers (!UNKNOWN)
 description:
   - Put this lookup in C(ansible_ssh_common_args), and plain Ansible crosses the hops that C(mitogen_via) names. Each
     hop has its own address, user, port, key and ssh arguments.
-  - It takes no terms. It serves the host whose variable holds it, under C(delegate_to) too, and may be set for all
-    hosts, the hops included.
+  - It takes no terms. It applies to the host whose variable holds it, also under C(delegate_to).
+  - You may set it for all hosts, including the hops.
   - A hop that ssh cannot express, such as a container or a become step, is an error. So are a cycle, an unknown hop and
     more than 10 hops.
 notes:
   - In one run, the hosts behind a hop share one login to it, if they reach it with the same settings and route. It ends
     5 seconds after its last use. C(-o ControlMaster=no) in the hop's ssh arguments turns that off.
   - It also gives the host a C(ControlPath) for its route, so that hosts with the same address behind different hops
-    never share a connection. A C(control_path) or C(ControlPath) that you give Ansible stands, and must tell
-    them apart.
+    never share a connection. A C(control_path) or C(ControlPath) that you give Ansible is kept. It must
+    then tell such hosts apart.
   - Hops log in with keys. They are never offered a password, which would be the target's.
   - Names and paths stay text, and a newline in one is refused. C(mitogen_via), and a hop's ssh program, arguments and
     host key checking, may not come from a fact that a host returned.

@@ -8,10 +8,14 @@ short_description: Show how a host is reached, through every hop, and why
 version_added: 0.1.0
 author: The gatehouse.core maintainers (!UNKNOWN)
 description:
-  - Returns the settings of the task's own connection, with C(delegate_to), loops and keywords applied, or those of
-    another inventory host. It says where each setting comes from, and follows the C(mitogen_via) chain.
-  - It never connects, so it works for a host that is down. It needs no Mitogen, and works under its strategy.
-  - It works for every connection and become plugin, from the options that the plugin declares.
+  - Returns the settings of the task's own connection, with C(delegate_to), loops and keywords applied. It says where
+    each setting comes from, and lists the jump hosts that C(mitogen_via) names.
+  - O(host) describes another inventory host instead.
+  - O(effective) adds what ssh makes of those settings, together with your own ssh configuration.
+  - O(explain) prints the route and the settings as a table.
+  - O(reveal_secrets) returns passwords in clear.
+  - The task never connects, so it works for a host that is down.
+  - It works for every connection and become plugin, and with or without Mitogen.
 options:
   host:
     description:

@@ -39,17 +39,17 @@ def _contents(path: str) -> list[tuple[str, str]]:
             certificate = read_certificate(file.read(LARGEST_FILE))
     except (OSError, ValueError) as error:
         return [("", f"cannot be read: {getattr(error, 'strerror', error)}")]
-    expired = " (expired)" if certificate.valid_before < time.time() else ""
     principals = ", ".join(certificate.principals) or "(none)"
-    return [("  principals", principals), ("  valid", _validity(certificate) + expired)]
+    return [("  principals", principals), ("  valid", validity(certificate))]
 
 
-def _validity(certificate: Certificate) -> str:
-    """Return the time of validity in the words of `ssh-keygen -L`."""
+def validity(certificate: Certificate) -> str:
+    """Return the time of validity in the words of `ssh-keygen -L`, and say if it is over."""
     start, end = certificate.valid_after, certificate.valid_before
     if end == FOREVER:
         return f"after {_local_time(start)}" if start else "forever"
-    return f"from {_local_time(start)} to {_local_time(end)}" if start else f"before {_local_time(end)}"
+    span = f"from {_local_time(start)} to {_local_time(end)}" if start else f"before {_local_time(end)}"
+    return f"{span} (expired)" if end < time.time() else span
 
 
 def _local_time(seconds: int) -> str:
