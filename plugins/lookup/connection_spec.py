@@ -63,7 +63,7 @@ from ..plugin_utils._connection.resolve.hosts import Hosts
 class LookupModule(Lookup):
     def find(self, terms: list[Any], variables: dict[str, Any], options_given: dict[str, Any]) -> list[Any]:
         self.set_options(direct=options_given)  # type: ignore[no-untyped-call]
-        reveal, explaining = self.get_option("reveal_secrets"), self.get_option("explain")
+        reveal, explaining = map(self.get_option, ("reveal_secrets", "explain"))
         hosts = Hosts(self._templar, variables, surveying=explaining)
         found = []
         for host in map(hosts.target, hosts.named(terms)):
