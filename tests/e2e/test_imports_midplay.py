@@ -117,7 +117,7 @@ def test_a_lookup_runs_the_hvac_that_the_play_installs_and_a_broken_one_is_a_cle
         run = ansible.tasks(
             [
                 attempt("broken", read()),
-                {"pip": {"name": "hvac>2.0.0", "extra_args": "--user"}},
+                {"pip": {"name": "hvac>=2.0.0", "extra_args": "--user --force-reinstall"}},
                 {"lineinfile": {"path": str(source), "line": edit}},
                 attempt("edited", read()),
             ],

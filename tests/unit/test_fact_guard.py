@@ -197,3 +197,10 @@ def test_a_weaker_layer_of_arguments_counts_unless_a_stronger_one_surely_sets_th
             Facts(variables).check_arguments(task, written(layers), "url".__eq__)
     else:
         Facts(variables).check_arguments(task, written(layers), "url".__eq__)
+
+
+def test_an_address_that_one_expression_builds_beside_a_fact_is_refused_until_it_has_its_own_keyword(check):
+    term = "'secret/data/%s url=%s' | format(ansible_hostname, safe_url)"
+    with pytest.raises(GatehouseError, match=f"ansible_hostname {REFUSAL}"):
+        check(f"{{{{ lookup('{VAULT}', {term}) }}}}", in_term=True)
+    check(f"{{{{ lookup('{VAULT}', 'secret/data/' ~ ansible_hostname, url=safe_url) }}}}")
