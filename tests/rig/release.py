@@ -12,6 +12,7 @@ from pathlib import Path
 
 from . import downloads
 from .downloads import CHECKOUT
+from .host_keys import public_key_of
 
 TOOLS = Path(sys.executable).parent
 
@@ -107,5 +108,12 @@ def web_servers(folder, aws, *names):
     """Run EC2 instances of the role `web-node`. Yield their sshd nodes, and an inventory with them in `web`."""
     with contextlib.ExitStack() as stack:
         nodes = {name: stack.enter_context(aws.node(folder / name)) for name in names}
-        hosts = {name: {**node.variables, "region": node.instance.region} for name, node in nodes.items()}
+        hosts = {
+            name: {
+                **node.variables,
+                "region": node.instance.region,
+                "node_enroll_host_key": public_key_of(node.sshd.host_key),
+            }
+            for name, node in nodes.items()
+        }
         yield [node.sshd for node in nodes.values()], {"web": {"hosts": hosts}}
