@@ -81,10 +81,9 @@ def offences(trees):
     }
 
     def find(tree):
-        local = set(definitions(tree))
         found = list(private_modules(tree))
         for name, line, is_own in uses(tree):
-            is_ours = name in ours if is_own else name in local and name not in known
+            is_ours = name in ours and (is_own or name not in known)
             if not (is_ours or name in ORDINARY or name in OF_PYTHON):
                 found.append((name, line))
         return found
