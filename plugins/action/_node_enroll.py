@@ -35,10 +35,16 @@ class ActionModule(ControllerAction):
         settings = read_settings(node, role_parameters(self._task))
         admitted = admit(node, settings)
         if not inherited_tags_select(self._task, task_vars):
-            return {**admitted.result(), "delivery": {"changed": False, "files": []}, "tags_skipped_delivery": True}
+            return {**_result(admitted, {"changed": False, "files": []}), "tags_skipped_delivery": True}
         with pinned(node, admitted):
             delivery = _deliver(node, settings, admitted)
-        return {**admitted.result(), "changed": admitted.changed or delivery["changed"], "delivery": delivery}
+        return _result(admitted, delivery)
+
+
+def _result(admitted: Admitted, delivery: dict[str, Any]) -> dict[str, Any]:
+    """Return the task's result for a host that is verified."""
+    changed = admitted.changed or delivery["changed"]
+    return {"changed": changed, "node": admitted.identity, **admitted.pin, "delivery": delivery}
 
 
 def _deliver(node: Node, settings: dict[str, Any], admitted: Admitted) -> dict[str, Any]:
@@ -55,5 +61,4 @@ def _deliver(node: Node, settings: dict[str, Any], admitted: Admitted) -> dict[s
         KnownHosts(settings["known_hosts"]).unpin(admitted.identity["id"])
     if fields.get("reason") in DISTRUST:
         raise GatehouseError(message, reason=fields["reason"], delivery=delivery)
-    result = {**admitted.result(), "changed": admitted.changed or delivery["changed"]}
-    raise GatehouseError(message, **result, reason="delivery_failed", delivery=delivery)
+    raise GatehouseError(message, reason="delivery_failed", **_result(admitted, delivery))

@@ -132,6 +132,7 @@ class TlsCertificate:
         return kept if kept and kept.is_followed_by(issuer) else signed
 
     def _may_keep(self, request: Request) -> bool:
+        """Tell whether the present certificate may stay, if its issuer is still the right one."""
         if not (self._present and self._present.still_serves(request, self._names)):
             return False
         # Without the registry nothing depends on the certificate's origin, so one that Vault does not store may stay.
@@ -167,6 +168,7 @@ class TlsCertificate:
         ]
 
     def _entry(self, certificate: Certificate, status: Status) -> Entry:
+        """Return a certificate as the registry records it, which is all that a revocation needs."""
         return {
             "kind": "login" if "auth" in self._options else "tls",
             "auth": self._options.get("auth"),

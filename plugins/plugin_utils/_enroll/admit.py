@@ -53,9 +53,6 @@ class Admitted:
     pin: dict[str, str]
     """The `known_hosts` file and the `ssh_args` that enforce the pin. Empty if node_enroll_pin is off."""
 
-    def result(self) -> dict[str, Any]:
-        return {"changed": self.changed, "node": self.identity, **self.pin}
-
 
 def admit(node: Node, settings: dict[str, Any]) -> Admitted:
     """Verify a host, record it and pin its keys, or raise the reason why not."""
@@ -123,6 +120,7 @@ class _Admission:
         return Admitted(self._identity(attestation), changed, enrolment, pin)
 
     def _is_already_pinned(self) -> bool:
+        """Tell whether the host's own ssh arguments accept only this node, as those of pinned_ssh_args do."""
         node, registry = self._node, self._registry
         node_id = self._attestor.expected_id() or self._pins.instance_of(node.name)
         if not node_id and registry:
@@ -171,6 +169,7 @@ class _Admission:
             raise Refusal("host_mismatch", self._attestor.explain_mismatch(attestation)) from None
 
     def _record(self, attestation: Attestation, seen: Record | None) -> Enrolment | None:
+        """Write the node's record, if there is a registry. `seen` is the record that the attestor went by."""
         if not self._registry:
             return None
         host = self._node.name
@@ -211,6 +210,7 @@ class _Admission:
             )
 
     def _pin_for_the_run(self, attestation: Attestation) -> dict[str, str]:
+        """Return the file and the ssh arguments with which the gate enforces the pin from now on."""
         file = self._pins
         if not file.holds(attestation.node_id, attestation.host_keys, self._node.name):  # Check mode has written none.
             file = KnownHosts.temporary(attestation.node_id, attestation.host_keys)

@@ -84,7 +84,7 @@ class HostState:
         return HostState(group, node_id=identity["id"], withdrawals_before=withdrawals_before, pin=pin, results=results)
 
 
-class _Enrolment(NamedTuple):
+class _PendingTask(NamedTuple):
     """An enrolment that is queued or running."""
 
     task: Any
@@ -97,14 +97,14 @@ class Gate:
     def __init__(self, inventory: Any) -> None:
         self._inventory = inventory
         self._states: dict[str, HostState] = {}
-        self._enrolling: dict[str, _Enrolment] = {}
+        self._enrolling: dict[str, _PendingTask] = {}
         self._withdrawals = Log()
         self._evaluating = ReentrancyGuard()
 
     def queued(self, host: str, task: Any) -> None:
         """Block a host as soon as its enrolment is queued."""
         if _is_enrolment(task):
-            self._enrolling[host] = _Enrolment(task, len(self._withdrawals.entries))
+            self._enrolling[host] = _PendingTask(task, len(self._withdrawals.entries))
             self._set(host, self._states.get(host, HostState()))
 
     def registered(self, host: str, variables: Mapping[str, Any]) -> None:
