@@ -7,7 +7,8 @@ module: vault_database_connection_configure
 short_description: Create or update a database connection in Vault
 version_added: 0.2.0
 description:
-  - Keeps the connection as given. Vault connects to the database before it accepts a change.
+  - The task creates or updates the connection O(connection_name), and writes only if something differs.
+  - Vault connects to the database before it accepts a change.
   - The token also needs C(read) on the path, unless O(update_secrets=always), since a write without a read could
     replace a rotated password.
 options:

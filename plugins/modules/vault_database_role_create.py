@@ -7,7 +7,8 @@ module: vault_database_role_create
 short_description: Create or update a role for dynamic database users
 version_added: 0.2.0
 description:
-  - Keeps the role as given. Statements that are left out keep their value.
+  - The task creates or updates the role O(role_name), and writes only if something differs.
+  - Statements that are left out keep their value.
   - With a token that lacks C(read) on the path, the task always writes, reports a change and warns.
 options:
   creation_statements:

@@ -7,7 +7,9 @@ module: vault_database_rotate_root_credentials
 short_description: Have Vault change its own password for a database
 version_added: 0.2.0
 description:
-  - Afterwards only Vault knows the password of the connection's user. It always reports a change.
+  - O(connection_name) names the connection whose user gets a new password. Afterwards only Vault knows that password.
+  - The task always reports a change.
+  - If it runs for several hosts, they take turns, and each rotates the password again. Use C(run_once) to rotate once.
 attributes:
   diff_mode:
     support: full

@@ -7,7 +7,8 @@ module: vault_database_static_role_create
 short_description: Create or update a role that rotates a database user's password
 version_added: 0.2.0
 description:
-  - Keeps the static role as given. Vault changes the user's password as soon as the role is made.
+  - The task creates or updates the static role O(role_name), and writes only if something differs.
+  - Vault changes the password of O(db_username) as soon as the role is created.
   - With a token that lacks C(read) on the path, the task always writes, reports a change and warns.
 options:
   db_username:

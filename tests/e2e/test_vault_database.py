@@ -6,7 +6,8 @@ import pytest
 
 from tests.rig import cores
 from tests.rig.postgres import postgres
-from tests.rig.steps import do, evaluate, value
+from tests.rig.proxy import Proxy
+from tests.rig.steps import do, evaluate, local_hosts, value
 
 FIRST, OTHER, WRONG = "first-db-password", "other-db-password", "wrong-db-password"
 CREATE = """CREATE ROLE "{{name}}" LOGIN PASSWORD '{{password}}'; GRANT pg_monitor, pg_checkpoint TO "{{name}}";"""
@@ -59,6 +60,7 @@ STEPS = [
     ("spare role", "role_create", {**ROLE, "role_name": "spare"}, True),
     ("delete role", "role_delete", {"role_name": "spare"}, True),
     ("delete role again", "role_delete", {"role_name": "spare"}, False),
+    ("delete on no mount", "role_delete", {"role_name": "app", "engine_mount_point": "databse"}, False),
     ("blind connection", "connection_configure", {**SPARE, **BLIND, "update_secrets": "always"}, True),
     ("blind role", "role_create", {**ROLE, **BLIND, "role_name": "spare"}, True),
     ("plan blind deletion", "role_delete", {**BLIND, "role_name": "spare"}, True),
@@ -70,6 +72,7 @@ STEPS = [
 NOBODY = {"role_name": "nobody"}
 FAILURES = {
     "no role": ("role_read", NOBODY, "not_found", ["Invalid or missing path", "database/roles/nobody"]),
+    "percent sign": ("role_read", {"role_name": "a%2Fb"}, "not_found", ["database/roles/a%2Fb"]),
     "no credentials": ("static_role_get_credentials", NOBODY, "not_found", ["database/static-creds/nobody"]),
     "no rotation": ("static_role_rotate_credentials", NOBODY, "not_found", ["database/rotate-role/nobody"]),
     "no reset": ("connection_reset", {"connection_name": "no"}, "not_found", ["no such connection"]),
@@ -161,6 +164,10 @@ def test_deleting_a_role_leaves_a_static_one_with_a_warning(run, vault):
     assert " ".join(run.output.split()).count("is a static role, which vault_database_role_delete leaves") >= 1
 
 
+def test_a_removal_below_a_misspelt_mount_warns(run):
+    assert "Nothing is mounted at the start of 'databse/roles/app'" in run.ok("delete on no mount")["warnings"][0]
+
+
 def test_a_token_that_may_not_read_writes_with_a_warning(run):
     assert "may not read 'database/roles/spare'" in run.ok("blind role")["warnings"][0]
 
@@ -183,3 +190,20 @@ def test_a_failure_names_its_cause(run, name):
     assert result["reason"] == reason
     assert [phrase for phrase in phrases if phrase not in result["msg"]] == [], result["msg"]
     assert "may have been applied" not in result["msg"]
+
+
+def test_hosts_take_turns_to_rotate_the_root_password(ansible, vault, database):
+    database.add_user("shared", FIRST, "SUPERUSER")
+    vault.write("sys/mounts/turns", type="database")
+    connection = {"plugin_name": "postgresql-database-plugin", "connection_url": database.connection_url}
+    vault.write("turns/config/main", **connection, username="shared", password=FIRST, allowed_roles="*")
+    vault.write("turns/roles/app", db_name="main", creation_statements=[CREATE])
+    arguments = {"engine_mount_point": "turns", "connection_name": "main"}
+    hosts = local_hosts(5)
+    with Proxy(vault.url, delay=0.2) as proxy:
+        variables = {**vault.variables(), "ansible_hashi_vault_url": proxy.url}
+        task = do("rotate", "vault_database_rotate_root_credentials", arguments)
+        run = ansible.tasks([task], hosts=hosts, variables=variables)
+    assert all(run.ok("rotate", host)["changed"] for host in hosts)
+    assert not database.logs_in("shared", FIRST)
+    assert vault.request("GET", "turns/creds/app").ok

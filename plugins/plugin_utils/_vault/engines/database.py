@@ -1,56 +1,219 @@
 # GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
-"""The database engine. A row of `operations` gives each function its path below the mount, with options in braces."""
+"""The `vault_database_*` tasks.
+
+Reads and rotations go through hvac. Connections and roles go through `resource/`, which compares before it writes.
+"""
 
 from __future__ import annotations
 
 import contextlib
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
+from typing import Literal, TypedDict, Union
+
+from hvac.api.secrets_engines import Database
 
 from ..._util.json_values import Json, given
 from .. import paths, redaction
 from ..client import Client
-from ..errors import AbsentError, VaultError
-from ..http.messages import Call
-from ..paths import join
+from ..errors import AbsentError, CheckModeStop, VaultError
+from ..http.messages import Call, Reply
 from ..resource import reconcile
+from ..resource.reconcile import Desired
 
-# Vault answers these with status 400 or 500.
+# Vault says these with status 400 or 500.
 UNKNOWN_NAME = re.compile(r"unknown role: |no static role found|failed to find entry for connection")
 STATEMENTS = tuple(f"{use}_statements" for use in ("creation", "revocation", "rollback", "renew", "rotation"))
-RESULT = ("changed", "diff")
+
+Statements = Union[str, list[str]]
+Duration = Union[int, str]
 
 
-def read(client: Client, options: Json, path: str) -> Json:
-    raw = _fetch(client, Call("GET", _fill(path, options)))
+class MountOptions(TypedDict):
+    """Holds the option that every database task has."""
+
+    engine_mount_point: str
+
+
+class ConnectionName(MountOptions):
+    """Names a connection."""
+
+    connection_name: str
+
+
+class RoleName(MountOptions):
+    """Names a role or a static role."""
+
+    role_name: str
+
+
+class ConnectionOptions(ConnectionName):
+    """Holds the options of `vault_database_connection_configure`."""
+
+    plugin_name: str
+    allowed_roles: list[str]
+    connection_url: str
+    connection_username: str
+    connection_password: str
+    update_secrets: Literal["on_create", "always"]
+
+
+class RoleOptions(RoleName, ConnectionName, total=False):
+    """Holds the options of `vault_database_role_create`."""
+
+    creation_statements: Statements
+    revocation_statements: Statements
+    rollback_statements: Statements
+    renew_statements: Statements
+    default_ttl: Duration
+    max_ttl: Duration
+
+
+class StaticRoleOptions(RoleName, ConnectionName):
+    """Holds the options of `vault_database_static_role_create`."""
+
+    db_username: str
+    rotation_statements: Statements
+    rotation_period: Duration
+
+
+# Reading
+
+
+def read_connection(client: Client, options: ConnectionName) -> Json:
+    return _result_of_read(client, Database(client.adapter()).read_connection(*_connection(options)))
+
+
+def read_role(client: Client, options: RoleName) -> Json:
+    return _result_of_read(client, Database(client.adapter()).read_role(*_role(options)))
+
+
+def read_static_role(client: Client, options: RoleName) -> Json:
+    return _result_of_read(client, Database(client.adapter()).read_static_role(*_role(options)))
+
+
+def read_static_credentials(client: Client, options: RoleName) -> Json:
+    return _result_of_read(client, Database(client.adapter()).get_static_credentials(*_role(options)))
+
+
+def list_connections(client: Client, options: MountOptions) -> Json:
+    return _list(client, options, "config", "connections")
+
+
+def list_roles(client: Client, options: MountOptions) -> Json:
+    return _list(client, options, "roles", "roles")
+
+
+def list_static_roles(client: Client, options: MountOptions) -> Json:
+    return _list(client, options, "static-roles", "roles")
+
+
+def _connection(options: ConnectionName) -> tuple[str, str]:
+    """Return a connection's name and its mount, checked, in the order that hvac takes them."""
+    return paths.join(options["connection_name"]), paths.join(options["engine_mount_point"])
+
+
+def _role(options: RoleName) -> tuple[str, str]:
+    """Return a role's name and its mount, checked, in the order that hvac takes them."""
+    return paths.join(options["role_name"]), paths.join(options["engine_mount_point"])
+
+
+def _path(options: MountOptions, *parts: str) -> str:
+    return paths.join(options["engine_mount_point"], *parts)
+
+
+def _result_of_read(client: Client, reply: Reply) -> Json:
+    raw = _accept(client, reply)
     client.mask_data(raw["data"])
     return {"raw": raw, "data": raw["data"]}
 
 
-def list_(client: Client, options: Json, path: str, result_key: str) -> Json:
-    raw = client.list_all(Call("GET", _fill(path, options)))
+def _list(client: Client, options: MountOptions, folder: str, result_key: str) -> Json:
+    raw = client.list_all(Call("GET", _path(options, folder)))
     return {"raw": raw, "data": raw["data"], result_key: raw["data"]["keys"]}
 
 
-def act(client: Client, options: Json, path: str, effect: str) -> Json:
-    """Have Vault do something that leaves no state to compare."""
-    call = Call("POST", _fill(path, options))
-    if not client.check_mode:
-        _fetch(client, call)
-    return {"changed": True, "diff": {"prepared": f"{call.path}: {effect}"}}
+def _accept(client: Client, reply: Reply) -> Json:
+    """Like `Client.accept`, with one error for all the ways in which Vault reports an unknown name."""
+    if reply.is_not_found or UNKNOWN_NAME.match(reply.errors):
+        raise AbsentError(
+            f"Invalid or missing path '{reply.call.path}': the mount has no such connection or role. Check the name, "
+            "and whether the role is a static one.",
+            status=reply.status,
+        )
+    return client.accept(reply)
 
 
-def delete(client: Client, options: Json, path: str) -> Json:
-    target = _fill(path, options)
-    paths.refuse_empty_segments(f"{options['engine_mount_point'].rstrip('/')}/{path.format_map(options)}")
-    return _or_blindly(
-        client, Call("DELETE", target), lambda: reconcile.reconcile(client, reconcile.Desired(target, None)).result()
-    )
+# Actions, which leave no state to compare
 
 
-def delete_role(client: Client, options: Json, path: str) -> Json:
-    result = delete(client, options, path)
-    static = _fill("static-roles/{role_name}", options)
+def reset_connection(client: Client, options: ConnectionName) -> Json:
+    name = options["connection_name"]
+    with _in_turn(client, _path(options, "config", name)):
+        _accept(client, Database(client.adapter()).reset_connection(*_connection(options)))
+    return _result_of_action(_path(options, "reset", name), "connects anew")
+
+
+def rotate_root(client: Client, options: ConnectionName) -> Json:
+    name = options["connection_name"]
+    with _in_turn(client, _path(options, "config", name)):
+        _accept(client, Database(client.adapter()).rotate_root_credentials(*_connection(options)))
+    return _result_of_action(_path(options, "rotate-root", name), "new password")
+
+
+def rotate_static_role(client: Client, options: RoleName) -> Json:
+    name = options["role_name"]
+    with _in_turn(client, _path(options, "static-roles", name)):
+        _accept(client, Database(client.adapter()).rotate_static_role_credentials(*_role(options)))
+    return _result_of_action(_path(options, "rotate-role", name), "new password")
+
+
+@contextlib.contextmanager
+def _in_turn(client: Client, path: str) -> Iterator[None]:
+    """Let one host at a time act on an object. Of two rotations at once, one would log in with a stale password.
+
+    In check mode the action is skipped, and the task still gets its diff.
+    """
+    with client.write_lock(path), contextlib.suppress(CheckModeStop):
+        yield
+
+
+def _result_of_action(path: str, effect: str) -> Json:
+    return {"changed": True, "diff": {"prepared": f"{path}: {effect}"}}
+
+
+# Connections and roles
+
+
+def configure_connection(client: Client, options: ConnectionOptions) -> Json:
+    """Create or update a connection. Its password is sent for a new connection or user, or on request."""
+    path = _path(options, "config", options["connection_name"])
+    user, password = options["connection_username"], options["connection_password"]
+    client.mask_values(redaction.texts(password))
+    fields = given(options, ("plugin_name", "allowed_roles", "connection_url"))
+    send_password = options["update_secrets"] == "always" or _has_another_user(client, path, user)
+    with _refusal_begins("Error creating database connection"):
+        return _reconcile(client, Desired(path, {**fields, "username": user, "password": password}, send_password))
+
+
+def create_role(client: Client, options: RoleOptions) -> Json:
+    return _reconcile(client, Desired(_path(options, "roles", options["role_name"]), _role_fields(options)))
+
+
+def create_static_role(client: Client, options: StaticRoleOptions) -> Json:
+    fields = {**_role_fields(options), "username": options["db_username"]}
+    with _refusal_begins("Cannot update static role"):
+        return _reconcile(client, Desired(_path(options, "static-roles", options["role_name"]), fields))
+
+
+def remove_connection(client: Client, options: ConnectionName) -> Json:
+    return _remove(client, options, "config", options["connection_name"])
+
+
+def remove_role(client: Client, options: RoleName) -> Json:
+    """Remove a role. A static role of that name stays, as it does with community.hashi_vault."""
+    result = _remove(client, options, "roles", options["role_name"])
+    static = _path(options, "static-roles", options["role_name"])
     if not result["changed"] and client.send(Call("GET", static)).ok:
         client.warn(
             f"'{static}' is a static role, which vault_database_role_delete leaves in place. "
@@ -59,47 +222,32 @@ def delete_role(client: Client, options: Json, path: str) -> Json:
     return result
 
 
-def keep_connection(client: Client, options: Json, path: str) -> Json:
-    path, user, password = _fill(path, options), options["connection_username"], options["connection_password"]
-    client.mask_values(redaction.texts(password))
-    fields = given(options, ("plugin_name", "allowed_roles", "connection_url"))
-    send_password = options["update_secrets"] == "always" or _has_another_user(client, path, user)
-    with _refusal_begins("Error creating database connection"):
-        return _keep(client, path, {**fields, "username": user, "password": password}, update_secrets=send_password)
+def _remove(client: Client, options: MountOptions, folder: str, name: str) -> Json:
+    path = _path(options, folder, name)
+    paths.refuse_empty_segments(f"{options['engine_mount_point'].rstrip('/')}/{folder}/{name}")
+    return _reconcile(client, Desired(path, None))
 
 
-def keep_role(client: Client, options: Json, path: str) -> Json:
-    return _keep(client, _fill(path, options), _role_fields(options))
+def _reconcile(client: Client, desired: Desired) -> Json:
+    """Bring a path to the desired state, or just write if the token may not read it.
 
-
-def keep_static_role(client: Client, options: Json, path: str) -> Json:
-    with _refusal_begins("Cannot update static role"):
-        return _keep(client, _fill(path, options), {**_role_fields(options), "username": options["db_username"]})
-
-
-def _keep(client: Client, path: str, fields: Json, *, update_secrets: bool = False) -> Json:
-    return _or_blindly(
-        client,
-        Call("POST", path, fields),
-        lambda: reconcile.reconcile(client, reconcile.Desired(path, fields, update_secrets)).result(),
-    )
-
-
-def _or_blindly(client: Client, write: Call, settle: Callable[[], Json]) -> Json:
-    """A policy that was written for community.hashi_vault may allow the write, and no read to compare with."""
+    A policy that was written for community.hashi_vault may allow the write, and no read to compare with.
+    """
+    path = desired.path
     try:
-        return given(settle(), RESULT)
+        return given(reconcile.reconcile(client, desired).result(), ("changed", "diff"))
     except VaultError as error:
-        if error.reason != "denied" or client.send(Call("GET", write.path)).status != 403:
+        if error.reason != "denied" or client.send(Call("GET", path)).status != 403:
             raise
+    write = Call("DELETE" if desired.fields is None else "POST", path, desired.fields)
     if not client.check_mode:
         client.fetch(write)
-    client.warn(f"The token may not read '{write.path}', so each run reports a change. Add read to its policy.")
-    return {"changed": True, "diff": {"prepared": f"{write.path}: {write.verb}, whatever it holds"}}
+    client.warn(f"The token may not read '{path}', so each run reports a change. Add read to its policy.")
+    return _result_of_action(path, f"{write.verb}, whatever it holds")
 
 
 def _has_another_user(client: Client, path: str, user: str) -> bool:
-    """If so, the password that Vault has is that user's."""
+    """Tell whether the connection exists with another user. The password that Vault has is then that user's."""
     try:
         stored = client.fetch_if_present(Call("GET", path))
     except VaultError as error:
@@ -110,7 +258,8 @@ def _has_another_user(client: Client, path: str, user: str) -> bool:
     return stored is not None and (stored["data"].get("connection_details") or {}).get("username") != user
 
 
-def _role_fields(options: Json) -> Json:
+def _role_fields(options: RoleOptions | StaticRoleOptions) -> Json:
+    """Return a role's fields by Vault's names. A single statement becomes a list, so that no comma splits it."""
     fields = {"db_name": options["connection_name"], **given(options, ("default_ttl", "max_ttl", "rotation_period"))}
     for name, value in given(options, STATEMENTS).items():
         fields[name] = value if isinstance(value, list) else [value]
@@ -119,27 +268,49 @@ def _role_fields(options: Json) -> Json:
     return fields
 
 
-def _fill(path: str, options: Json) -> str:
-    return join(options["engine_mount_point"], *(part.format_map(options) for part in path.split("/")))
-
-
-def _fetch(client: Client, call: Call) -> Json:
-    reply = client.send(call)
-    if (reply.status == 404 and (reply.body or {}).get("errors") == []) or UNKNOWN_NAME.match(reply.errors):
-        raise AbsentError(
-            f"Invalid or missing path '{call.path}': the mount has no such connection or role. Check the name, and "
-            "whether the role is a static one.",
-            status=reply.status,
-        )
-    return client.accept(reply)
-
-
 @contextlib.contextmanager
 def _refusal_begins(words: str) -> Iterator[None]:
-    """Playbooks that were written for community.hashi_vault look for these words."""
+    """Put words before a refusal's message. Playbooks that were written for community.hashi_vault look for them."""
     try:
         yield
     except VaultError as error:
         if error.status == 400 and error.reason == "rejected":
             raise error.with_message(f"{words}. {error}") from None
         raise
+
+
+# The table of operations still names these.
+
+
+def read(client: Client, options: Json, path: str) -> Json:
+    functions: Json = {"config": read_connection, "roles": read_role, "static-roles": read_static_role}
+    return dict(functions.get(path.partition("/")[0], read_static_credentials)(client, options))
+
+
+def list_(client: Client, options: MountOptions, path: str, result_key: str) -> Json:
+    return _list(client, options, path, result_key)
+
+
+def act(client: Client, options: Json, path: str, effect: str) -> Json:
+    functions: Json = {"reset": reset_connection, "rotate-root": rotate_root, "rotate-role": rotate_static_role}
+    return dict(functions[path.partition("/")[0]](client, options))
+
+
+def delete(client: Client, options: ConnectionName, path: str) -> Json:
+    return remove_connection(client, options)
+
+
+def delete_role(client: Client, options: RoleName, path: str) -> Json:
+    return remove_role(client, options)
+
+
+def keep_connection(client: Client, options: ConnectionOptions, path: str) -> Json:
+    return configure_connection(client, options)
+
+
+def keep_role(client: Client, options: RoleOptions, path: str) -> Json:
+    return create_role(client, options)
+
+
+def keep_static_role(client: Client, options: StaticRoleOptions, path: str) -> Json:
+    return create_static_role(client, options)

@@ -260,6 +260,20 @@ def _compare_documents(desired: Any, current: Json) -> Verdict:
 
 
 def _compare_parsed(desired: Any, current: list[Any]) -> Verdict:
-    """Compare a value with the records that Vault has parsed. They may be equal if they have all its words."""
-    words, current_words = (set(re.findall(r"[\w*]+", _text(value))) for value in (desired, current))
-    return _verdict(False, unsure=bool(words) and words <= current_words)
+    """Compare a list with the records that Vault has made of its items.
+
+    An item can be text such as `name:a,type:b`, or a document that Vault has wrapped in a record.
+    """
+    items = _items(desired, split=False)
+    with contextlib.suppress(ValueError, RecursionError):
+        items = _items(json.loads(desired)) if isinstance(desired, str) else items
+
+    def is_made_of(item: Any, record: Any) -> bool:
+        forms = [record, *record.values()] if isinstance(record, dict) else [record]
+        return any(is_identical(_mapping(item, ":"), form) for form in forms)
+
+    if len(items) != len(current):
+        return Verdict.DIFFERENT
+    # Vault may also have added defaults to each record.
+    words, current_words = (set(re.findall(r"[\w*]+", _text(value))) for value in (items, current))
+    return _verdict(all(map(is_made_of, items, current)), unsure=words <= current_words)

@@ -76,6 +76,12 @@ def _azure_delays(current: Json) -> Json:
     return {name: current[name] // 10**9 for name in ("retry_delay", "max_retry_delay") if name in current}
 
 
+def _log_level(current: Json) -> Json:
+    """Return the level of the loggers, which read by their names. It is empty if they differ."""
+    levels = set(current.values())
+    return {"level": levels.pop() if len(levels) == 1 else ""}
+
+
 def _ssh_key_settings(current: Json) -> Json:
     """Return the type and the size of an ssh authority's key, which show only in its public key."""
     key_type, _space, rest = current.get("public_key", "").partition(" ")
@@ -90,7 +96,7 @@ def _ssh_key_settings(current: Json) -> Json:
 
 
 LDAP = Quirks(lowercases=("url", "userattr"), keeps_secrets=True)
-TUNING = Quirks(refuses=("default_lease_ttl", "max_lease_ttl"))
+TUNING = Quirks(refuses=("default_lease_ttl", "max_lease_ttl", "token_type"))
 RSA_DEFAULTS = {"credential_config": {"format": "pkcs8", "key_bits": 2048}}
 MFA_NAME = {"method_name": "name"}
 KEY_IS_DESTROYED = "The private key is destroyed, and cannot be restored."
@@ -176,11 +182,15 @@ QUIRKS: dict[tuple[str, str], Quirks] = {
     ("config/cors", ""): Quirks(reads_as={"enable": "enabled"}),
     ("config/ui/headers/*", ""): Quirks(read_query=(("multivalue", "true"),)),
     ("internal/counters/config", ""): Quirks(refuses=("enabled",)),
+    ("loggers", "level"): Quirks(translate=_log_level),
+    ("loggers/*", "level"): Quirks(translate=_log_level),
     ("mounts/*", "type"): Quirks(use="vault_mount"),
     ("mounts/*/tune", ""): TUNING,
     ("mounts/auth/*/tune", ""): TUNING,
     ("plugins/catalog/*/*", ""): Quirks(forgets=("env",), hides_fields=True),
     ("policy/*", "rules"): Quirks(reads_as={"policy": "rules"}),
+    ("storage/raft/configuration", ""): Quirks(use="vault_read"),
+    ("storage/raft/snapshot", ""): Quirks(use="`vault operator raft snapshot`"),
 }
 
 

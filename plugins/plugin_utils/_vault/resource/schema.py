@@ -16,8 +16,8 @@ from .quirks import Quirks, quirks_of
 
 # Some paths that can be read and written are actions all the same, and even reading them can issue a credential.
 ACTION_NAME = re.compile(
-    r"\b(generate|initialize|validate|verification|look-up|authorize|callback|user-info2?|rewrap|creds|login"
-    r"|rotate-root)\b|^read-"
+    r"\b(generate|initialize|validate|verification|look-up|authorize|callback|user-info2?|rewrap|creds"
+    r"|rotate-root)\b|^read-|-login$"
 )
 # The same, by route. Before version 1.14, Vault does not name a path's operations.
 ACTION_ROUTE = re.compile(
