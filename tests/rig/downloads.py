@@ -22,6 +22,7 @@ CONDA_PACKAGES = {
     "postgres": "postgresql=17",
     "sshd": "openssh=10",
     "vault": "vault=2.0",
+    "vault-oldest": "vault=1.19.0",
 }
 # One release for every core, so that the differential tests have one standard.
 ANSIBLE_PACKAGE = "ansible==12.3.0"

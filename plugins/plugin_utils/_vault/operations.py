@@ -5,7 +5,6 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Callable, Mapping
-from functools import partial
 from typing import Any, Generic, TypedDict, TypeVar
 
 from hvac.api.auth_methods import Token as TokenApi
@@ -62,33 +61,21 @@ OPERATIONS: dict[str, Operation[Any]] = {
     "secret_tree": Operation(tree.read),
     "user_certificate": Operation(ssh.user_certificate),
     "vault_auth": Operation(mounts.auth, writes=True),
-    "vault_database_connection_configure": Operation(
-        partial(database.keep_connection, path="config/{connection_name}"), writes=True
-    ),
-    "vault_database_connection_delete": Operation(
-        partial(database.delete, path="config/{connection_name}"), writes=True
-    ),
-    "vault_database_connection_read": Operation(partial(database.read, path="config/{connection_name}")),
-    "vault_database_connection_reset": Operation(
-        partial(database.act, path="reset/{connection_name}", effect="connects anew"), writes=True
-    ),
-    "vault_database_connections_list": Operation(partial(database.list_, path="config", result_key="connections")),
-    "vault_database_role_create": Operation(partial(database.keep_role, path="roles/{role_name}"), writes=True),
-    "vault_database_role_delete": Operation(partial(database.delete_role, path="roles/{role_name}"), writes=True),
-    "vault_database_role_read": Operation(partial(database.read, path="roles/{role_name}")),
-    "vault_database_roles_list": Operation(partial(database.list_, path="roles", result_key="roles")),
-    "vault_database_rotate_root_credentials": Operation(
-        partial(database.act, path="rotate-root/{connection_name}", effect="new password"), writes=True
-    ),
-    "vault_database_static_role_create": Operation(
-        partial(database.keep_static_role, path="static-roles/{role_name}"), writes=True
-    ),
-    "vault_database_static_role_get_credentials": Operation(partial(database.read, path="static-creds/{role_name}")),
-    "vault_database_static_role_read": Operation(partial(database.read, path="static-roles/{role_name}")),
-    "vault_database_static_role_rotate_credentials": Operation(
-        partial(database.act, path="rotate-role/{role_name}", effect="new password"), writes=True
-    ),
-    "vault_database_static_roles_list": Operation(partial(database.list_, path="static-roles", result_key="roles")),
+    "vault_database_connection_configure": Operation(database.configure_connection, writes=True),
+    "vault_database_connection_delete": Operation(database.remove_connection, writes=True),
+    "vault_database_connection_read": Operation(database.read_connection),
+    "vault_database_connection_reset": Operation(database.reset_connection, writes=True),
+    "vault_database_connections_list": Operation(database.list_connections),
+    "vault_database_role_create": Operation(database.create_role, writes=True),
+    "vault_database_role_delete": Operation(database.remove_role, writes=True),
+    "vault_database_role_read": Operation(database.read_role),
+    "vault_database_roles_list": Operation(database.list_roles),
+    "vault_database_rotate_root_credentials": Operation(database.rotate_root, writes=True),
+    "vault_database_static_role_create": Operation(database.create_static_role, writes=True),
+    "vault_database_static_role_get_credentials": Operation(database.read_static_credentials),
+    "vault_database_static_role_read": Operation(database.read_static_role),
+    "vault_database_static_role_rotate_credentials": Operation(database.rotate_static_role, writes=True),
+    "vault_database_static_roles_list": Operation(database.list_static_roles),
     "vault_delete": Operation(raw.delete, writes=True),
     "vault_kv1_get": Operation(compat.kv1_get),
     "vault_kv2_delete": Operation(compat.kv2_delete, writes=True, check_mode_result={"data": {}}),
