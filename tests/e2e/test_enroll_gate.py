@@ -224,7 +224,10 @@ def test_a_strategy_that_queues_tasks_unseen_cannot_run_the_role(aws, ansible, c
             _queue_task = linear.StrategyModule._queue_task
     """
     ansible.write("strategy_plugins/unseen.py", strategy)
-    run = ansible.tasks([ROLE], play={"strategy": "unseen"}, hosts={"unseen": common}, env=aws.env, check=False)
+    withdraw = steps.do("withdraw", "node_withdraw", {"ids": ["unseen"], "registry": "secret/unseen", "force": True})
+    hosts = {"unseen": common}
+    run = ansible.tasks([withdraw, ROLE], play={"strategy": "unseen"}, hosts=hosts, env=aws.env, check=False)
+    assert "is withdrawn, but this controller may still reach it" in run.failed("withdraw")["msg"]
     assert "queues tasks in a way of its own" in run.failed(ENROLL)["msg"]
 
 

@@ -320,3 +320,19 @@ def test_a_failed_step_is_reported_after_the_others_and_keeps_the_id_closed_unti
     assert nodes.run().read("web1").is_fully_withdrawn
     assert not logins.token(serial)
     assert not logins.works(token)
+
+
+def test_a_certificate_whose_issuer_is_gone_keeps_the_withdrawal_unfinished_until_it_expires(nodes, vault, monkeypatch):
+    vault.mount_pki(nodes.name, no_store=True)
+    issued = vault.write(f"{nodes.name}/issue/any", common_name="web1")["data"]
+    entry = {"kind": "tls", "mount": nodes.name, "not_before": 0, "pem": issued["certificate"]}
+    nodes.enroll().add(certificates=[entry | {name: issued[name] for name in ("serial_number", "expiration")}])
+    assert vault.request("DELETE", f"sys/mounts/{nodes.name}").ok
+    vault.mount_pki(nodes.name)
+    with pytest.raises(GatehouseError, match="no longer has its issuer"):
+        nodes.withdraw()
+    assert not nodes.run().read("web1").is_fully_withdrawn
+
+    monkeypatch.setattr(time, "time", lambda: issued["expiration"] + 1)
+    nodes.withdraw()
+    assert nodes.run().read("web1").is_fully_withdrawn
