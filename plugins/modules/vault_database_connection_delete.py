@@ -7,7 +7,7 @@ module: vault_database_connection_delete
 short_description: Delete a database connection from Vault
 version_added: 0.2.0
 description:
-  - Deletes the connection, if it exists. Its roles stay.
+  - O(connection_name) names the connection to delete, if it exists. Its roles stay.
   - With a token that lacks C(read) on the path, the task always writes, reports a change and warns.
 attributes:
   diff_mode:

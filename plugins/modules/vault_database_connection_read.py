@@ -7,7 +7,7 @@ module: vault_database_connection_read
 short_description: Read a database connection from Vault
 version_added: 0.2.0
 description:
-  - Returns a connection's settings, which never hold its password.
+  - O(connection_name) names the connection whose settings are returned. They never hold its password.
 extends_documentation_fragment:
   - gatehouse.core._vault.task
   - gatehouse.core._vault_database

@@ -7,7 +7,8 @@ module: vault_database_connection_reset
 short_description: Have Vault connect to a database anew
 version_added: 0.2.0
 description:
-  - Closes the connection, and opens it again with its stored settings. It always reports a change.
+  - O(connection_name) names the connection that Vault closes and opens again with its stored settings.
+  - The task always reports a change.
 attributes:
   diff_mode:
     support: full

@@ -7,7 +7,8 @@ module: vault_database_connections_list
 short_description: List the database connections in Vault
 version_added: 0.2.0
 description:
-  - Returns the names of a mount's connections. It fails if there are none, with C(reason) V(not_found).
+  - O(engine_mount_point) names the mount whose connections are listed.
+  - The task fails if there are none, with C(reason) V(not_found).
 extends_documentation_fragment:
   - gatehouse.core._vault.task
   - gatehouse.core._vault_database

@@ -7,7 +7,7 @@ module: vault_database_role_delete
 short_description: Delete a role for dynamic database users
 version_added: 0.2.0
 description:
-  - Deletes the role, if it exists. A static role of that name stays, with a warning.
+  - O(role_name) names the role to delete, if it exists. A static role of that name stays, with a warning.
   - With a token that lacks C(read) on the path, the task always writes, reports a change and warns.
 attributes:
   diff_mode:

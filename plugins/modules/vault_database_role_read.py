@@ -7,7 +7,7 @@ module: vault_database_role_read
 short_description: Read a role for dynamic database users
 version_added: 0.2.0
 description:
-  - Returns a role's settings. For a credential, use M(gatehouse.core.vault_lease).
+  - O(role_name) names the role whose settings are returned. For a credential, use M(gatehouse.core.vault_lease).
 extends_documentation_fragment:
   - gatehouse.core._vault.task
   - gatehouse.core._vault_database

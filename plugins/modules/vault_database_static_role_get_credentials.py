@@ -7,7 +7,7 @@ module: vault_database_static_role_get_credentials
 short_description: Read the current password of a static database role
 version_added: 0.2.0
 description:
-  - Returns the user and the password, and rotates nothing.
+  - O(role_name) names the static role whose user and password are returned. The task rotates nothing.
 extends_documentation_fragment:
   - gatehouse.core._vault.task
   - gatehouse.core._vault_database

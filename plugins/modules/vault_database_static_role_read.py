@@ -7,7 +7,7 @@ module: vault_database_static_role_read
 short_description: Read a static database role
 version_added: 0.2.0
 description:
-  - Returns a static role's settings, without the password.
+  - O(role_name) names the static role whose settings are returned. They do not hold the password.
 extends_documentation_fragment:
   - gatehouse.core._vault.task
   - gatehouse.core._vault_database

@@ -7,7 +7,8 @@ module: vault_database_static_role_rotate_credentials
 short_description: Change the password of a static database role now
 version_added: 0.2.0
 description:
-  - Has Vault set a new password ahead of the role's schedule. It always reports a change.
+  - O(role_name) names the static role for which Vault sets a new password, ahead of its schedule.
+  - The task always reports a change.
 attributes:
   diff_mode:
     support: full

@@ -15,6 +15,9 @@ ROLE = "auth/approle/role"
 KUBERNETES = {"kubernetes_host": "https://kubernetes.invalid", "disable_local_ca_jwt": True}
 CONNECTION = {"plugin_name": "postgresql-database-plugin", "verify_connection": False, "username": "vault"}
 URL = "postgresql://vault:password-in-url@postgres.invalid/app"
+LDIF = "dn: cn=a\nchangetype: add\n"
+# The newest cores would hide a secret even if the task showed it.
+UNMASKED = {"module_defaults": {"gatehouse.core.vault_resource": {"mask": "none"}}}
 
 
 def keep(name, path, data=None, *, check_mode=False, **arguments):
@@ -24,7 +27,7 @@ def keep(name, path, data=None, *, check_mode=False, **arguments):
 @pytest.fixture(scope="module")
 def vault(tmp_path_factory):
     with Vault(tmp_path_factory.mktemp("vault")) as server:
-        for engine in ("transit", "ssh", "totp", "database", "aws"):
+        for engine in ("transit", "ssh", "totp", "database", "aws", "ldap"):
             server.write(f"sys/mounts/{engine}", type=engine)
         for method in ("userpass", "kubernetes", "ldap", "cert"):
             server.write(f"sys/auth/{method}", type=method)
@@ -88,6 +91,8 @@ def played(module_ansible, vault):
         keep("unmounted", "nowhere/roles/a", state="absent"),
         do("planned mount", "vault_mount", {"path": "later", "type": "pki"}, check_mode=True),
         keep("planned", "later/roles/a", {"phrase": "unknown-secret", "uses": 3}, check_mode=True),
+        keep("planned on no mount", "auth/aprole/role/a", check_mode=True),
+        keep("created only", "auth/token/roles/ci", {"orphan": False}, create_only=["orphan"]),
         keep("planned typo", f"{ROLE}/typo", {"token_polices": "a"}, check_mode=True),
         keep("ignored", "transit/keys/fixed", {"type": "ed25519"}),
         keep("ignored map", "ssh/roles/otp", {"key_type": "otp", "default_user": "a", "default_extensions": {"a": ""}}),
@@ -107,6 +112,8 @@ def played(module_ansible, vault):
         keep("url again", "database/config/app", url),
         keep("plugin field", "database/config/app", {**url, "max_idle_connections": 2}),
         keep("url planned", "database/config/app", {"connection_url": f"{URL}2"}, check_mode=True),
+        keep("string", "database/config/string", {**url, "connection_url": "host=127.0.0.1 password='two spaced'"}),
+        keep("ldif", "ldap/role/a", {"creation_ldif": f"{LDIF}userPassword: in-the-ldif\n", "deletion_ldif": LDIF}),
         keep("statement order", "database/roles/app", {"creation_statements": ["SELECT 2", "SELECT 1"]}),
         keep("statement comma", "database/roles/app", {"creation_statements": "SELECT 2,SELECT 1"}),
         keep("was empty", "auth/token/roles/ci", {"token_num_uses": 2}),
@@ -120,7 +127,7 @@ def played(module_ansible, vault):
         keep("denied", f"{ROLE}/plain", state="absent", token=no_rights["ansible_hashi_vault_token"]),
     ]
     audit = vault.watch()
-    run = module_ansible.tasks(tasks, "--diff", variables=vault.variables())
+    run = module_ansible.tasks(tasks, "--diff", variables=vault.variables(), play=UNMASKED)
     requests = [entry["request"] for entry in audit.entries() if entry["request"]["operation"] != "help"]
 
     def sent(path):
@@ -142,6 +149,21 @@ def test_an_action_is_not_even_read(played):
 
 def test_check_mode_finds_a_misspelt_field(played):
     assert "Did you mean" in played.failed("planned typo")["msg"]
+
+
+def test_check_mode_finds_a_mount_that_no_task_plans(played):
+    assert "No earlier task of this run plans that mount" in played.failed("planned on no mount")["msg"]
+
+
+def test_without_the_broker_check_mode_can_only_warn_of_a_missing_mount(ansible, vault):
+    task = keep("planned", "auth/aprole/role/a", check_mode=True)
+    result = ansible.tasks([task], variables=vault.variables(), env={"GATEHOUSE_BROKER": "false"}).ok("planned")
+    assert result["changed"]
+    assert "unless a task mounts it first" in result["warnings"][0]
+
+
+def test_a_field_in_create_only_is_not_compared(played):
+    assert not played.ok("created only")["changed"]
 
 
 def test_a_path_that_cannot_be_removed_says_so(played):
@@ -218,8 +240,8 @@ def test_a_change_of_case_that_vault_keeps_is_a_change(played):
 
 def test_a_secret_that_an_update_would_drop_goes_with_it(played, vault):
     assert played.ok("kubernetes")["changed"]
-    held = vault.read("auth/kubernetes/config")["data"]
-    assert held.items() >= {**KUBERNETES, "issuer": "b", "token_reviewer_jwt_set": True}.items()
+    current = vault.read("auth/kubernetes/config")["data"]
+    assert current.items() >= {**KUBERNETES, "issuer": "b", "token_reviewer_jwt_set": True}.items()
 
 
 def test_a_plugin_is_sent_only_those_of_its_fields_that_change(played):
@@ -241,13 +263,13 @@ def test_a_field_that_vault_shows_only_when_set_is_no_secret(played):
 
 def test_a_field_is_compared_under_its_old_name_too(played):
     assert not played.ok("old name")["changed"]
-    held = played.ok("old name changed")["data"]
-    assert (held["token_policies"], held["token_ttl"]) == (["c"], 60)
+    current = played.ok("old name changed")["data"]
+    assert (current["token_policies"], current["token_ttl"]) == (["c"], 60)
 
 
 def test_a_token_that_may_not_patch_keeps_the_other_fields_too(played):
-    held = played.ok("no patch")["data"]
-    assert (held["ttl"], held["ou"], held["key_type"]) == (7200, ["kept"], "ec")
+    current = played.ok("no patch")["data"]
+    assert (current["ttl"], current["ou"], current["key_type"]) == (7200, ["kept"], "ec")
 
 
 @pytest.mark.parametrize(
@@ -256,6 +278,13 @@ def test_a_token_that_may_not_patch_keeps_the_other_fields_too(played):
 )
 def test_no_diff_shows_a_secret(played, secret):
     assert secret not in played.output
+
+
+def test_a_diff_hides_a_password_within_a_connection_string_or_an_ldif(played):
+    assert played.ok("string")["diff"]["after"]["connection_url"] == "(new value)"
+    assert played.ok("ldif")["diff"]["after"]["creation_ldif"] == "(new value)"
+    assert "spaced" not in played.output + json.dumps(played.ok("string")["data"])
+    assert "in-the-ldif" not in played.output
 
 
 def test_a_diff_hides_a_value_that_holds_a_password(played):

@@ -16,7 +16,7 @@ def array(name):
 
 
 @pytest.mark.parametrize(
-    ("field", "given", "held", "verdict"),
+    ("field", "given", "current", "verdict"),
     [
         (DURATION, "1h30m", 5400, SAME),
         (DURATION, "1.5h", "1h30m0s", SAME),
@@ -62,8 +62,8 @@ def array(name):
         (MAP, {"a": {"b": 1}}, {"a": {"b": 2}}, DIFFERENT),
     ],
 )
-def test_values_are_compared_as_vault_reads_them(field, given, held, verdict):
-    assert compare(field, given, held) is verdict
+def test_values_are_compared_as_vault_reads_them(field, given, current, verdict):
+    assert compare(field, given, current) is verdict
 
 
 @pytest.mark.parametrize(

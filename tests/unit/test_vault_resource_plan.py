@@ -3,6 +3,7 @@
 import pytest
 from ansible_collections.gatehouse.core.plugins.plugin_utils._vault.errors import VaultError
 from ansible_collections.gatehouse.core.plugins.plugin_utils._vault.resource.plan import Plan, exportable
+from ansible_collections.gatehouse.core.plugins.plugin_utils._vault.resource.quirks import quirks_of
 from ansible_collections.gatehouse.core.plugins.plugin_utils._vault.resource.refusals import cautions, refuse_unsound
 from ansible_collections.gatehouse.core.plugins.plugin_utils._vault.resource.schema import Field, Schema
 
@@ -79,6 +80,14 @@ def test_an_ordinary_plan_is_let_through(desired):
     plan = Plan(SCHEMA, desired, CURRENT)
     refuse_unsound("app/config", plan)
     assert cautions("app/config", plan) == []
+
+
+def test_a_secret_that_an_old_vault_does_not_show_counts_as_set():
+    fields = {name: Field(name, "string") for name in ("issuer", "token_reviewer_jwt")}
+    schema = Schema(fields, quirks=quirks_of("config", fields))
+    with pytest.raises(VaultError, match="would drop token_reviewer_jwt"):
+        refuse_unsound("auth/kubernetes/config", Plan(schema, {"issuer": "b"}, {"issuer": "a"}))
+    refuse_unsound("auth/kubernetes/config", Plan(schema, {"issuer": "b", "token_reviewer_jwt": ""}, {"issuer": "a"}))
 
 
 def test_an_old_name_that_is_overruled_draws_a_warning():

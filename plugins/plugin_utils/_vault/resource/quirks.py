@@ -48,7 +48,7 @@ class Quirks(NamedTuple):
     forgets: tuple[str, ...] = ()
     """The optional fields that an update drops unless it is sent them. Vault rotates none of these."""
     requires: tuple[str, ...] = ()
-    """Like `forgets`, for the secrets that are always set."""
+    """Like `forgets`, for the secrets that count as set unless the path shows otherwise."""
     regenerates: bool = False
     """Whether every write replaces the path's key."""
     refuses_new_key: bool = False
@@ -115,7 +115,7 @@ QUIRKS: dict[tuple[str, str], Quirks] = {
     ("config", "ocsp_cache_size"): Quirks(refuses=("ocsp_cache_size", "role_cache_size")),
     ("config", "oidc_client_secret"): Quirks(forgets=("oidc_client_secret",)),
     ("config", "retry_delay"): Quirks(translate=_azure_delays),
-    ("config", "token_reviewer_jwt"): Quirks(forgets=("token_reviewer_jwt",)),
+    ("config", "token_reviewer_jwt"): Quirks(requires=("token_reviewer_jwt",)),
     ("users/*/policies", ""): Quirks(read_at="parent"),
     # Active Directory, and then everything else that speaks LDAP
     ("config", "last_rotation_tolerance"): LDAP._replace(hides_fields=True),

@@ -108,7 +108,7 @@ def _refuse_lost_secret(path: str, plan: Plan) -> None:
         if secret not in body and plan.has_secret(secret) and not _is_being_removed(plan, secret):
             raise VaultError(
                 f"Vault would drop {secret} in this update of '{path}', and never reads it back. Give it in data, "
-                "and not in create_only."
+                "and not in create_only. If the path has none, give an empty one."
             )
     if plan.schema.knows_updates or quirks.keeps_secrets:
         return

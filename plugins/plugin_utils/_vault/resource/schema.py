@@ -19,7 +19,7 @@ ACTION_NAME = re.compile(
     r"\b(generate|initialize|validate|verification|look-up|authorize|callback|user-info2?|rewrap|creds"
     r"|rotate-root)\b|^read-|-login$"
 )
-# The same, by route. Before version 1.14, Vault does not name a path's operations.
+# The same, by route. An old Vault does not name a path's operations.
 ACTION_ROUTE = re.compile(
     r"^(creds|sts|code|token|generate-root|rekey[\w-]*)(/|$)|/\*/(key|token)$"
     r"|(^|/)(init|login|lookup(-self)?|callback|authorize|userinfo|rewrap|rotate-root|openapi)$"
@@ -147,7 +147,7 @@ def from_template(openapi: Json, template: str, mount: str) -> Schema:
         return Field(
             name,
             type=spec.get("type", ""),
-            # Before version 1.15, Vault calls the format of a duration `seconds`.
+            # An old Vault calls the format of a duration `seconds`.
             format=spec.get("format", "").replace("seconds", "duration"),
             default=spec.get("default"),
             choices=tuple(spec.get("enum", ())),
