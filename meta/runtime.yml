@@ -8,6 +8,7 @@ action_groups:
     - node_withdraw
     - vault_auth
     - vault_certificate
+    - vault_config
     - vault_database_connection_configure
     - vault_database_connection_delete
     - vault_database_connection_read

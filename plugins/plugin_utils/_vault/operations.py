@@ -16,12 +16,13 @@ from .._util.threads import map_in_parallel
 from .client import Client, Notes
 from .config.settings import settings_from
 from .config.sources import Sources
+from .document import export, task
 from .engines import database, node_login, pki, raw, registry, ssh, token
 from .errors import CheckModeStop
 from .kv import compat, secret, tree
 from .lease import lease
 from .redaction import redact
-from .resource import mounts, reconcile
+from .resource import mounts, policies, reconcile
 from .run_state import RunState
 
 MOST_AT_ONCE = 8
@@ -43,6 +44,7 @@ class Operation(Generic[Options]):
 
 # A task's row has the task's name. So has a lookup's, if it does the same as a task.
 OPERATIONS: dict[str, Operation[Any]] = {
+    "config_export": Operation(export.export),
     "hashi_vault": Operation(compat.hashi_vault),
     "host_ca": Operation(ssh.host_ca),
     "host_keys_sign": Operation(ssh.sign_host_keys, writes=True),
@@ -61,6 +63,7 @@ OPERATIONS: dict[str, Operation[Any]] = {
     "secret_tree": Operation(tree.read),
     "user_certificate": Operation(ssh.user_certificate),
     "vault_auth": Operation(mounts.auth, writes=True),
+    "vault_config": Operation(task.ensure, writes=True),
     "vault_database_connection_configure": Operation(database.configure_connection, writes=True),
     "vault_database_connection_delete": Operation(database.remove_connection, writes=True),
     "vault_database_connection_read": Operation(database.read_connection),
@@ -86,7 +89,7 @@ OPERATIONS: dict[str, Operation[Any]] = {
     "vault_login": Operation(token.login, writes=True),
     "vault_mount": Operation(mounts.mount, writes=True),
     "vault_pki_generate_certificate": Operation(pki.generate_certificate, writes=True, check_mode_result={"data": {}}),
-    "vault_policy": Operation(mounts.policy, writes=True),
+    "vault_policy": Operation(policies.ensure, writes=True),
     "vault_read": Operation(raw.read),
     "vault_resource": Operation(reconcile.ensure, writes=True),
     "vault_secret": Operation(secret.ensure, writes=True),
