@@ -11,7 +11,7 @@ import yaml
 
 from tests.rig import release
 from tests.rig.process import free_port, kill_tree
-from tests.rig.steps import do, evaluate, value
+from tests.rig.steps import do, evaluate, local_hosts, value
 
 PAGE = "docs/vault.md"
 
@@ -71,3 +71,14 @@ def test_an_address_from_a_fact_is_refused_and_one_from_the_inventory_works(ansi
     run = ansible.tasks(tasks, hosts={"failing": common | failing, "working": common | working})
     assert "ansible_domain is a fact that the host returned" in run.failed("read", "failing")["msg"]
     assert value(run, "read", "working") is False
+
+
+def test_a_term_that_mixes_a_fact_and_a_setting_is_refused_and_a_keyword_works(ansible, vault):
+    [example] = [block for block in release.code_blocks(PAGE, "yaml") if block.startswith("refused:")]
+    vault.put("web9", {"user": "app"})
+    ansible.write("library/report.sh", """#!/bin/sh\necho '{"ansible_facts": {"ansible_hostname": "web9"}}'\n""")
+    tasks = [{"report": {}}, *(evaluate(name, text.strip("{ }")) for name, text in yaml.safe_load(example).items())]
+
+    run = ansible.tasks(tasks, hosts=local_hosts(1), variables=vault.variables() | {"vault_url": vault.url})
+    assert "ansible_hostname is a fact" in run.failed("refused", "host0")["msg"]
+    assert value(run, "working", "host0") == {"user": "app"}
