@@ -11,7 +11,7 @@ from tests.rig.postgres import postgres
 from tests.rig.vault import Vault
 
 PAGE = "docs/vault-setup.md"
-[PLAYBOOK] = release.code_blocks(PAGE, "yaml")
+PLAYBOOK = release.playbooks(PAGE)[0]
 [POLICY] = release.code_blocks(PAGE, "hcl")
 TASKS = re.findall(r"^    - name: (.*)", PLAYBOOK, re.MULTILINE)
 PASSWORD = "the-first-password"
@@ -25,7 +25,12 @@ def setup(module_ansible, tmp_path_factory):
         database.add_user("vault", PASSWORD, "CREATEROLE")
         vault.write("sys/policies/acl/setup", policy=POLICY)
         token = vault.variables(policies=["setup"], no_default_policy=True)["ansible_hashi_vault_token"]
-        env = {"VAULT_ADDR": vault.url, "VAULT_TOKEN": token, "PGPASSWORD": PASSWORD}
+        env = {
+            "VAULT_ADDR": vault.url,
+            "VAULT_TOKEN": token,
+            "PGPASSWORD": PASSWORD,
+            "ANSIBLE_HASHI_VAULT_MASK": "none",
+        }
         address = f"postgres_address=127.0.0.1:{database.port}/postgres"
 
         def play(*arguments):
@@ -58,6 +63,7 @@ def test_check_mode_on_an_empty_vault_reports_every_step_and_writes_nothing(setu
 
 def test_the_first_run_makes_everything(setup):
     assert setup.first.changed == TASKS
+    assert setup.first.run.ok(TASKS[0])["changes"] == setup.checked.run.ok(TASKS[0])["changes"]
 
 
 def test_the_second_run_changes_nothing_although_its_password_is_stale(setup):
@@ -68,8 +74,10 @@ def test_the_second_run_changes_nothing_although_its_password_is_stale(setup):
 
 def test_a_field_that_was_altered_by_hand_changes_one_task(setup):
     [task] = setup.mended.changed
-    diff = setup.mended.run.ok(task)["diff"]
-    assert (diff["before"], diff["after"]) == ({"max_ttl": 3600}, {"max_ttl": 30 * 86400})
+    assert setup.mended.run.ok(task)["diff"]["prepared"] == (
+        f"~ update pki_int/roles/web\n-     max_ttl: 3600\n+     max_ttl: {30 * 86400}\n\n"
+        "Plan: 0 to create, 1 to update, 0 to remove.\n"
+    )
     assert setup.vault.read("pki_int/roles/web")["data"] == {**setup.role, "ou": ["by hand"]}
 
 

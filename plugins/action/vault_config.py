@@ -1,0 +1,16 @@
+# GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
+
+from __future__ import annotations
+
+from typing import Any
+
+from ..plugin_utils._vault.worker.action import VaultAction
+from ..plugin_utils._vault.worker.data import with_text_keys
+
+LISTS = ("mounts", "auth", "policies", "resources", "entities", "groups")
+
+
+class ActionModule(VaultAction):
+    def perform(self, args: dict[str, Any], task_vars: dict[str, Any]) -> dict[str, Any]:
+        """Refuse keys that JSON would change, as the other tasks do for their `data`, and send the document."""
+        return super().perform(args | {name: with_text_keys(args[name]) for name in LISTS}, task_vars)
