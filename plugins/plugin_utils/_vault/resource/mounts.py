@@ -15,7 +15,7 @@ from .. import paths
 from ..client import Client
 from ..errors import VaultError
 from ..http.messages import Call
-from . import discovery, policies, reconcile
+from . import discovery, reconcile
 from . import schema as schemas
 from .compare import Verdict
 from .plan import Plan
@@ -83,9 +83,6 @@ def mount(client: Client, options: MountOptions) -> Json:
 def auth(client: Client, options: MountOptions) -> Json:
     """Perform `vault_auth`."""
     return _ensure(client, desired_from(AUTH_METHODS, options))
-
-
-policy = policies.ensure
 
 
 def _ensure(client: Client, desired: DesiredMount) -> Json:
