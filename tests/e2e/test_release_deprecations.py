@@ -23,11 +23,13 @@ LOOKUPS = {
     "_ssh_command": "'web1'",
     "connection_spec": "'web1'",
     "hashi_vault": "'secret/data/everything:word'",
+    "node_records": "",
     "pinned_ssh_args": "",
     "python_package": "'hvac'",
     "ssh_config": "'web1'",
     "ssh_jump_args": "",
     "vault_ansible_settings": "",
+    "vault_config": "",
     "vault_kv1_get": "'everything'",
     "vault_kv2_get": "'everything'",
     "vault_list": "'secret/metadata'",
@@ -70,8 +72,10 @@ ACTIONS = {
     "aws_node_verify": {"node_roles": ["web-node"]},
     "connection_spec": {"effective": True},
     "_controller_deps_install": {"packages": ["hvac"]},
+    "node_withdraw": {"ids": ["never-enrolled"], "force": True},
     "vault_auth": {"path": "everything", "type": "approle"},
     "vault_certificate": {**CERTIFICATE, "common_name": "web1", "dest": "~/c2", "key_dest": "~/k2"},
+    "vault_config": {"policies": [{"name": "everything-declared", "rules": {"kv/everything": ["read"]}}]},
     "vault_delete": {"path": "kv/everything-gone"},
     "vault_kv1_get": {"path": "everything"},
     "vault_kv2_delete": {"path": "everything-else"},
@@ -91,6 +95,7 @@ ACTIONS = {
     **{f"vault_database_{name}": {**args, "engine_mount_point": "everything-db"} for name, args in DATABASE.items()},
 }
 VARIABLES = {
+    "node_enroll_registry": "secret/everything-nodes",
     "node_enroll_roles": ["web-node"],
     "node_enroll_secrets": [{"path": "secret/everything", "dest": "~/secret"}],
     "node_enroll_certificate": {**CERTIFICATE, "dest": "~/c", "key_dest": "~/k"},
@@ -118,6 +123,8 @@ PLAYBOOK = [
     {"ansible.builtin.import_playbook": "gatehouse.core.enroll"},
     # Most tests skip the facts to save time, and most users do not.
     {"hosts": "web", "gather_facts": True, "tasks": TASKS},
+    {"ansible.builtin.import_playbook": "gatehouse.core.audit"},
+    {"ansible.builtin.import_playbook": "gatehouse.core.withdraw", "vars": {"nodes": "never-enrolled"}},
 ]
 
 
@@ -150,7 +157,7 @@ def run(module_ansible, aws, vault, database):
         "RIG_WARNINGS": ansible.write("warnings", ""),
     }
     with release.web_servers(ansible.folder, aws, "web1") as (_, inventory):
-        inventory["web"]["vars"] = {**vault.approle(), **VARIABLES}
+        inventory["all"] = {"vars": {**vault.approle(), **VARIABLES}}
         return ansible.play(PLAYBOOK, inventory=inventory, env=env)
 
 
