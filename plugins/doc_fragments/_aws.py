@@ -11,7 +11,7 @@ options:
       - The controller's AWS access key ID. It needs O(secret_key).
       - Without this option and O(profile), the credentials come from E(AWS_ACCESS_KEY_ID) and
         E(AWS_SECRET_ACCESS_KEY), from E(AWS_PROFILE), or from wherever else boto3 finds them on the controller.
-      - The task's C(environment) outranks the controller's.
+      - The task's C(environment) overrides the controller's.
     type: str
     aliases: [aws_access_key_id, aws_access_key]
   secret_key:
@@ -55,7 +55,8 @@ options:
   host_key_files:
     description:
       - The node's public SSH host keys, as paths or glob patterns.
-      - A node with none still verifies, but cannot be pinned.
+      - A node without host keys can still be verified. But it cannot be pinned, which means that ssh accepts only its
+        verified keys.
     type: list
     elements: str
     default: [/etc/ssh/ssh_host_*_key.pub]

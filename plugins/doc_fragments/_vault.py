@@ -50,14 +50,18 @@ options:
   url:
     description:
       - Vault's address, as C(https://HOST:PORT), C(http://HOST:PORT) or C(unix:///PATH).
-      - Falls back to E(VAULT_ADDR), then to E(VAULT_AGENT_ADDR). Each C(VAULT_*) fallback has a weaker C(BAO_*) twin.
-      - E(ANSIBLE_HASHI_VAULT_TRUSTED_URLS), or C(trusted_urls) in the C([hashi_vault_collection]) section of
-        ansible.cfg, limits it to a comma-separated list. Redirects, and proxies that a play chose, must be listed too.
+      - Falls back to E(VAULT_ADDR), then to E(VAULT_AGENT_ADDR).
+      - OpenBao's C(BAO_*) variables work too, here and in the other options. A C(VAULT_*) variable overrides its
+        C(BAO_*) one.
+      - To allow only some addresses, list them with commas in E(ANSIBLE_HASHI_VAULT_TRUSTED_URLS), or in
+        C(trusted_urls) in the C([hashi_vault_collection]) section of ansible.cfg. The list must include the targets of
+        redirects, and any proxy that a play names.
     type: str
   via:
     description:
-      - An inventory host through whose ssh connection Vault is reached. Empty means none.
-      - Vault's name is resolved there, and TLS is still checked by the controller.
+      - An inventory host, such as a bastion, that can reach Vault. Requests then travel through ssh to that host.
+      - That host resolves Vault's name. The controller still checks Vault's TLS certificate.
+      - An empty value means that Vault is reached directly.
     type: str
     version_added: 0.2.0
   namespace:
@@ -65,9 +69,11 @@ options:
     type: str
   ca_cert:
     description:
-      - A PEM file with the only authorities to trust. Falls back to E(VAULT_CACERT).
-      - Without it, O(ca_path) or E(VAULT_CACERT_BYTES), the authorities are the system's, the public ones, and those
-        in E(SSL_CERT_FILE), E(SSL_CERT_DIR), E(REQUESTS_CA_BUNDLE) and E(CURL_CA_BUNDLE).
+      - A PEM file with the certificate authorities (CAs) to trust. No others are trusted. Falls back to
+        E(VAULT_CACERT).
+      - O(ca_path) and E(VAULT_CACERT_BYTES) are two other ways to name the CAs.
+      - If you name none, the system's CAs and the public ones are trusted. So are those in E(SSL_CERT_FILE),
+        E(SSL_CERT_DIR), E(REQUESTS_CA_BUNDLE) and E(CURL_CA_BUNDLE).
     type: str
     aliases: [cacert]
   ca_path:
@@ -86,8 +92,8 @@ options:
   proxies:
     description:
       - A proxy's URL, or a mapping of C(http) and C(https) to URLs.
-      - Falls back to E(VAULT_PROXY_ADDR), E(VAULT_HTTP_PROXY), and then the controller's usual proxy variables,
-        which do not apply to loopback.
+      - Falls back to E(VAULT_PROXY_ADDR), then to E(VAULT_HTTP_PROXY), and then to the controller's usual proxy
+        variables. The usual variables do not apply to a loopback address.
       - A C(socks5h://) proxy needs the package PySocks.
     type: raw
   use_proxy:
@@ -104,12 +110,13 @@ options:
     type: int
   retries:
     description:
-      - If unset, a request that gets status 412 or 429 is sent again, up to five times, honouring C(Retry-After).
-      - While a cluster has no active node, a request waits for the election for up to O(timeout) seconds.
-      - A count also covers connection failures and the statuses 500, 502 and 503. V(0) turns all of this off.
-        Falls back to E(VAULT_MAX_RETRIES).
+      - When to send a request again. Give a count or a mapping. Falls back to E(VAULT_MAX_RETRIES).
+      - If it is unset, a request that gets status 412 or 429 is retried up to five times, as C(Retry-After) asks.
+      - While a cluster has no active node, a request also waits for the election, for up to O(timeout) seconds.
+      - With a count, connection failures and the statuses 500, 502 and 503 are retried too.
+      - V(0) turns off all retries, and the wait for an election.
       - A mapping holds the arguments of urllib3's C(Retry).
-      - A write that may have been applied is sent again only if such a mapping allows C(POST) in C(allowed_methods).
+      - A write that may have been applied is not sent again, unless the mapping has C(POST) in C(allowed_methods).
     type: raw
   retry_action:
     description: Whether a retry gives a warning.
@@ -118,26 +125,33 @@ options:
     default: warn
   cache_ttl:
     description:
-      - The seconds for which a KV read may be used again, within the run and by the same identity.
-      - A write to the path through this collection drops it. With V(0), every read goes to Vault.
+      - For how many seconds the run may reuse the answer to a KV read. With V(0), every read goes to Vault.
+      - Only calls with the same credentials share an answer.
+      - A write through this collection drops the cached answer for its path.
     type: int
     default: 0
   mask:
     description:
-      - Which fetched values ansible-core 2.22 and newer hide in their output. Credentials are always hidden.
-      - V(auto) hides those under keys named like passwords, tokens and keys, the password in any URL, and a field
-        that C(vault_secret) was asked for by name.
-      - A value of fewer than six characters is never hidden. Older cores hide nothing, and need C(no_log).
+      - Which values from Vault are hidden in Ansible's output. This needs ansible-core 2.22 or newer. Older cores hide
+        nothing, so use C(no_log) there.
+      - V(auto) hides a value whose key is named like a secret, such as C(password), C(token) or C(api_key).
+      - V(auto) also hides a secret within any other text. It finds passwords in URLs, connection strings and SQL, and
+        values such as C(password=...). It also finds private keys, Vault tokens and JWTs.
+      - V(auto) also hides a field that C(vault_secret) generates, or that you ask it for by name.
+      - V(all) hides every string and number in the data.
+      - V(none) hides only credentials, such as the login's password and the tokens that Vault issues. Those are always
+        hidden.
+      - A value of fewer than six characters is never hidden.
     type: str
     choices: [auto, all, none]
     default: auto
   auth_method:
-    description: How to log in. V(none) sends no token, as suits a Vault agent or proxy.
+    description: How to log in. V(none) sends no token, for a Vault Agent or Vault Proxy that adds its own.
     type: str
     choices: [token, userpass, ldap, approle, aws_iam, azure, jwt, cert, gcp, kubernetes, generic, none]
     default: token
   mount_point:
-    description: Where the auth method is mounted, if not under its own name (C(aws) for V(aws_iam)).
+    description: Where the auth method is mounted. The default is the method's name, and C(aws) for V(aws_iam).
     type: str
   token:
     description:
@@ -156,7 +170,9 @@ options:
     type: bool
     default: false
   revoke_token:
-    description: Whether the token of the run's login is revoked when the run ends. Your own token never is.
+    description:
+      - Whether to revoke the token of the run's login when the run ends.
+      - A token that you supply yourself is never revoked.
     type: bool
     default: true
     version_added: 0.2.0
@@ -176,8 +192,8 @@ options:
     type: str
   role_id:
     description:
-      - The role ID for V(approle), and the role's name for V(aws_iam), V(azure), V(jwt), V(gcp), V(kubernetes) and
-        V(cert).
+      - For V(approle), the role ID.
+      - For V(aws_iam), V(azure), V(jwt), V(gcp), V(kubernetes) and V(cert), the role's name.
     type: str
   secret_id:
     description: The secret ID, for V(approle).
@@ -185,12 +201,15 @@ options:
   secret_id_wrapped:
     description:
       - Whether O(secret_id) is a wrapping token that holds the secret ID.
-      - It is unwrapped once in a run, and only if it was made at the C(secret-id) path of a role in O(mount_point).
+      - The run unwraps it once. It refuses a token that was not made at the C(secret-id) path of a role in
+        O(mount_point).
     type: bool
     default: false
     version_added: 0.2.0
   jwt:
-    description: The signed token, for V(jwt) and V(gcp). For V(azure) and V(kubernetes), it replaces the machine's own.
+    description:
+      - For V(jwt) and V(gcp), the signed token to log in with.
+      - For V(azure) and V(kubernetes), a token to use in place of the controller's own.
     type: str
   kubernetes_token_path:
     description: The file that holds the service account's token, for V(kubernetes).
@@ -201,7 +220,7 @@ options:
     type: str
     aliases: [boto_profile]
   aws_access_key:
-    description: The AWS access key, for V(aws_iam). A key pair beats O(aws_profile).
+    description: The AWS access key, for V(aws_iam). A key pair overrides O(aws_profile).
     type: str
     aliases: [aws_access_key_id]
   aws_secret_key:
@@ -213,7 +232,8 @@ options:
     type: str
   region:
     description:
-      - The region that a V(aws_iam) login is signed for, which must be Vault's C(sts_region). If unset, C(us-east-1).
+      - The region for which a V(aws_iam) login is signed. It must match Vault's C(sts_region).
+      - The default is C(us-east-1).
     type: str
   aws_iam_server_id:
     description: The value of the header C(X-Vault-AWS-IAM-Server-ID), where Vault demands one.
@@ -222,7 +242,9 @@ options:
     description: The tenant of the service principal, for V(azure).
     type: str
   azure_client_id:
-    description: The service principal, or without O(azure_client_secret) a user-assigned managed identity.
+    description:
+      - The client ID of the service principal, for V(azure).
+      - Without O(azure_client_secret), it names a user-assigned managed identity.
     type: str
   azure_client_secret:
     description: The service principal's secret. Without it or O(jwt), V(azure) uses the controller's managed identity.
@@ -264,13 +286,14 @@ attributes:
     description: The task shows what it changes.
     support: none
 notes:
-  - An option that the task leaves unset is taken from the variables, environment and ansible.cfg that
-    P(gatehouse.core.vault_read#lookup) lists for it.
+  - A shared option that the task leaves unset comes from a variable, the environment or ansible.cfg.
+    P(gatehouse.core.vault_read#lookup) lists their names.
   - The task's C(environment) can supply the C(VAULT_*) fallbacks and AWS credentials.
-  - For a task that only speaks to Vault, to delegate to a remote host is to set O(via) to it.
-    Credentials and files remain the controller's.
-  - A task that fails has C(status), the HTTP status that decided it or null, and C(reason), which is one of
-    V(not_found), V(denied), V(bad_token), V(login_failed), V(sealed), V(unreachable), V(conflict) and V(rejected).
+  - If a task only talks to Vault, C(delegate_to) with a remote host has the same effect as O(via).
+    Credentials and files still come from the controller.
+  - A task that fails returns C(status), which is Vault's HTTP status, or null if no reply caused the failure.
+  - It also returns C(reason), which is one of V(not_found), V(denied), V(bad_token), V(login_failed), V(sealed),
+    V(unreachable), V(conflict) and V(rejected).
 """
     TASK += DOCUMENTATION
 
@@ -328,35 +351,35 @@ options:
     description: The token itself, which only a root token may choose.
     type: str
   role_name:
-    description: The token role to create it against.
+    description: The token role from which to create the token.
     type: str
   ttl:
     description: How long the token lasts, such as V(1h).
     type: str
   explicit_max_ttl:
-    description: The lifetime beyond which it cannot be renewed.
+    description: The lifetime beyond which the token cannot be renewed.
     type: str
   period:
-    description: Make it periodic, so that it lasts as long as it is renewed within this time.
+    description: Make the token periodic. It then lasts for as long as it is renewed within this time.
     type: str
   display_name:
     description: The token's name in Vault's records. If unset, C(token).
     type: str
   entity_alias:
-    description: The entity alias to tie it to. It needs O(role_name).
+    description: The entity alias to tie the token to. This needs O(role_name).
     type: str
   type:
     description: The kind of token.
     type: str
     choices: [batch, service]
   policies:
-    description: Its policies. If unset, those of the token that creates it.
+    description: The token's policies. If unset, it gets those of the token that creates it.
     type: list
     elements: str
   meta:
     description: Metadata for the audit log, as strings.
     type: dict
   num_uses:
-    description: How many requests it is good for. If unset, any number.
+    description: How many requests the token may make. If unset, there is no limit.
     type: int
 """

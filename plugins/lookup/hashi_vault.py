@@ -7,16 +7,18 @@ name: hashi_vault
 short_description: Read a Vault secret by its API path
 version_added: 0.1.0
 description:
-  - Reads an API path, as the lookup of the same name in community.hashi_vault does. On KV version 2 it returns the
-    secret's own keys, without the metadata.
-  - Each term holds O(secret), and may hold any other option as C(key=value).
+  - Each term names a secret, and may also set any other option as C(key=value).
+  - O(secret) is the secret's API path. It may end with C(:FIELD), to select one field.
   - O(return_format) chooses the shape of the result.
+  - The lookup works like the one of the same name in community.hashi_vault. On KV version 2 it returns the secret's own
+    keys, without the metadata.
   - An API path is what follows C(/v1/) in a URL. So C(%20) is a space, and C(?version=2) is a query.
   - For a new playbook, P(gatehouse.core.vault_secret#lookup) is simpler.
 options:
   _terms:
     description:
-      - Each is C(key=value) words that set options and beat keyword arguments. The first word may be O(secret) alone.
+      - Each term is a series of C(key=value) words, which set options. They override the lookup's keyword arguments.
+      - The first word may be the value of O(secret) alone.
     type: list
     elements: str
     required: true
@@ -27,7 +29,9 @@ options:
     type: str
   return_format:
     description:
-      - V(dict) gives the keys and values or the field, V(values) each value as an entry, and V(raw) Vault's response.
+      - V(dict) returns the secret's keys and values, or the selected field.
+      - V(values) returns each value as an entry of its own.
+      - V(raw) returns Vault's response.
     type: str
     choices: [dict, values, raw]
     default: dict

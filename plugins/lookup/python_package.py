@@ -15,7 +15,7 @@ options:
     description:
       - Import names such as V(yaml), distribution names such as V(PyYAML), or requirements on either, such as
         V(boto3>=1.34). A term may also be a list of them.
-      - A name that is both stands for the distribution.
+      - If a name is both an import name and a distribution name, the distribution is meant.
     type: list
     elements: str
     required: true

@@ -23,11 +23,11 @@ options:
     type: list
     elements: str
 notes:
-  - Names and paths with spaces, quotes or C(%) stay text, and a newline in one is refused. A host whose name ssh would
-    not take on its command line also gets a plain name, which is the last word of its C(Host) line.
-  - Tokens such as C(%h) in the key's path of a host, but not of a hop, are left to ssh, as Ansible leaves them.
-  - C(mitogen_via), and a host's ssh program, arguments and host key checking, may not come from a fact that a host
-    returned.
+  - Names and paths are quoted, so they may hold spaces, quotes or C(%). A newline in one is refused.
+  - If ssh would refuse a host's name, the host also gets a plain name, which is the last word of its C(Host) line.
+  - A jump host whose name is already taken becomes C(NAME-hop1).
+  - ssh expands tokens such as C(%h) in the path of a host's key, as it does for Ansible. It does not for a hop's key.
+  - A fact that a host returned may not set C(mitogen_via), or a host's ssh program, arguments or host key checking.
   - The keyword C(connection) is ignored, because it says where the task writes the file.
 seealso:
   - module: gatehouse.core.connection_spec

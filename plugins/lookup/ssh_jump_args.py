@@ -7,8 +7,9 @@ short_description: The ssh arguments that follow a host's mitogen_via chain
 version_added: 0.1.0
 author: The gatehouse.core maintainers (!UNKNOWN)
 description:
-  - Put this lookup in C(ansible_ssh_common_args), and plain Ansible crosses the hops that C(mitogen_via) names. Each
-    hop has its own address, user, port, key and ssh arguments.
+  - Put this lookup in C(ansible_ssh_common_args), and Ansible connects through the jump hosts, or hops, that
+    the variable C(mitogen_via) names. Mitogen is not needed.
+  - Each hop has its own address, user, port, key and ssh arguments.
   - It takes no terms. It applies to the host whose variable holds it, also under C(delegate_to).
   - You may set it for all hosts, including the hops.
   - A hop that ssh cannot express, such as a container or a become step, is an error. So are a cycle, an unknown hop and
@@ -16,12 +17,13 @@ description:
 notes:
   - In one run, the hosts behind a hop share one login to it, if they reach it with the same settings and route. It ends
     5 seconds after its last use. C(-o ControlMaster=no) in the hop's ssh arguments turns that off.
-  - It also gives the host a C(ControlPath) for its route, so that hosts with the same address behind different hops
-    never share a connection. A C(control_path) or C(ControlPath) that you give Ansible is kept. It must
-    then tell such hosts apart.
-  - Hops log in with keys. They are never offered a password, which would be the target's.
-  - Names and paths stay text, and a newline in one is refused. C(mitogen_via), and a hop's ssh program, arguments and
-    host key checking, may not come from a fact that a host returned.
+  - The lookup also gives the host a C(ControlPath) for its route. So hosts with the same address behind different hops
+    never share a connection.
+  - If you give Ansible a C(control_path) or C(ControlPath), the lookup keeps it. Yours must then tell such hosts apart.
+  - Hops log in with keys. They are never offered a password, because it would be the target's.
+  - In a template for C(mitogen_via), C(inventory_hostname) is the host to be reached, also under C(delegate_to).
+  - Names and paths are quoted, so neither ssh nor the shell interprets them. A newline in one is refused.
+  - A fact that a host returned may not set C(mitogen_via), or a hop's ssh program, arguments or host key checking.
   - It is empty under Mitogen's strategy, which follows the chain itself.
 seealso:
   - module: gatehouse.core.connection_spec

@@ -8,8 +8,13 @@ short_description: Return the Vault settings that are in force
 version_added: 0.1.0
 author: The gatehouse.core maintainers (!UNKNOWN)
 description:
-  - Returns the options that a Vault lookup would get from variables, the environment and ansible.cfg.
-  - Credentials are among them. The C(VAULT_*) fallbacks and the token file are not.
+  - Each term is a pattern that selects options by name. Without terms, all are selected.
+  - O(plugin) is the lookup whose options are returned.
+  - O(include_default) adds the options that have their default value.
+  - O(include_none) adds those that are null.
+  - O(include_private) adds those whose names begin with an underscore.
+  - The lookup returns the options that a Vault lookup would get from variables, the environment and ansible.cfg.
+  - The result includes credentials. It does not include the C(VAULT_*) fallbacks or the content of the token file.
 options:
   _terms:
     description:
@@ -26,7 +31,7 @@ options:
     type: bool
     default: false
   include_none:
-    description: Include options that are null. As null is their default, that takes O(include_default) too.
+    description: Include options that are null. Null is their default, so also set O(include_default).
     type: bool
     default: false
   include_default:

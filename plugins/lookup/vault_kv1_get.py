@@ -7,8 +7,9 @@ name: vault_kv1_get
 short_description: Read a secret from Vault's KV version 1 engine
 version_added: 0.1.0
 description:
-  - Returns a secret of a KV version 1 mount, with its metadata.
-  - Each term is a secret's path below the mount, and O(engine_mount_point) is the mount.
+  - Each term is a secret's path below the mount.
+  - O(engine_mount_point) is the mount.
+  - The lookup returns the secret from a KV version 1 mount, with its metadata.
   - P(gatehouse.core.vault_secret#lookup) is simpler, and works on both KV versions.
 options:
   _terms:

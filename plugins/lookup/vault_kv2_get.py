@@ -7,9 +7,10 @@ name: vault_kv2_get
 short_description: Read a secret from Vault's KV version 2 engine
 version_added: 0.1.0
 description:
-  - Returns a secret of a KV version 2 mount, with its metadata.
-  - Each term is a secret's path below the mount, and O(engine_mount_point) is the mount.
+  - Each term is a secret's path below the mount.
+  - O(engine_mount_point) is the mount.
   - O(version) reads an earlier version.
+  - The lookup returns the secret from a KV version 2 mount, with its metadata.
   - P(gatehouse.core.vault_secret#lookup) is simpler, and works on both KV versions.
 options:
   _terms:

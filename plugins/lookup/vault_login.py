@@ -7,7 +7,8 @@ name: vault_login
 short_description: Log in to Vault and return the token
 version_added: 0.1.0
 description:
-  - Logs in afresh, and returns the token. That token is yours, so the collection neither renews nor revokes it.
+  - The lookup makes a new login, and returns its token. O(auth_method) says how to log in.
+  - That token is yours, so the collection neither renews nor revokes it.
   - You need this only to hand a token to another program. The other plugins log in by themselves.
   - The lookup logs in each time that its expression is used, and in check mode too.
 options:

@@ -7,11 +7,11 @@ name: vault_read
 short_description: Read any path of Vault's API
 version_added: 0.1.0
 description:
-  - Sends a GET to any path of Vault's API, and returns the response.
-  - Each term is an API path.
-  - O(default) stands in for a path that does not exist.
+  - Each term is an API path to read.
+  - O(default) is returned if the path does not exist. Without a default, that is an error.
+  - The lookup sends a GET, and returns Vault's response.
+  - A path that serves a file, such as C(pki/ca/pem), gives the file's text instead.
   - An API path is what follows C(/v1/) in a URL. So C(%20) is a space, and C(?version=2) is a query.
-  - A path that serves a file, such as C(pki/ca/pem), gives its text in place of the response.
 options:
   _terms:
     description: The API paths.

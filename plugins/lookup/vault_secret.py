@@ -7,11 +7,11 @@ name: vault_secret
 short_description: Read a Vault KV secret
 version_added: 0.1.0
 description:
-  - Returns a KV secret's keys and values.
-  - Each term is a path, as for C(vault kv get). The mount and its KV version are found with no extra policy.
-  - O(field) returns the value of one key.
+  - Each term is a secret's path, as for C(vault kv get).
+  - O(field) returns the value of one key. Without it, you get all the secret's keys and values.
   - O(version) reads an earlier version.
-  - O(default) stands in for a secret or a field that does not exist.
+  - O(default) is returned if the secret or the field does not exist.
+  - The lookup finds the mount and its KV version by itself, and needs no extra policy for that.
 options:
   _terms:
     description: The secrets' paths, each beginning with its mount.
@@ -20,7 +20,7 @@ options:
     required: true
   field:
     description:
-      - Return only this key's value, which O(mask=auto) then hides whatever its name.
+      - Return only this key's value. O(mask=auto) then hides that value, whatever the key's name.
       - An empty string is an error, since it is usually an unset variable.
       - Null counts as not given, so you get the whole secret.
     type: str
@@ -31,7 +31,7 @@ options:
     description:
       - What to return where the secret or the field does not exist, or the latest version is deleted.
       - A denial, an outage, a wrong mount or a missing O(version) of an existing secret is still an error.
-      - In check mode a missing mount counts as absence, since an earlier task may be the one that makes it.
+      - In check mode a missing mount also gives the default, since an earlier task may be the one that creates it.
     type: raw
 extends_documentation_fragment:
   - gatehouse.core._vault

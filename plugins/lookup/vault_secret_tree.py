@@ -7,9 +7,9 @@ name: vault_secret_tree
 short_description: Read every Vault KV secret below a path
 version_added: 0.2.0
 description:
-  - Returns every KV secret below a path, at any depth. It reads them in parallel, on either KV version.
   - Each term is a folder's path, as for C(vault kv list).
   - O(max_secrets) limits the size of the tree.
+  - The lookup returns every KV secret below the folder, at any depth. It reads them in parallel, on either KV version.
   - Deleted secrets are left out. A path with nothing below it gives an empty mapping.
   - If the token may not read a folder or a secret, the lookup fails. It never returns a part of the tree.
 options:

@@ -6,13 +6,17 @@ name: vault_ssh_args
 short_description: ssh arguments that log in with a certificate from Vault
 version_added: 0.2.0
 description:
-  - This lookup makes a key for the run, has Vault's ssh engine sign it, and returns the ssh options that use it.
-  - The term is the Vault role that signs, and O(mount) is where its engine is mounted.
-  - O(principals) are the users that the certificate is for, and O(ttl) is how long it lasts.
-  - O(key_type) chooses the type of the run's key. O(public_key) has a key of your own signed instead.
-  - Put the lookup in C(ansible_ssh_common_args). It also works in C(ansible_ssh_extra_args), but file transfers do
-    not read that variable.
-  - The run's key lives in an ssh-agent of its own, which is never forwarded.
+  - The term is the Vault role that signs.
+  - O(mount) is where Vault's ssh engine is mounted.
+  - O(principals) are the users that the certificate is for.
+  - O(ttl) is how long the certificate lasts.
+  - O(key_type) chooses the type of the run's key.
+  - O(public_key) has a key of your own signed instead.
+  - The lookup makes a key for the run, has Vault sign it, and returns the ssh options that use it.
+  - Put the lookup in C(ansible_ssh_common_args). It also works in C(ansible_ssh_extra_args), but file transfers do not
+    read that variable. They then work only over a shared connection, which is Ansible's default.
+  - The run's key lives in an ssh-agent of its own, which is never forwarded. If your ssh arguments forward an agent,
+    the lookup fails in C(ansible_ssh_common_args). At the end of C(ansible_ssh_extra_args), it turns forwarding off.
   - A run signs once for each role and set of principals, and again before that certificate expires. It also signs in
     check mode.
 options:

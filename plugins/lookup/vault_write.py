@@ -7,12 +7,13 @@ name: vault_write
 short_description: Write to any path of Vault's API
 version_added: 0.1.0
 description:
-  - Sends a POST to any path of Vault's API, and returns the response.
-  - Each term is an API path, and O(data) is the request's body.
-  - An API path is what follows C(/v1/) in a URL. So C(%20) is a space, and C(?version=2) is a query.
-  - In check mode the lookup sends nothing, and returns an empty mapping.
+  - Each term is an API path to write to.
+  - O(data) is the request's body.
+  - O(wrap_ttl) has Vault wrap the response in a single-use token.
+  - The lookup sends a POST, and returns Vault's response. In check mode it sends nothing, and returns an empty mapping.
   - Ansible evaluates a lookup each time that its expression is used. For a write that must happen once, use
     M(gatehouse.core.vault_write).
+  - An API path is what follows C(/v1/) in a URL. So C(%20) is a space, and C(?version=2) is a query.
 options:
   _terms:
     description: The API paths.

@@ -20,7 +20,8 @@ options:
   host:
     description:
       - Describe this inventory host, as this task would reach it if it ran there and were not delegated.
-      - Only the variables that the spec needs are evaluated. A masked password is not.
+      - Only the variables that the result needs are evaluated. A masked password is not, so a password from Vault costs
+        no request, and an empty one is masked too.
     type: str
   effective:
     description:
@@ -161,8 +162,10 @@ spec:
 sources:
   description:
     - For each field of RV(spec) that is set, where its value comes from, and each alias that is also set but lost.
+    - A source is C(unknown) if a second evaluation does not give the value that Ansible uses.
     - A source starts with C(variable), C(keyword), C(command line), C(environment), C([section]) for C(ansible.cfg),
-      C(inventory), C(default) or C(unknown). Ansible keeps no file and line for a boolean.
+      C(inventory), C(default) or C(unknown). Ansible keeps no file and line for a boolean. Before ansible-core 2.19, it
+      also keeps none for JSON, or for a range of hosts in an INI file.
   returned: success
   type: dict
   sample:

@@ -7,12 +7,12 @@ module: vault_delete
 short_description: Delete any path of Vault's API
 version_added: 0.2.0
 description:
-  - Sends a DELETE to any path of Vault's API.
-  - O(path) is the API path.
+  - O(path) is the API path to delete.
+  - The task reads the path first. If the path exists, the task sends a DELETE. Otherwise it reports no change.
+  - If the token may not read the path, or the path cannot be read at all, the task always sends the DELETE and reports
+    a change.
+  - The task warns if nothing is mounted at the start of the path, since the mount may be misspelt.
   - An API path is what follows C(/v1/) in a URL. So C(%20) is a space, and C(?version=2) is a query.
-  - The task reads the path first, and reports no change if it does not exist.
-  - If its mount does not exist, it also warns.
-  - If the path cannot be read, the task always sends the DELETE and reports a change.
 options:
   path:
     description: The API path. An empty segment or a trailing slash is an error, since it is usually an unset variable.

@@ -7,8 +7,9 @@ module: vault_kv1_get
 short_description: Read a secret from Vault's KV version 1 engine
 version_added: 0.1.0
 description:
-  - Returns a secret of a KV version 1 mount, with its metadata.
-  - O(path) is the secret's path below the mount, and O(engine_mount_point) is the mount.
+  - O(path) is the secret's path below the mount.
+  - O(engine_mount_point) is the mount.
+  - The task returns the secret from a KV version 1 mount, with its metadata.
   - P(gatehouse.core.vault_secret#lookup) is simpler, and works on both KV versions.
 options:
   path:

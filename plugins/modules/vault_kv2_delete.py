@@ -7,9 +7,10 @@ module: vault_kv2_delete
 short_description: Delete versions of a secret in Vault's KV version 2 engine
 version_added: 0.1.0
 description:
-  - Marks versions of a secret as deleted, which can be undone. It always reports a change.
-  - O(path) is the secret's path below the mount, and O(engine_mount_point) is the mount.
+  - O(path) is the secret's path below the mount.
+  - O(engine_mount_point) is the mount.
   - O(versions) says which versions to delete. The default is the latest.
+  - The task marks those versions as deleted, which C(vault kv undelete) can undo. It always reports a change.
 options:
   path:
     description: The secret's path below the mount.

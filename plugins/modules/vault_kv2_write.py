@@ -7,11 +7,12 @@ module: vault_kv2_write
 short_description: Replace a secret in Vault's KV version 2 engine
 version_added: 0.1.0
 description:
-  - Writes a new version of a secret, which replaces all of its keys.
-  - O(path) is the secret's path below the mount, and O(engine_mount_point) is the mount.
+  - O(path) is the secret's path below the mount.
+  - O(engine_mount_point) is the mount.
   - O(data) gives the keys and values.
-  - O(cas) writes only over the version that you name.
+  - O(cas) writes only if the current version is the one that you name.
   - O(read_before_write) skips a write that would change nothing.
+  - The task writes a new version of the secret, which replaces all of its keys.
   - M(gatehouse.core.vault_secret) can also merge, and never writes without a change.
 options:
   path:

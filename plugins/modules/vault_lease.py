@@ -7,21 +7,22 @@ module: vault_lease
 short_description: Keep one dynamic credential alive across runs
 version_added: 0.2.0
 description:
-  - Reads a dynamic credential once, and gives the same one to every host and every later run.
-  - O(path) is the API path that issues the credential.
-  - O(store) is the KV secret that remembers it.
+  - O(path) is the API path that issues a dynamic credential, such as a database user.
+  - O(store) is the KV secret in which the task remembers that credential.
   - O(rotate) issues a new credential, once in this run. The old one keeps working.
-  - O(revoke_replaced) revokes the old ones, once the application has moved on.
+  - O(revoke_replaced) revokes the old ones. Use it when the application has moved to the new one.
   - O(state=revoked) revokes them all, including the current one.
   - O(token_role) narrows the policies of the lease's token.
+  - The task fetches the credential once, and gives the same one to every host and every later run.
   - The task renews the lease in its last third. It issues a new credential if the lease is gone, if it cannot be
     renewed any further, or if O(path) has changed.
-  - Each lease is fetched with an orphan token of its own, so it outlives the run's login. That token is never stored or
-    returned. If Vault denies anything, the error prints the policy that the task needs.
+  - Vault revokes a lease when the token that fetched it ends. So the task fetches each lease with an orphan token of
+    its own, which outlives the run's login. That token is never stored or returned.
+  - If Vault denies anything, the error prints the policy that the task needs.
 options:
   path:
     description:
-      - The API path whose reading issues the credential, such as V(database/creds/app).
+      - The API path that issues the credential when it is read, such as V(database/creds/app).
       - With O(revoke_replaced) or O(state=revoked) you may leave it out. Nothing is then issued or renewed.
       - With O(state=revoked), a stored lease that comes from another path is an error.
     type: str
@@ -29,7 +30,7 @@ options:
     description:
       - The KV secret that remembers the lease, by the path that C(vault kv get) takes. It holds the credential.
       - Any other secret at that path is an error, and is left as it is.
-      - Only on KV version 2 do separate runs that race end with one lease.
+      - Use KV version 2. On version 1, two runs at the same time can each issue a lease.
     type: str
     required: true
   state:
@@ -49,7 +50,7 @@ options:
     description:
       - Revoke every credential that the current one has replaced, by rotation or for any other reason.
       - Use it only after every host has received the current credential.
-      - If this very task has to issue a new credential, the one that it replaces stays until a later run.
+      - If this same task has to issue a new credential, the one that it replaces stays until a later run.
     type: bool
     default: false
     version_added: 0.3.0
@@ -104,7 +105,7 @@ action:
   description:
     - What was done to the current credential.
     - V(kept) is a change only if O(revoke_replaced) had something to remove.
-    - V(revoked) is one only if a lease was stored.
+    - V(revoked) is a change only if a lease was stored.
   type: str
   choices: [issued, kept, renewed, revoked]
   returned: success

@@ -7,9 +7,9 @@ module: vault_list
 short_description: List a path of Vault's API
 version_added: 0.1.0
 description:
-  - Lists the names below a path of Vault's API.
-  - O(path) is the API path.
-  - O(default) stands in for a path with nothing below it. Without a default, such a path is an error.
+  - O(path) is the API path to list.
+  - O(default) is returned if there is nothing below the path. Without a default, that is an error.
+  - The task returns Vault's response, which holds the names below the path.
   - An API path is what follows C(/v1/) in a URL. So C(%20) is a space, and C(?version=2) is a query.
 options:
   path:

@@ -7,10 +7,11 @@ module: vault_login
 short_description: Log in to Vault and return the token
 version_added: 0.1.0
 description:
-  - Logs in afresh, and returns the token. That token is yours, so the collection neither renews nor revokes it.
+  - The task makes a new login, and returns its token. O(auth_method) says how to log in.
+  - That token is yours, so the collection neither renews nor revokes it.
   - You need this only to hand a token to another program. The other plugins log in by themselves.
-  - The task runs on the controller. So for a remote host it refuses the methods that use the controller's own
-    identity, which are V(aws_iam), V(azure), V(cert) and V(kubernetes). Delegate it to localhost to allow them.
+  - The task runs on the controller. The auth methods V(aws_iam), V(azure), V(cert) and V(kubernetes) would use the
+    controller's identity, so the task refuses them for a remote host. Delegate it to localhost to allow them.
 options:
   token_validate:
     default: true

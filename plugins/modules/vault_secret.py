@@ -7,13 +7,14 @@ module: vault_secret
 short_description: Manage a Vault KV secret
 version_added: 0.1.0
 description:
-  - Writes, deletes or destroys a KV secret, and only where that is a change.
-  - O(path) names the secret, as for C(vault kv get). The mount and its KV version are found with no extra policy.
+  - O(path) is the secret's path, as for C(vault kv get).
   - O(data) gives its keys and values.
   - O(merge) keeps the keys that O(data) does not name.
   - O(generate) fills missing fields with random values.
   - O(rotate) gives the fields of O(generate) new values, once in this run.
   - O(state) deletes or destroys the secret.
+  - The task writes only if something changes.
+  - It finds the mount and its KV version by itself, and needs no extra policy for that.
   - Hosts that merge into one secret at the same time share a write, and lose nothing. On KV version 2, check-and-set
     also protects separate runs from each other.
 options:

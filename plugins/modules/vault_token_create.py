@@ -7,12 +7,18 @@ module: vault_token_create
 short_description: Create a Vault token
 version_added: 0.1.0
 description:
-  - Creates a Vault token.
-  - O(policies) and O(ttl) say what the token may do, and for how long. O(role_name) takes both from a token role.
-  - O(orphan) makes a token that outlives the login.
-  - Any other token is a child of the login's token, and ends with it. So that login is not revoked when the run ends.
-  - The task runs on the controller. So for a remote host it refuses the methods that use the controller's own
-    identity, which are V(aws_iam), V(azure), V(cert) and V(kubernetes). Delegate it to localhost to allow them.
+  - O(policies) say what the new token may do. O(no_default_policy) leaves out the policy C(default).
+  - O(ttl) is how long it lasts, and O(num_uses) is how many requests it may make.
+  - O(renewable), O(explicit_max_ttl) and O(period) say whether it can be renewed, and how far.
+  - O(role_name) creates it from a token role. O(entity_alias) then ties it to an entity.
+  - O(orphan) or O(no_parent) makes a token that outlives the login.
+  - O(type) chooses a service token or a batch token.
+  - O(display_name) and O(meta) describe it in the audit log.
+  - O(id) chooses the token's own value.
+  - O(wrap_ttl) has Vault wrap the response in a single-use token.
+  - A token that is no orphan is a child of the login's token, and ends with it. So the run does not revoke that login.
+  - The task runs on the controller. The auth methods V(aws_iam), V(azure), V(cert) and V(kubernetes) would use the
+    controller's identity, so the task refuses them for a remote host. Delegate it to localhost to allow them.
 extends_documentation_fragment:
   - gatehouse.core._vault.task
   - gatehouse.core._vault.new_token

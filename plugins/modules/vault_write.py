@@ -7,10 +7,11 @@ module: vault_write
 short_description: Write to any path of Vault's API
 version_added: 0.1.0
 description:
-  - Sends a POST to any path of Vault's API, and reports a change whenever it sends one.
-  - O(path) is the API path, and O(data) is the request's body.
-  - O(creates) skips the write if another path exists.
-  - O(wrap_ttl) has Vault wrap the response.
+  - O(path) is the API path to write to.
+  - O(data) is the request's body.
+  - O(creates) is an API path to read first. If it exists, the task skips the write.
+  - O(wrap_ttl) has Vault wrap the response in a single-use token.
+  - The task sends a POST, and reports a change whenever it sends one.
   - An API path is what follows C(/v1/) in a URL. So C(%20) is a space, and C(?version=2) is a query.
   - To manage configuration, use M(gatehouse.core.vault_resource). For a secret, use M(gatehouse.core.vault_secret).
 options:
@@ -27,7 +28,7 @@ options:
       - An API path to read first. If it exists, nothing is written, and the task reports no change.
       - V(sys/init) exists once Vault is initialised. A C(config) path that reads as empty values does not exist.
       - A path that always answers, such as V(sys/health) or V(sys/mounts), is an error.
-      - Of a run's hosts that find it missing together, only one writes.
+      - If several hosts of a run find it missing at the same time, only one of them writes.
     type: str
     version_added: 0.2.0
 attributes:
