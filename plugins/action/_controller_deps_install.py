@@ -9,6 +9,8 @@ from ansible.errors import AnsibleFileNotFound
 
 from ..plugin_utils._ansible.action import ControllerAction
 from ..plugin_utils._ansible.broker import run_directory
+from ..plugin_utils._imports.install import install
+from ..plugin_utils._imports.installer import SETTING, Installer
 from ..plugin_utils._util.errors import GatehouseError
 
 
@@ -23,10 +25,6 @@ class ActionModule(ControllerAction):
         return True
 
     def perform(self, args: dict[str, Any], task_vars: dict[str, Any]) -> dict[str, Any]:
-        # These import `packaging`, and no plugin may need a third-party package to be loaded.
-        from ..plugin_utils._imports.install import install
-        from ..plugin_utils._imports.installer import SETTING, Installer
-
         names = [name for layer in self._task.environment or [] for name in layer if SETTING.fullmatch(name)]
         installer = Installer(self.environment(task_vars, names))
         file = self._find(args["requirements"]) if args["requirements"] else None

@@ -69,15 +69,13 @@ from typing import Any
 
 from ..plugin_utils._ansible.internals.versions import native
 from ..plugin_utils._ansible.lookup import Lookup
+from ..plugin_utils._imports.requirement import parse
+from ..plugin_utils._imports.survey import survey
 
 
 class LookupModule(Lookup):
     """Describes each package that the terms name."""
 
     def find(self, terms: list[Any], variables: dict[str, Any], options_given: dict[str, Any]) -> list[Any]:
-        # These import `packaging`, and no plugin may need a third-party package to be loaded.
-        from ..plugin_utils._imports.requirement import parse
-        from ..plugin_utils._imports.survey import survey
-
         lists = [term if isinstance(term, (list, tuple)) else [term] for term in native(terms)]
         return [dataclasses.asdict(survey(parse(text))) for texts in lists for text in texts]

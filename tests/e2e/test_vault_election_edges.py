@@ -3,6 +3,7 @@
 The faults are answers that a real raft cluster and a real Vault Proxy gave. test_vault_elections.py runs the cluster.
 """
 
+import threading
 import uuid
 
 import pytest
@@ -110,3 +111,38 @@ def test_work_that_vault_has_only_begun_gives_a_warning_whose_advice_works(world
     assert "carries on in the background" in run.ok("tidy")["warnings"][0]
     assert f"sys/remount/status/{run.ok('move')['data']['data']['migration_id']}" in run.ok("move")["warnings"][0]
     assert run.ok("moved")["data"]["data"] == {"text": "moved"}
+
+
+@pytest.mark.parametrize(("data", "sent"), [({"text": "plain"}, 1), ({"text": "guarded", "options": {"cas": 0}}, 2)])
+def test_a_write_that_left_while_the_active_node_still_answered_is_not_sent_again(ansible, vault, data, sent):
+    has_arrived, other_has_finished = threading.Event(), threading.Event()
+
+    def cut_off(exchange):
+        has_arrived.set()
+        other_has_finished.wait(60)
+        redirect(CLOSED)(exchange)
+
+    def after_the_write_has_left(exchange):
+        has_arrived.wait(60)
+        exchange.reply(200, {"data": {}})
+
+    def last(exchange):
+        other_has_finished.set()
+        exchange.reply(200, {"data": {}})
+
+    faults = {"/kv/in-flight": [cut_off], "/kv/first": [after_the_write_has_left], "/kv/second": [last]}
+    tasks = [
+        write("in-flight", data=data) | {"when": "inventory_hostname == 'writer'"},
+        *(
+            do(name, "vault_read", {"path": f"kv/{name}"}, when="inventory_hostname == 'reader'")
+            for name in ("first", "second")
+        ),
+    ]
+    with Proxy(vault.url, faults) as standby:
+        variables = {**vault.variables(), "ansible_hashi_vault_url": standby.url}
+        hosts = {name: {"ansible_connection": "local"} for name in ("writer", "reader")}
+        run = ansible.tasks(tasks, variables=variables, hosts=hosts, play={"strategy": "free"})
+
+    assert standby.count("/kv/in-flight") == sent
+    if sent == 1:
+        assert "may have been applied, so it was not sent again" in run.failed("in-flight", "writer")["msg"]

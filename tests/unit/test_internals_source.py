@@ -144,9 +144,9 @@ for name in sys.argv[1:]:
 """
 
 
-def test_every_plugin_can_be_imported_without_a_third_party_package(trees):
+def test_every_file_can_be_imported_without_a_third_party_package(trees):
     files = [path.relative_to(PLUGINS).with_suffix("") for path in trees]
-    names = sorted(".".join(file.parts) for file in files if file.parts[0] != "plugin_utils")
+    names = sorted(".".join(file.parts) for file in files if file.name != "__init__")
     done = subprocess.run(
         [sys.executable, "-c", IMPORT_ALL, *names], stdin=subprocess.DEVNULL, capture_output=True, text=True
     )

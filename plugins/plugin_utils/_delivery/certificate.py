@@ -6,6 +6,7 @@ Both come from the node, so neither is trusted. The CSR matters most, because Va
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import datetime
 import hashlib
@@ -13,17 +14,19 @@ import re
 import time
 from typing import Any
 
-from cryptography import x509
-from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
-
 from .._util.errors import GatehouseError
 from .._util.refusal import printable
 from .names import Names
 from .renewal import nears_expiry
 
-EXTENSION_REQUEST = x509.ObjectIdentifier("1.2.840.113549.1.9.14")
+# ansible-core depends on this package, but its sanity tests import every file without it.
+with contextlib.suppress(ImportError):
+    from cryptography import x509
+    from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
+
+EXTENSION_REQUEST = "1.2.840.113549.1.9.14"
 PEM = re.compile(r"-----BEGIN CERTIFICATE-----[^-]+-----END CERTIFICATE-----")
-NAME_TYPES: dict[type, str] = {x509.DNSName: "DNS", x509.IPAddress: "IP", x509.RFC822Name: "email"}
+NAME_TYPES = {"DNSName": "DNS", "IPAddress": "IP", "RFC822Name": "email"}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -113,7 +116,7 @@ def checked_request(pem: Any, names: Names) -> Request:
 
     if extra := claims - names.claims():
         raise _forged(f"it asks for {printable(', '.join(sorted(extra)))}, beyond {names}")
-    expected_structure = ([EXTENSION_REQUEST], 1) if names.alternative else ([], 0)
+    expected_structure = ([x509.ObjectIdentifier(EXTENSION_REQUEST)], 1) if names.alternative else ([], 0)
     if structure != expected_structure or claims != names.claims():
         raise _forged("it is not the request that the node was asked to make")
     if not is_signed:
@@ -133,7 +136,8 @@ def _fingerprint(signed: x509.Certificate | x509.CertificateSigningRequest) -> s
 
 def _alternative_names(signed: x509.Certificate | x509.CertificateSigningRequest) -> set[str]:
     lists = [each.value for each in signed.extensions if isinstance(each.value, x509.SubjectAlternativeName)]
-    return {f"{NAME_TYPES.get(type(name), type(name).__name__)}:{name.value}" for names in lists for name in names}
+    typed = [(type(name).__name__, name.value) for names in lists for name in names]
+    return {f"{NAME_TYPES.get(kind, kind)}:{value}" for kind, value in typed}
 
 
 def _unspaced(pem: str) -> str:

@@ -4,8 +4,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-
-from packaging.requirements import Requirement
+from typing import TYPE_CHECKING
 
 from .._util.errors import GatehouseError
 from . import explain
@@ -14,6 +13,9 @@ from .installer import Installer, cannot_install
 from .refresh import refresh
 from .requirement import applies, is_met, parse
 from .survey import survey
+
+if TYPE_CHECKING:
+    from packaging.requirements import Requirement
 
 _NEEDS_CONSENT = f"{explain.MANAGED}, or set controller_deps_break_system_packages to true to go ahead regardless."
 _FILE_BINDS_LIST = (

@@ -3,6 +3,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import os
 import re
@@ -11,13 +12,15 @@ import subprocess
 from collections.abc import Mapping, Sequence
 from importlib import metadata
 
-from packaging.utils import canonicalize_name
-
 from .._util.errors import GatehouseError
 from . import explain
 from .command import install_command
 from .locate import has_name
 from .refresh import refresh
+
+# ansible-core depends on this package, but its sanity tests import every file without it.
+with contextlib.suppress(ImportError):
+    from packaging.utils import canonicalize_name
 
 # The installer gets these variables from a task's `environment:`. Others, such as PATH, are meant for the hosts.
 SETTING = re.compile(r"(PIP|UV)_\w+|(?i:\w+_proxy)|SSL_CERT_(FILE|DIR)|REQUESTS_CA_BUNDLE")

@@ -10,11 +10,13 @@ import sys
 from collections.abc import Iterator
 from importlib import metadata
 
-from packaging.requirements import InvalidRequirement, Requirement
-from packaging.version import InvalidVersion, Version
-
 from .._util.errors import GatehouseError
 from .locate import has_name, record_in
+
+# ansible-core depends on this package, but its sanity tests import every file without it.
+with contextlib.suppress(ImportError):
+    from packaging.requirements import InvalidRequirement, Requirement
+    from packaging.version import InvalidVersion, Version
 
 
 def parse(text: object, advice: str = "") -> Requirement:

@@ -8,14 +8,16 @@ import sys
 from importlib import metadata
 from importlib.machinery import ModuleSpec
 from pathlib import Path
-
-from packaging.requirements import Requirement
+from typing import TYPE_CHECKING
 
 from . import explain
 from .locate import find_module, has_name, is_editable, site_of, version_of
 from .refresh import refresh
 from .require import PACKAGES
 from .requirement import allows, installed, is_met, parse
+
+if TYPE_CHECKING:
+    from packaging.requirements import Requirement
 
 # As in google/cloud/storage/__init__.py. Anything deeper in a distribution is its data.
 _DEEPEST_PACKAGE = 4

@@ -11,16 +11,15 @@ import urllib.parse
 from collections.abc import Callable
 from typing import Any
 
-import hvac.adapters
-
 from .http.messages import Call
+from .libraries import HvacAdapter
 from .paths import join
 
 # Vault treats PUT as POST, and a GET with `list=true` as LIST. Not every proxy passes on the other spellings.
 METHODS = {"get": "GET", "list": "GET", "post": "POST", "put": "POST", "patch": "PATCH", "delete": "DELETE"}
 
 
-class Adapter(hvac.adapters.Adapter):  # type: ignore[type-arg]  # It is generic only in hvac's stubs.
+class Adapter(HvacAdapter):  # type: ignore[type-arg]  # It is generic only in hvac's stubs.
     """Turns each request of an hvac class, such as `KvV2(adapter)`, into a `Call`, and hands it to `send`.
 
     The hvac method returns what `send` returns. For `Client.adapter()` that is a `Reply` of any status, which

@@ -7,8 +7,6 @@ import dataclasses
 from collections.abc import Callable, Mapping
 from typing import Any, Generic, TypedDict, TypeVar
 
-from hvac.api.auth_methods import Token as TokenApi
-
 from .._broker.caller import CURRENT
 from .._util.errors import GatehouseError
 from .._util.json_values import Json
@@ -21,6 +19,7 @@ from .engines import database, node_login, pki, raw, registry, ssh, token
 from .errors import CheckModeStop
 from .kv import compat, secret, tree
 from .lease import lease
+from .libraries import TokenApi
 from .redaction import redact
 from .resource import mounts, policies, reconcile
 from .run_state import RunState

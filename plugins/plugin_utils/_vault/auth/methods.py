@@ -10,8 +10,6 @@ import urllib.parse
 from collections.abc import Callable
 from typing import Any
 
-from hvac.api import auth_methods
-
 from ..._imports.require import require
 from ..._util.errors import GatehouseError
 from ..._util.json_values import Json
@@ -20,6 +18,7 @@ from ..adapter import Adapter
 from ..config.settings import Settings
 from ..errors import LoginRejectedError, VaultError
 from ..http.messages import Call, Reply
+from ..libraries import auth_methods
 from ..paths import join
 
 Credentials = dict[str, str]

@@ -13,13 +13,12 @@ import random
 import time
 from collections.abc import Callable
 
-from hvac.api.auth_methods import Token as TokenApi
-
 from .. import mounts
 from ..adapter import Adapter
 from ..errors import VaultError
 from ..http.messages import Call, Reply
 from ..http.transport import ActiveNodeUnansweredError, ActiveNodeUnsentError
+from ..libraries import TokenApi
 
 Send = Callable[[Call, str], Reply]
 """Sends a call with the given token."""

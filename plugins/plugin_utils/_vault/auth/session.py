@@ -11,8 +11,6 @@ import time
 from collections.abc import Iterable
 from typing import Any, Protocol
 
-from hvac.api.auth_methods import Token as TokenApi
-
 from ..._util.json_values import Json
 from .. import diagnosis, mounts
 from ..adapter import Adapter
@@ -20,6 +18,7 @@ from ..config.credentials import METHODS, Auth, tokens_from_helpers
 from ..config.settings import Settings
 from ..errors import CancelledError, LoginRejectedError, VaultError
 from ..http.messages import Call, Reply
+from ..libraries import TokenApi
 from . import revocation
 from .token import TokenState, issues_dependant, outliving_warning
 

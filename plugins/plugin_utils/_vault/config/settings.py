@@ -4,16 +4,16 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 import math
 import re
 from typing import Any
-
-from urllib3 import Retry
 
 from ..._ssh.tunnel import Via
 from ..._util.durations import seconds_in
 from .. import redaction
 from ..errors import VaultError
+from ..libraries import Retry
 from . import address
 from .address import Address, Origin
 from .credentials import Auth, auth_from
@@ -26,7 +26,7 @@ HEADER_NAME = re.compile(r"(?!(?:content-length|transfer-encoding)$)[\w!#$%&'*+.
 LONGEST_TIMEOUT = 10_000_000
 
 BACKOFF = 0.3
-DEFAULT_RETRIES = Retry(total=5, connect=0, read=0, status_forcelist=(412, 429), backoff_factor=BACKOFF)
+DEFAULT_STATUSES = (412, 429)
 TRANSIENT_STATUSES = (412, 429, 500, 502, 503)
 # The arguments of `Retry` that are lists, with the type of their items. The others are numbers or booleans.
 RETRY_LISTS = {
@@ -79,9 +79,11 @@ class Settings:
 def settings_from(sources: Sources) -> Settings:
     """Read and check all the settings of a request."""
     server = _server(sources)
-    policy = _retry_policy(sources.get("retries", "MAX_RETRIES"), sources.name("retries", "MAX_RETRIES"))
-    if server.via and policy is DEFAULT_RETRIES:
-        policy = policy.new(read=1)  # A read that the tunnel drops is sent through a new one.
+    retries = sources.get("retries", "MAX_RETRIES")
+    if retries is None or retries == "":
+        policy = _default_retry_policy(is_tunnelled=bool(server.via))
+    else:
+        policy = _retry_policy(retries, sources.name("retries", "MAX_RETRIES"))
     return Settings(
         server=server,
         auth=auth_from(sources, server.url),
@@ -198,10 +200,14 @@ def _headers(sources: Sources) -> Pairs:
     return tuple(sorted(pairs.items()))
 
 
+@functools.cache
+def _default_retry_policy(*, is_tunnelled: bool) -> Retry:
+    """Return the policy for when `retries` is unset. A read that a tunnel drops is sent again, through a new one."""
+    return Retry(total=5, connect=0, read=int(is_tunnelled), status_forcelist=DEFAULT_STATUSES, backoff_factor=BACKOFF)
+
+
 def _retry_policy(retries: Any, name: str) -> Retry:
     """Turn the setting `retries` into urllib3's policy. `name` names the setting in an error."""
-    if retries is None or retries == "":
-        return DEFAULT_RETRIES
     if re.fullmatch(r"[0-9]{1,9}", str(retries).strip()):
         return Retry(total=int(retries), status_forcelist=TRANSIENT_STATUSES, backoff_factor=BACKOFF)
     problem = "must be a count of 0 or more, or a mapping of arguments for urllib3's Retry"

@@ -6,11 +6,10 @@ from __future__ import annotations
 import dataclasses
 import re
 
-from hvac.api.auth_methods import Token as TokenApi
-
 from ..._util.json_values import Json
 from ..client import Client
 from ..errors import VaultError
+from ..libraries import TokenApi
 from .reading import concerns_every_path
 
 # The keys under which auth methods put the name of a role or a user into a token's metadata.

@@ -11,13 +11,12 @@ import re
 from collections.abc import Iterator
 from typing import Literal, TypedDict, Union
 
-from hvac.api.secrets_engines import Database
-
 from ..._util.json_values import Json, given
 from .. import paths, redaction
 from ..client import Client
 from ..errors import AbsentError, CheckModeStop, VaultError
 from ..http.messages import Call, Reply
+from ..libraries import Database
 from ..resource import reconcile
 from ..resource.reconcile import Desired
 

@@ -10,14 +10,13 @@ from __future__ import annotations
 import datetime
 from typing import Literal, TypedDict
 
-from hvac.api.secrets_engines import Identity
-
 from ..._imports.require import require
 from ..._util.json_values import Json
 from .. import mounts
 from ..client import Client
 from ..errors import VaultError
 from ..http.messages import Call, Reply
+from ..libraries import Identity
 from ..paths import join
 
 

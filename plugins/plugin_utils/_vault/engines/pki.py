@@ -5,13 +5,11 @@ from __future__ import annotations
 
 from typing import TypedDict
 
-from hvac.api.secrets_engines.pki import Pki
-from hvac.api.system_backend import Capabilities
-
 from ..._util.json_values import Json, given
 from ..client import Client
 from ..errors import with_advice
 from ..http.messages import Call, Reply
+from ..libraries import Capabilities, Pki
 from ..paths import join
 
 ADVICE = {

@@ -10,8 +10,6 @@ import json
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypedDict, TypeVar
 
-from hvac.api.secrets_engines import KvV2
-
 from ..._util.json_values import Json
 from ..._util.singleflight import Once
 from ..._util.threads import map_in_parallel
@@ -19,6 +17,7 @@ from ..client import Client
 from ..errors import AbsentError, VaultError, is_cancellation
 from ..http.messages import Call, Reply
 from ..kv import store
+from ..libraries import KvV2
 
 T = TypeVar("T")
 

@@ -14,8 +14,6 @@ import threading
 import time
 from typing import TypedDict
 
-from hvac.api.secrets_engines import Ssh
-
 from ..._ssh.agent import RSA_BITS, KeyType
 from ..._ssh.certificate import read_certificate
 from ..._util.errors import GatehouseError
@@ -25,6 +23,7 @@ from ..client import Client
 from ..config.sources import read_text
 from ..errors import VaultError, is_cancellation, with_advice
 from ..http.messages import Call, Reply
+from ..libraries import Ssh
 from ..paths import join
 
 PUBLIC_KEY = re.compile(r"(?:ssh|ecdsa|sk)-[\w@.-]+ +[A-Za-z0-9+/]+=*")

@@ -6,12 +6,11 @@ from __future__ import annotations
 import urllib.parse
 from typing import TypedDict
 
-from hvac.api.auth_methods import Token as TokenApi
-
 from ..._util.json_values import Json, given
 from .. import redaction
 from ..client import Client
 from ..errors import VaultError
+from ..libraries import TokenApi
 from ..paths import join
 
 # The options of `vault_token_create` that go to hvac under the same name, for a child token and an orphan alike.

@@ -13,15 +13,13 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-import urllib3
-from requests.utils import get_environ_proxies
-
 from ..._imports.require import require
 from ..._ssh.tunnel import Tunnel, TunnelError
 from ..config import address
 from ..config.address import Address, Origin
 from ..config.settings import Server
 from ..errors import ForbiddenAddressError, UnansweredError, UnsentError, UntrustedError, VaultError
+from ..libraries import HTTPError, get_environ_proxies, urllib3
 
 CONNECTIONS = 64
 # Load balancers forget an idle connection without a word, and the next request on it is then lost.
@@ -34,7 +32,7 @@ PROXY_VARIABLES = (
     "BAO_PROXY_ADDR",
     "BAO_HTTP_PROXY",
 )
-FAILURES = (OSError, ValueError, http.client.HTTPException, urllib3.exceptions.HTTPError)
+FAILURES = (OSError, ValueError, http.client.HTTPException, HTTPError)
 # Raises if this thread's call is no longer wanted. A connection can take longer to open than its task lasts.
 RAISE_IF_CANCELLED: contextvars.ContextVar[Callable[[], None]] = contextvars.ContextVar("raise_if_cancelled")
 

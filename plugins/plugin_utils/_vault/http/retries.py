@@ -10,9 +10,8 @@ from __future__ import annotations
 import time
 from collections.abc import Callable
 
-from urllib3 import HTTPResponse, Retry, exceptions
-
 from ..errors import UnansweredError, UnsentError
+from ..libraries import HTTPError, Retry, urllib3
 from .messages import Call, Reply
 from .transport import ActiveNodeUnansweredError, ActiveNodeUnsentError
 
@@ -78,15 +77,15 @@ def _count_retry(retry: Retry, call: Call, outcome: Reply | UnsentError | Unansw
     method = "POST" if call.writes else "GET"
     try:
         if isinstance(outcome, UnsentError):
-            return retry.increment(method, error=exceptions.ConnectTimeoutError())
+            return retry.increment(method, error=urllib3.exceptions.ConnectTimeoutError())
         if isinstance(outcome, UnansweredError):
-            return retry.increment(method, error=exceptions.ProtocolError())
+            return retry.increment(method, error=urllib3.exceptions.ProtocolError())
         if call.is_login and outcome.refuses_credentials:
             return None
         status = 412 if outcome.is_too_early else outcome.status
         if retry.is_retry("GET" if outcome.was_not_processed else method, status, bool(outcome.retry_after)):
-            return retry.increment(method, response=HTTPResponse(status=outcome.status))
-    except exceptions.HTTPError:
+            return retry.increment(method, response=urllib3.HTTPResponse(status=outcome.status))
+    except HTTPError:
         pass  # The count is used up.
     return None
 
@@ -97,7 +96,7 @@ def _asked_pause(retry: Retry, outcome: Reply | Exception) -> float:
         return 0
     try:
         return retry.parse_retry_after(outcome.retry_after)
-    except (exceptions.InvalidHeader, ValueError, OverflowError):
+    except (urllib3.exceptions.InvalidHeader, ValueError, OverflowError):
         return 0
 
 

@@ -10,6 +10,7 @@ import json
 import os
 import re
 import threading
+import time
 import urllib.parse
 from collections.abc import Callable
 
@@ -28,6 +29,7 @@ from ..errors import (
     UntrustedError,
     VaultError,
 )
+from ..paths import UNAUTHENTICATED
 from . import connections
 from .messages import Call, Reply, parse_reply
 
@@ -51,7 +53,8 @@ class Transport:
     def __init__(self, server: Server, index: ConsistencyIndex, tunnel: Tunnel | None) -> None:
         self._server, self._index = server, index
         self._connections = connections.Connections(server, tunnel)
-        self._has_answered_itself = False
+        self._forwarded_at: float | None = None
+        """When the active node last answered a call that was sent to the server's address, without a redirect."""
 
     def send(self, call: Call, token: str, timeout: int, is_cancelled: Callable[[], bool] = lambda: False) -> Reply:
         """Return the reply, whatever its status. Once this has returned or is cancelled, nothing more is sent."""
@@ -77,7 +80,9 @@ class Transport:
         """Send the call to the server's address, and then to the active node if a standby redirects it there."""
         first = self._server.address.origin
         origin, target = first, self._server.address.target + call.target
+        sent_at = time.monotonic()
         reply = self._send_to(origin, target, call, token, timeout)
+        was_forwarded = self._may_have_been_forwarded(call, sent_at)
         redirects = 0
         while reply.status in REDIRECTS and reply.location:
             redirects += 1
@@ -92,17 +97,30 @@ class Transport:
             except (UnsentError, UnansweredError) as error:
                 if origin == first:
                     raise
-                kind = ActiveNodeUnsentError if isinstance(error, UnsentError) else ActiveNodeUnansweredError
+                is_unsent = isinstance(error, UnsentError) and not was_forwarded
+                kind = ActiveNodeUnsentError if is_unsent else ActiveNodeUnansweredError
                 raise kind(f"The standby {first} redirected to {origin} as the active node. {error}") from None
             except (ForbiddenAddressError, UntrustedError) as error:
-                if not self._has_answered_itself:
+                if self._forwarded_at is None:
                     raise
                 # A standby that usually forwards calls redirects them only while the active node is changing.
                 raise ActiveNodeUnsentError(f"The standby {first} has stopped forwarding calls. {error}") from None
         if origin != first:
             return dataclasses.replace(reply, redirected_to=origin)
-        self._has_answered_itself = True
+        if reply.status < 500 and call.path not in UNAUTHENTICATED:  # A standby answers those by itself.
+            self._forwarded_at = time.monotonic()
         return reply
+
+    def _may_have_been_forwarded(self, call: Call, sent_at: float) -> bool:
+        """Tell whether a standby that has just redirected a call had most likely forwarded it first.
+
+        A standby gives the same redirect in both cases. But if it has answered another call since this one left, the
+        active node was still alive then. A write with check-and-set can be sent again in any case.
+        """
+        options = (call.body or {}).get("options")
+        if isinstance(options, dict) and "cas" in options:
+            return False
+        return self._forwarded_at is not None and self._forwarded_at > sent_at
 
     def _redirect(self, origin: Origin, target: str, location: str) -> tuple[Origin, str]:
         """Return where a Location header leads, or refuse to go there."""

@@ -6,13 +6,12 @@ from __future__ import annotations
 import contextlib
 from typing import Any, TypedDict
 
-from hvac.api.secrets_engines import KvV2
-
 from ..._util.json_values import Json
 from .. import diagnosis, paths
 from ..client import Client
 from ..errors import AbsentError, VaultError
 from ..http.messages import Call, Reply, api_call
+from ..libraries import KvV2
 from ..mounts import Mount
 from ..paths import join
 from . import store, values

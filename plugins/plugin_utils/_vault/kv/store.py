@@ -5,13 +5,12 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from hvac.api.secrets_engines import KvV1, KvV2
-
 from ..._util.json_values import Json
 from .. import diagnosis, mounts
 from ..client import Client
 from ..errors import OversizeError, VaultError
 from ..http.messages import Call, Reply
+from ..libraries import KvV1, KvV2
 from ..paths import join
 from . import values
 

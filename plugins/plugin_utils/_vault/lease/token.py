@@ -13,14 +13,12 @@ import threading
 import urllib.parse
 from collections.abc import Callable
 
-from hvac.api.auth_methods import Token as TokenApi
-from hvac.api.system_backend import Lease as LeaseApi
-
 from ..._util.json_values import Json
 from .. import diagnosis
 from ..client import Client
 from ..errors import CancelledError, VaultError
 from ..http.messages import Call, Reply, api_call
+from ..libraries import LeaseApi, TokenApi
 from ..paths import join
 from .record import FORMAT, Lease, Record
 
