@@ -7,8 +7,8 @@ name: node_records
 short_description: Read the records of enrolled and withdrawn nodes
 version_added: 0.3.0
 description:
-  - The terms are the IDs of nodes. Without terms, it returns every record, in the order of the IDs.
-  - O(registry) is the folder in which the role C(gatehouse.core.node_enroll) keeps the records.
+  - The terms are the IDs of nodes. Without terms, the lookup returns every record, sorted by ID.
+  - O(registry) is the folder in Vault where the role C(gatehouse.core.node_enroll) keeps the records.
   - A record shows what the role delivered to a node, and never a secret's value. It does not show what other tasks
     delivered.
   - Use C(query), which returns a list even for one record.

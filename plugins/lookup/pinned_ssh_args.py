@@ -8,11 +8,12 @@ short_description: ssh arguments that accept only the node that node_enroll has 
 version_added: 0.1.0
 author: The gatehouse.core maintainers (!UNKNOWN)
 description:
-  - Makes ssh accept only the host keys that the role P(gatehouse.core.node_enroll#role) has verified. Use it in the
-    runs after the enrolment.
+  - Makes ssh accept only the host keys that the role P(gatehouse.core.node_enroll#role) has verified. These are
+    the node's pins. Use the lookup in the runs after the enrolment.
   - The keys come from this controller's file of pins, or from the node's record in the O(registry). With O(host_ca),
     the node must show a host certificate instead.
-  - Put it at the start of C(ansible_ssh_args). Anywhere else it is an error, because other settings could override it.
+  - Put the lookup at the start of C(ansible_ssh_args). Anywhere else it is an error, because other settings could
+    override it.
   - A host that is not enrolled is unreachable. The role can still enroll it.
   - The lookup does not see a role's parameters. Set C(node_enroll_attestor), C(node_enroll_id) and
     C(node_enroll_registry) in the inventory.
@@ -34,7 +35,7 @@ options:
         C(ansible.cfg), as for P(gatehouse.core.vault_secret#lookup).
       - The host is unreachable if it has no record, if it is withdrawn, or if Vault cannot be asked. That also holds
         under O(host_ca).
-      - V(false) uses the file of pins, whatever the variable says. A host on the way to Vault needs that.
+      - V(false) uses the file of pins, whatever the variable says. A bastion in front of Vault needs that.
     type: raw
     version_added: 0.3.0
     vars:

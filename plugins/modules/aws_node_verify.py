@@ -15,7 +15,7 @@ description:
     Facts that the host returns are dropped.
   - The proof appears in no result or log, unless E(ANSIBLE_DEBUG) is set.
   - An option that reads a fact that a host returned earlier is an error, except for O(token) and O(body).
-  - With O(token) and O(body), verifies a kOps token instead, and does not contact the host.
+  - With O(token) and O(body), the task verifies a kOps token instead, and does not contact the host.
 requirements:
   - boto3 1.34 or newer, on the controller
   - the permissions C(ec2:DescribeInstances) and C(iam:GetInstanceProfile), for the controller
@@ -52,7 +52,7 @@ options:
       - The node's region.
       - Defaults to the host's variable C(placement.region) or C(region), then to E(AWS_REGION),
         E(AWS_DEFAULT_REGION) and the profile's region. It never comes from facts that a host returned.
-      - A variable whose value does not look like an AWS region is passed over.
+      - A variable whose value does not look like an AWS region is ignored.
     type: str
     aliases: [aws_region]
   instance_id:

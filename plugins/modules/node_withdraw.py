@@ -7,20 +7,23 @@ module: node_withdraw
 short_description: Withdraw an enrolled node for good, and list the secrets that it knows
 version_added: 0.3.0
 description:
-  - O(ids) names the nodes to withdraw. O(terminated) withdraws the EC2 instances that are gone.
-  - O(registry) is the folder with the nodes' records. O(note) is kept in each record.
-  - O(force) bans an ID that has no record. O(readmit) opens a withdrawn ID to a rebuilt host.
-  - O(rotated) clears an exposed secret whose value cannot be compared.
+  - O(ids) names the nodes to withdraw, which means to ban them.
+  - O(terminated) withdraws the EC2 instances that no longer exist.
+  - O(registry) is the folder in Vault that holds the nodes' records.
+  - O(note) says why, and is kept in each record.
+  - O(force) bans an ID that has no record.
+  - O(readmit) lets a rebuilt host enroll under a withdrawn ID.
+  - O(rotated) says that you have rotated an exposed secret whose value the task cannot compare.
   - The task marks the record first. From then on the role C(gatehouse.core.node_enroll) refuses the node, and
     P(gatehouse.core.pinned_ssh_args#lookup) refuses its keys. The rest of this run cannot reach the node.
-  - It then ends the node's own Vault login, revokes its TLS certificates, and removes its pin from the file in the
-    variable C(node_enroll_known_hosts).
+  - It then ends the node's own Vault login, and revokes its TLS certificates.
+  - It also removes the node's pinned host keys from the file that the variable C(node_enroll_known_hosts) names.
   - If a step fails, the other steps still run, and the task fails at the end. Run it again to repeat that step.
   - It needs neither the node nor its inventory entry.
 options:
   ids:
     description:
-      - The IDs of the nodes. That of an EC2 node is its instance ID.
+      - The IDs of the nodes. An EC2 node's ID is its instance ID.
       - An ID that has no record is an error. The other nodes are still withdrawn.
     type: list
     elements: str

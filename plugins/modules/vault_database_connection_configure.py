@@ -7,10 +7,16 @@ module: vault_database_connection_configure
 short_description: Create or update a database connection in Vault
 version_added: 0.2.0
 description:
-  - The task creates or updates the connection O(connection_name), and writes only if something differs.
-  - Vault connects to the database before it accepts a change.
-  - The token also needs C(read) on the path, unless O(update_secrets=always), since a write without a read could
-    replace a rotated password.
+  - O(connection_name) is the connection to create or update.
+  - O(engine_mount_point) is where the database engine is mounted.
+  - O(plugin_name) is Vault's plugin for this kind of database.
+  - O(connection_url) says where the database is.
+  - O(connection_username) and O(connection_password) are Vault's login to the database.
+  - O(allowed_roles) lists the roles that may use the connection.
+  - O(update_secrets) says when the password is sent.
+  - The task writes only if something differs. Vault connects to the database before it accepts a change.
+  - The token also needs C(read) on the path, unless O(update_secrets=always). A write without a read could replace a
+    rotated password.
 options:
   plugin_name:
     description: Vault's plugin for the database, such as V(postgresql-database-plugin).

@@ -8,6 +8,7 @@ short_description: Delete a database connection from Vault
 version_added: 0.2.0
 description:
   - O(connection_name) names the connection to delete, if it exists. Its roles stay.
+  - O(engine_mount_point) is where the database engine is mounted.
   - With a token that lacks C(read) on the path, the task always writes, reports a change and warns.
 attributes:
   diff_mode:

@@ -8,6 +8,7 @@ short_description: Read a database connection from Vault
 version_added: 0.2.0
 description:
   - O(connection_name) names the connection whose settings are returned. They never hold its password.
+  - O(engine_mount_point) is where the database engine is mounted.
 extends_documentation_fragment:
   - gatehouse.core._vault.task
   - gatehouse.core._vault_database

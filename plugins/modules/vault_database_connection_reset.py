@@ -8,6 +8,7 @@ short_description: Have Vault connect to a database anew
 version_added: 0.2.0
 description:
   - O(connection_name) names the connection that Vault closes and opens again with its stored settings.
+  - O(engine_mount_point) is where the database engine is mounted.
   - The task always reports a change.
 attributes:
   diff_mode:

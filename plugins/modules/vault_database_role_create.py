@@ -7,9 +7,14 @@ module: vault_database_role_create
 short_description: Create or update a role for dynamic database users
 version_added: 0.2.0
 description:
-  - The task creates or updates the role O(role_name), and writes only if something differs.
-  - Statements that are left out keep their value.
-  - With a token that lacks C(read) on the path, the task always writes, reports a change and warns.
+  - O(role_name) is the role to create or update.
+  - O(connection_name) is the connection that it uses.
+  - O(engine_mount_point) is where the database engine is mounted.
+  - O(creation_statements) create a user, and O(revocation_statements) remove one.
+  - O(renew_statements) extend a user's life, and O(rollback_statements) undo a creation that failed.
+  - O(default_ttl) is how long a lease lasts, and O(max_ttl) is how far it can be renewed.
+  - The task writes only if something differs. Statements that you leave out keep their value.
+  - If the token lacks C(read) on the path, the task always writes, reports a change and warns.
 options:
   creation_statements:
     description:

@@ -8,6 +8,7 @@ short_description: Delete a role for dynamic database users
 version_added: 0.2.0
 description:
   - O(role_name) names the role to delete, if it exists. A static role of that name stays, with a warning.
+  - O(engine_mount_point) is where the database engine is mounted.
   - With a token that lacks C(read) on the path, the task always writes, reports a change and warns.
 attributes:
   diff_mode:

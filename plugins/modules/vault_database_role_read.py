@@ -8,6 +8,7 @@ short_description: Read a role for dynamic database users
 version_added: 0.2.0
 description:
   - O(role_name) names the role whose settings are returned. For a credential, use M(gatehouse.core.vault_lease).
+  - O(engine_mount_point) is where the database engine is mounted.
 extends_documentation_fragment:
   - gatehouse.core._vault.task
   - gatehouse.core._vault_database

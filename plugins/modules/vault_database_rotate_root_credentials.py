@@ -8,8 +8,9 @@ short_description: Have Vault change its own password for a database
 version_added: 0.2.0
 description:
   - O(connection_name) names the connection whose user gets a new password. Afterwards only Vault knows that password.
+  - O(engine_mount_point) is where the database engine is mounted.
   - The task always reports a change.
-  - If it runs for several hosts, they take turns, and each rotates the password again. Use C(run_once) to rotate once.
+  - If it runs for several hosts, each rotates the password again, one after the other. Use C(run_once) to rotate once.
 attributes:
   diff_mode:
     support: full

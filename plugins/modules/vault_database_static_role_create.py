@@ -7,9 +7,13 @@ module: vault_database_static_role_create
 short_description: Create or update a role that rotates a database user's password
 version_added: 0.2.0
 description:
-  - The task creates or updates the static role O(role_name), and writes only if something differs.
-  - Vault changes the password of O(db_username) as soon as the role is created.
-  - With a token that lacks C(read) on the path, the task always writes, reports a change and warns.
+  - O(role_name) is the static role to create or update.
+  - O(connection_name) is the connection that it uses.
+  - O(engine_mount_point) is where the database engine is mounted.
+  - O(db_username) is the database user. Vault changes its password as soon as the role is created.
+  - O(rotation_period) says how often Vault changes the password, and O(rotation_statements) say how.
+  - The task writes only if something differs.
+  - If the token lacks C(read) on the path, the task always writes, reports a change and warns.
 options:
   db_username:
     description: The database user, who must exist. It cannot be changed later.

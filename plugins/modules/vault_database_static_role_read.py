@@ -8,6 +8,7 @@ short_description: Read a static database role
 version_added: 0.2.0
 description:
   - O(role_name) names the static role whose settings are returned. They do not hold the password.
+  - O(engine_mount_point) is where the database engine is mounted.
 extends_documentation_fragment:
   - gatehouse.core._vault.task
   - gatehouse.core._vault_database

@@ -8,6 +8,7 @@ short_description: Change the password of a static database role now
 version_added: 0.2.0
 description:
   - O(role_name) names the static role for which Vault sets a new password, ahead of its schedule.
+  - O(engine_mount_point) is where the database engine is mounted.
   - The task always reports a change.
 attributes:
   diff_mode:
