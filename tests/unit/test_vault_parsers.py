@@ -96,3 +96,12 @@ def test_auto_masks_by_the_name_of_the_key():
     ordinary = ["user", "key_type", "public_key", "publicKey", "token_policies", "bypass", "secret_id_ttl"]
     data = {"nested": [{name: name for name in secret + ordinary}]}
     assert list(redaction.in_data(data, "auto")) == secret
+
+
+def test_a_file_over_the_limit_is_refused_and_not_cut_short(tmp_path):
+    file = tmp_path / "token"
+    file.write_text("x" * sources.LARGEST_FILE)
+    assert len(sources.read_text(str(file), "token file")) == sources.LARGEST_FILE
+    file.write_text("x" * (sources.LARGEST_FILE + 1))
+    with pytest.raises(GatehouseError, match="over the limit of 4 MiB"):
+        sources.read_text(str(file), "token file")

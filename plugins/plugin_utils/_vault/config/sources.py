@@ -105,11 +105,15 @@ def read_text(path: str, what: str) -> str:
         raise VaultError(f"The {what} {path} is not a regular file.")
     try:
         with open(path, "rb") as file:
-            data = file.read(LARGEST_FILE)
+            data = file.read(LARGEST_FILE + 1)
     except OSError as error:
         # A certificate or key that was given in place of its file's name stays out of the message.
         name = "given" if "\n" in path else path
         raise VaultError(
             f"The {what} {name} cannot be read: {error.strerror}. The option takes a path on the controller."
         ) from None
+    if len(data) > LARGEST_FILE:
+        raise VaultError(
+            f"The {what} {path} is over the limit of {LARGEST_FILE >> 20} MiB. Check that it is the right file."
+        )
     return data.decode(json.detect_encoding(data), errors="replace").strip(PADDING)

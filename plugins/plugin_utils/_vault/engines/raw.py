@@ -33,6 +33,8 @@ class ReadOptions(PathOptions, total=False):
 
 
 class _RequiredWriteOptions(PathOptions):
+    """The options that are always sent."""
+
     data: Json
 
 

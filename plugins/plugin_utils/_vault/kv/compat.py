@@ -31,6 +31,8 @@ class GetOptions(PathOptions, total=False):
 
 
 class _RequiredWriteOptions(PathOptions):
+    """The options that are always sent."""
+
     data: Json
     read_before_write: bool
 

@@ -26,6 +26,8 @@ NOT_GENERATED = "(not generated in check mode)"
 
 
 class _RequiredOptions(TypedDict):
+    """The options that are always sent."""
+
     path: str
     state: str
     rotate: bool

@@ -17,6 +17,8 @@ from .write_batch import Outcome
 
 
 class _RequiredGetOptions(TypedDict):
+    """The options that are always sent."""
+
     path: str
 
 

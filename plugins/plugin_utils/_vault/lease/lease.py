@@ -28,6 +28,8 @@ ATTEMPTS = 3
 
 
 class _RequiredOptions(TypedDict):
+    """The options that are always sent."""
+
     store: str
     state: str
     rotate: bool
