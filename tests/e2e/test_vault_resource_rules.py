@@ -324,3 +324,70 @@ def test_a_diff_hides_a_password_within_a_text(vault, run):
     result = run.resource("ldap/role/x", {"creation_ldif": ldif, "deletion_ldif": "dn: cn=a\nchangetype: delete\n"})
     assert result["changed"]
     assert "in-the-ldif" not in json.dumps(result)
+
+
+CONSUL = {"address": CLOSED, "scheme": "https", "token": SECRET}
+PLUGIN = {"command": "plugin", "sha256": "00" * 32}
+
+
+def test_consuls_tls_settings_are_not_dropped(vault, run):
+    path, tls = "consul/config/access", {"ca_cert": "the-authority", "client_cert": "", "client_key": ""}
+    stored, moved = prepare(vault, path, CONSUL | tls), CONSUL | {"address": "127.0.0.1:2"}
+    assert "would drop ca_cert, client_cert, client_key" in refusal(run, path, moved)
+    assert "name it in create_only" in run.resource(path, moved | tls)["warnings"][0]
+    assert "the-authority" in stored()
+    assert changes(run, path, moved | tls, create_only=["ca_cert"]) == NEVER
+
+
+def test_a_consul_without_tls_needs_no_tls_settings(vault, run):
+    plain = CONSUL | {"scheme": "http"}
+    prepare(vault, "consul/config/access", plain)
+    assert changes(run, "consul/config/access", plain | {"address": "127.0.0.1:2"}) == ONCE
+
+
+def test_a_plugins_environment_is_not_dropped(vault, run):
+    path = "sys/plugins/catalog/secret/with-env"
+    (vault.folder / "plugins/plugin").touch()
+    vault.write(path, **PLUGIN)
+    assert changes(run, path, PLUGIN | {"oci_image": ""}) == NEVER
+    assert "would drop env" in refusal(run, path, {"args": ["a"]})
+    assert changes(run, path, {"args": ["a"], "env": []}, create_only=["env"]) == ONCE
+
+
+def test_a_write_that_is_applied_and_then_refused_fails(vault):
+    def apply_and_refuse(exchange):
+        answer = exchange.ask(vault.url)
+        exchange.reply(*((400, {"errors": ["invalid bindings"]}) if exchange.command == "POST" else answer))
+
+    prepare(vault, "auth/approle/role/x")
+    with Proxy(vault.url, {"role/x": [apply_and_refuse] * 9}) as proxy:
+        result = Run(proxy.url, vault.token).resource("auth/approle/role/x", {"token_ttl": "1h"})
+    assert result["changed"]
+    assert all(words in result["msg"] for words in ("invalid bindings", "part of the write"))
+
+
+def test_a_config_that_crashes_its_engine_until_it_is_written_says_so(vault, run):
+    path, data = "terraform/config", {"address": NOWHERE, "token": SECRET}
+    prepare(vault, path)
+    assert "write it once with vault_write" in refusal(run, path, data)
+    run.task("vault_write", {"path": path, "data": data})
+    assert changes(run, path, data) == NEVER
+
+
+def test_a_secret_that_leaves_no_trace_is_sent_once_beside_a_field_that_does(vault, run):
+    path, data = "gcpkms/config", {"credentials": GOOGLE}
+    prepare(vault, path, data)
+    assert "also give a field another value than its default" in run.resource(path, data)["warnings"][0]
+    assert changes(run, path, data | {"scopes": ["a"]}) == ONCE
+
+
+def test_check_mode_counts_on_a_mount_that_vault_write_would_enable(run):
+    run.task("vault_write", {"path": "sys/mounts/written/", "data": {"type": "pki"}}, check=True)
+    assert run.resource("written/roles/x", check=True)["changed"]
+
+
+def test_check_mode_counts_on_a_plugin_that_an_earlier_task_would_register(run):
+    mount = {"path": "own", "type": "own-plugin"}
+    assert "no plugin 'own-plugin'" in run.task("vault_mount", mount, check=True)["msg"]
+    run.resource("sys/plugins/catalog/secret/own-plugin", PLUGIN, check=True)
+    assert run.task("vault_mount", mount, check=True)["changed"]

@@ -41,9 +41,12 @@ FOLLOWS = {
 # The kinds that cannot do some step, and words of the error that says so.
 FAIL_CLEARLY = {
     "auth/approle/role/x/bound-cidr-list": "did not take every field",
+    "identity/mfa/method/okta/<okta method>": "would drop primary_email",  # Its first write is an update already.
     "sys/config/ui/headers/x": "has no field 'value'",
-    "terraform/config": "was cut before the reply was whole",  # Vault's own handler crashes on an absent config.
+    "terraform/config": "write it once with vault_write",  # Vault's own handler crashes on an absent config.
 }
+# An update must give these, if only as empty, since Vault would drop them and never reads them back.
+NEVER_READ = {"ca_cert": "", "client_cert": "", "client_key": "", "env": [], "primary_email": False}
 # Vault itself allows no change to these.
 IMMUTABLE = ("ssh/config/ca", "sys/audit/x", "transit/keys/x")
 # Only a write can tell that these are as desired. So check mode reports a change where the run then reports none.
@@ -199,7 +202,8 @@ class Life:
             self.assert_only_changed(change, before)
             if not re.search("update_secrets|in data", str(failure)):
                 raise
-            self.expect(True, {**self.data, **change}, update_secrets="always")
+            empty = {name: value for name, value in NEVER_READ.items() if name in str(failure)}
+            self.expect(True, {**self.data, **change, **empty}, update_secrets="always", create_only=list(empty))
         self.assert_only_changed(change, before)
         self.expect(False, change)
 

@@ -4,7 +4,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import TypeVar
+from typing import TypedDict, TypeVar
 
 from ..._util.json_values import Json
 from .. import paths, redaction
@@ -12,7 +12,8 @@ from ..client import Client
 from ..errors import UnansweredError, VaultError
 from ..http.messages import Call
 from ..resource import discovery, mounts, policies
-from ..resource.state import exportable
+from ..resource.schema import Field
+from ..resource.state import exportable, is_unset
 from . import identity, routes
 from .entries import ENTITIES, GROUPS, SECTIONS, Document
 from .inventory import Directory, MountTables
@@ -21,13 +22,15 @@ from .routes import Route
 
 # A warning names this many paths.
 MOST_NAMED = 20
-# Vault's descriptions do not give these defaults.
-DEFAULTS = (("token_type", "default"), ("token_type", "default-service"), ("listing_visibility", "hidden"))
 
 Result = TypeVar("Result")
 
 
-def export(client: Client, _options: object) -> Json:
+class ExportOptions(TypedDict):
+    """The lookup `vault_config` has no options beside the settings."""
+
+
+def export(client: Client, _options: ExportOptions) -> Json:
     """Perform the lookup `vault_config`."""
     return {"value": _Exporter(ThrottledClient(client)).document()}
 
@@ -70,7 +73,7 @@ class _Exporter:
         return results
 
     def _mount(self, point: str, stored: Json) -> Json:
-        options = dict(stored.get("options") or {})
+        options, config = dict(stored.get("options") or {}), mounts.config_of(stored)
         type_ = stored["type"]
         if mounts.engine_of(type_) == "kv":
             type_ = mounts.type_of(stored)
@@ -80,7 +83,7 @@ class _Exporter:
             "type": type_,
             "description": stored.get("description"),
             "options": _without_secrets(options),
-            "config": _without_empty(_without_defaults(mounts.config_of(stored))),
+            "config": {name: value for name, value in config.items() if not is_unset(Field(name), value)},
             **{flag: stored.get(flag) for flag in mounts.FLAGS},
         }
         return _without_empty(entry)
@@ -120,7 +123,7 @@ class _Exporter:
                 # Some plugins crash on a path that was never written. If Vault itself answers, that was the cause.
                 client.fetch(Call("GET", "sys/seal-status"))
                 raise VaultError("Vault did not answer the read. Some engines do so until they are set up.") from None
-            data = _without_defaults(exportable(schema, current or {}))
+            data = exportable(schema, current or {})
             # A config with nothing but defaults was most likely never written. A role exists all the same.
             if current is None or (path in single and not any(map(_is_set, data.values()))):
                 return None
@@ -189,10 +192,6 @@ def _checked(path: str) -> str:
 def _is_set(value: object) -> bool:
     """Tell whether a value shows that somebody wrote it. A config that was never written reads as zeros."""
     return value is False or bool(value)
-
-
-def _without_defaults(fields: Json) -> Json:
-    return {name: value for name, value in fields.items() if (name, value) not in DEFAULTS}
 
 
 def _without_empty(fields: Json) -> Json:

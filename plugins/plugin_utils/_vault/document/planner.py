@@ -160,8 +160,18 @@ class _Planner:
             return []
         removed = {canonical(entry.path) for entry in self._entries if not entry.is_present}
         removed |= {canonical(step.change.path) for step in removals}
-        outlook = references.Outlook({canonical(entry.path): entry for entry in self._entries}, removed)
+        declared = {canonical(entry.path): entry for entry in self._entries}
+        outlook = references.Outlook(declared, removed, self._is_planned_earlier)
         return references.plan(self._client, self._directory, entries, outlook, self._mistakes)
+
+    def _is_planned_earlier(self, path: str) -> bool:
+        """Tell whether an earlier task would have created an auth method, an entity or a group, but for check mode."""
+        client = self._client
+        if not client.check_mode:
+            return False
+        return discovery.is_write_expected(client, path) or discovery.is_mount_expected(
+            client, f"{path.removeprefix('sys/')}/"
+        )
 
     def _read_directory(self, entries: list[Entry]) -> bool:
         """Read the listings that the entries need, before many threads ask for them."""

@@ -14,7 +14,7 @@ from ..client import Client
 from ..errors import VaultError
 from ..http.messages import Call
 from ..mounts import Mount
-from ..resource import policies, reconcile
+from ..resource import discovery, policies, reconcile
 from ..resource.reconcile import Change, Desired
 from . import identity, login
 from .entries import ENTITIES, GROUPS, IDENTITY_FOLDERS, Entry, canonical
@@ -94,11 +94,17 @@ class Pruner:
         by_id = folder.removesuffix("/name") + "/id/"
         if folder in (ENTITIES, GROUPS) and any(entry.path.startswith(by_id) for entry in entries):
             raise VaultError(f"A resource lies below '{by_id}', and prune goes by names. Declare it by its name.")
-        if mount_above(folder, self._new_mounts):
+        if mount_above(folder, self._new_mounts) or self._is_in_planned_mount(folder):
             return []
         declared = {canonical(entry.path): entry.path not in missing for entry in inside}
         names = undeclared(folder, names_in(self._client, folder), declared)
         return [(folder, name) for name in names if not (folder == policies.FOLDER and name in policies.BUILT_IN)]
+
+    def _is_in_planned_mount(self, folder: str) -> bool:
+        """Tell whether an earlier task would have created a folder's mount, but for check mode."""
+        client = self._client
+        is_planned = client.check_mode and discovery.is_mount_expected(client, folder)
+        return is_planned and not isinstance(client.mount_of(folder), Mount)
 
     def _refuse_other_folder(self, folder: str) -> None:
         if folder in BUILT_IN_FOLDERS:
@@ -108,6 +114,9 @@ class Pruner:
                 return
         elif isinstance(mount := self._client.mount_of(folder), Mount):
             if is_prunable(folder, mount.path, mount.engine):
+                return
+        elif self._is_in_planned_mount(folder):
+            if is_prunable(folder, folder.rpartition("/")[0], engine=""):
                 return
         elif not folder.startswith(("sys/", "identity/")):
             raise VaultError("Nothing is mounted at the start of this folder, or the token may not use that mount.")

@@ -11,9 +11,9 @@ from collections.abc import Callable, Sequence
 from typing import TypeVar
 
 from ..._util.threads import map_in_parallel
-from ..client import Client
-from ..errors import AbsentError, CancelledError, VaultError
-from ..http.messages import Call, Reply
+from ..client import MOST_KEYS, Client
+from ..errors import AbsentError, CancelledError, OversizeError, VaultError
+from ..http.messages import DEEPEST, Call, Reply
 
 MOST_AT_ONCE = 32
 FIRST_PAUSE, LONGEST_PAUSE = 0.1, 2
@@ -87,6 +87,8 @@ def names_in(client: Client, folder: str) -> list[str]:
     prefixes = [""]
     while prefixes:
         prefix = prefixes.pop()
+        if prefix.count("/") > DEEPEST or len(names) + len(prefixes) > MOST_KEYS:
+            raise OversizeError(f"'{folder}' has more than {DEEPEST} levels of folders, or {MOST_KEYS:,} keys.")
         try:
             listing = client.list_all(Call("GET", f"{folder}/{prefix}".rstrip("/")))
         except AbsentError:

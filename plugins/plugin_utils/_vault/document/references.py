@@ -6,11 +6,12 @@ from __future__ import annotations
 import dataclasses
 import functools
 import graphlib
-from collections.abc import Container
+from collections.abc import Callable, Container
 
 from ..._util.json_values import Json
 from ..client import Client
 from ..errors import VaultError
+from ..resource import discovery
 from . import identity
 from .entries import ENTITIES, GROUPS, IDENTITY_FOLDERS, Entry, canonical
 from .inventory import Directory
@@ -24,10 +25,12 @@ class Outlook:
     declared: dict[str, Entry]
     removed: Container[str]
     """The paths that `state: absent` or `prune` removes."""
+    is_planned_earlier: Callable[[str], bool]
+    """Tells whether an earlier task in check mode would have created a path."""
 
     def will_exist(self, path: str, *, exists: bool) -> bool:
         path = canonical(path)
-        return path not in self.removed and (exists or path in self.declared)
+        return path not in self.removed and (exists or path in self.declared or self.is_planned_earlier(path))
 
 
 def plan(
@@ -43,6 +46,7 @@ def plan(
                 raise VaultError(" ".join(missing), reason="not_found")
             notes = [_move(client, directory, entry, alias, outlook) for alias in identity.declared_aliases(entry)]
             change = dataclasses.replace(change, note=" ".join(filter(None, notes)))
+            discovery.expect_write(client, canonical(entry.path))
         return Step(change, functools.partial(identity.apply, client, directory, entry))
 
     entities = [entry for entry in entries if entry.section == "entities"]

@@ -46,8 +46,9 @@ def _apply(client: Client, plan: DocumentPlan) -> list[Change]:
                 failure = error.with_message(f"Could not {step.change.action} '{step.change.path}'. {error}")
                 failure.fields |= error.fields
                 raise failure from None
-            # A new mount has some paths from the start. The plan could not know that, and called them created.
-            if step.unchecked:
+            # An earlier step can do the work of this one, as when it takes an alias away or its mount comes with a
+            # config. We then report what was planned, so that the run and check mode agree.
+            if done and change.action != step.change.action and not step.change.is_in_doubt:
                 done.append(step.change)
             elif change.action:
                 done.append(change)

@@ -5,12 +5,18 @@ from __future__ import annotations
 
 from collections.abc import Collection
 
+from ..._broker.caller import CURRENT, NOBODY
 from ..._util.json_values import Json, given
 from ..client import Client
-from ..errors import VaultError
+from ..errors import VaultError, with_advice
 from ..http.messages import Call
 from . import schema as schemas
 from .schema import Schema
+
+CRASH_ADVICE = {
+    "was cut": "Some engines, such as terraform, crash when their config is read before it was ever written. If Vault "
+    "answers for other paths, write it once with vault_write."
+}
 
 
 class UnmountedError(VaultError):
@@ -34,19 +40,23 @@ def _expected_mounts(client: Client) -> set[str]:
     return client.run.get_or_create(("expected mounts", client.settings.server.address.origin), set)
 
 
-def expect_update(client: Client, path: str) -> None:
-    """Note that a plan writes to this path. Only those that can allow a removal are kept."""
-    if path.endswith("/config"):
-        _expected_updates(client).add(path)
+def expect_write(client: Client, path: str) -> None:
+    """Note that a plan writes to this path, since that can be what a later plan needs."""
+    _expected_writes(client).add(path)
 
 
-def is_update_expected(client: Client, path: str) -> bool:
-    """Tell whether an earlier plan of this run writes to a path that ends in /config."""
-    return path in _expected_updates(client)
+def is_write_expected(client: Client, path: str) -> bool:
+    """Tell whether an earlier plan of this run writes to a path."""
+    return path in _expected_writes(client)
 
 
-def _expected_updates(client: Client) -> set[str]:
-    return client.run.get_or_create(("expected updates", client.settings.server.address.origin), set)
+def _expected_writes(client: Client) -> set[str]:
+    return client.run.get_or_create(("expected writes", client.settings.server.address.origin), set)
+
+
+def misses_earlier_plans(client: Client) -> bool:
+    """Tell whether an earlier task may have planned what this one cannot see. That is so without the broker."""
+    return client.check_mode and CURRENT.get() is NOBODY
 
 
 def help_of(client: Client, path: str) -> Json:
@@ -99,7 +109,10 @@ def read_current(client: Client, path: str, schema: Schema, names: Collection[st
     elif schema.quirks.read_at == "listing":
         *parent, entry = path.split("/", 2)
         source = "/".join(parent)
-    data: Json = (client.fetch_if_present(Call("GET", source, query=schema.quirks.read_query)) or {}).get("data") or {}
+    is_config = None not in schema.kind
+    with with_advice(CRASH_ADVICE if is_config else {}):
+        response = client.fetch_if_present(Call("GET", source, query=schema.quirks.read_query))
+    data: Json = (response or {}).get("data") or {}
     if entry:
         data = data.get(f"{entry}/") or {}
     for name, segment in schema.quirks.read_below.items():

@@ -25,6 +25,9 @@ from .schema import Field, Schema
 ENGINES, AUTH_METHODS = "sys/mounts", "sys/auth"
 # Vault mounts these types itself, and cannot remove them.
 BUILT_IN = ("system", "cubbyhole", "identity", "token", "agent_registry")
+CATALOG = "sys/plugins/catalog"
+# Vault mounts these types although its catalog does not list them.
+NOT_IN_CATALOG = ("database", "plugin")
 TYPE_ALIASES = {"aws-ec2": "aws", "generic": "kv", "openldap": "ldap"}
 LEASE_TTLS = ("default_lease_ttl", "max_lease_ttl")
 # A tuning merges these maps. It is the only way to set the second, which then reads back with `user_` before each key.
@@ -87,7 +90,7 @@ def auth(client: Client, options: MountOptions) -> Json:
 
 def _ensure(client: Client, desired: DesiredMount) -> Json:
     change = plan(client, desired)
-    if change.action == "create" and client.check_mode:
+    if change.action == "create" and client.check_mode and not discovery.misses_earlier_plans(client):
         refuse_unknown_type(client, desired)
     elif change.action and not client.check_mode:
         change = apply(client, desired)
@@ -173,10 +176,13 @@ def apply(client: Client, desired: DesiredMount) -> Change:
 
 def refuse_unknown_type(client: Client, desired: DesiredMount) -> None:
     """Raise if Vault's catalog has no plugin of the mount's type. Nothing is known if the token may not read it."""
-    catalog = client.send(Call("GET", "sys/plugins/catalog")).data
-    known = catalog.get("auth" if desired.table == AUTH_METHODS else "secret")
-    engine = engine_of(desired.type or "")
-    if known and engine not in (*known, *catalog.get("unknown", ()), "plugin"):
+    kind, engine = "auth" if desired.table == AUTH_METHODS else "secret", engine_of(desired.type or "")
+    registrations = (f"{CATALOG}/{kind}/{engine}", f"{CATALOG}/{engine}")
+    if client.check_mode and any(discovery.is_write_expected(client, path) for path in registrations):
+        return
+    catalog = client.send(Call("GET", CATALOG)).data
+    known = catalog.get(kind)
+    if known and engine not in (*known, *catalog.get("unknown", ()), *NOT_IN_CATALOG):
         raise VaultError(
             f"Vault has no plugin '{desired.type}' for '{desired.path}'. It has: {', '.join(known)}.", status=400
         )

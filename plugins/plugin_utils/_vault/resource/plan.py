@@ -23,7 +23,6 @@ from .compare import Verdict, compare, is_identical, to_send
 from .credentials import Credential, credentials_of
 from .schema import Field, Schema
 from .state import State
-from .state import exportable as exportable
 
 OLD, NEW = "(old value)", "(new value)"
 
@@ -165,6 +164,11 @@ class Plan:
         """Whether the path is known to be as desired."""
         return self.current is not None and not self.pending
 
+    @property
+    def is_in_doubt(self) -> bool:
+        """Whether nothing but doubt calls for the write."""
+        return self.current is not None and self.pending == self.judged(Verdict.UNSURE)
+
     def _is_write_only(self, field: Field) -> bool:
         if field.name in self.readings or field.promised:
             return False
@@ -179,7 +183,7 @@ class Plan:
         value = self.fields[field.name]
         if field.name in self.readings:
             return compare(field, value, self.readings[field.name])
-        if self.schema.quirks.hides_fields:
+        if self.schema.quirks.hides(field.name):
             return Verdict.UNSURE
         # Vault leaves some fields out while they are empty, and never shows others.
         unset = {"boolean": False, "integer": 0}.get(field.type)
@@ -252,8 +256,7 @@ class Plan:
         ]
         # A field that is not read back may show by its effect, as a revocation list does by its serial numbers.
         has_other_effect = not changed and self.state.without_clocks != outcome.state.without_clocks
-        if has_other_effect or self.schema.quirks.hides_fields:
-            changed += outcome.unread
+        changed += [name for name in outcome.unread if has_other_effect or self.schema.quirks.hides(name)]
         return list(dict.fromkeys([*changed, *self.secrets_due]))
 
     def altered_in(self, outcome: Plan) -> list[str]:

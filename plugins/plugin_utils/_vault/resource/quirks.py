@@ -37,6 +37,8 @@ class Quirks(NamedTuple):
     # Secrets
     write_only: tuple[str, ...] = ()
     """The fields that are treated as secrets are, since Vault takes them at creation and never reads them back."""
+    public: tuple[str, ...] = ()
+    """The fields that are no secrets, although their names sound like it."""
     shown_by: Mapping[str, str] = {}
     """For a secret, the field that reads as empty until the secret is set."""
     blank: Json | None = None
@@ -46,7 +48,9 @@ class Quirks(NamedTuple):
     keeps_secrets: bool = False
     """Whether an update keeps the credential, although the engine does not tell an update from a creation."""
     forgets: tuple[str, ...] = ()
-    """The optional fields that an update drops unless it is sent them. Vault rotates none of these."""
+    """The optional fields that never read back, and that an update drops unless it is sent them. None is rotated."""
+    uses_forgotten: Callable[[Json], bool] | None = None
+    """Tells from the path's other fields whether those in `forgets` have any effect. Without it, they always have."""
     requires: tuple[str, ...] = ()
     """Like `forgets`, for the secrets that count as set unless the path shows otherwise."""
     regenerates: bool = False
@@ -70,10 +74,19 @@ class Quirks(NamedTuple):
     removal_note: str = ""
     """What a removal destroys, beside the settings that a diff shows."""
 
+    def hides(self, name: str) -> bool:
+        """Tell whether a field can be set although a read does not show it."""
+        return self.hides_fields or name in self.forgets
+
 
 def _azure_delays(current: Json) -> Json:
     """Return the delays in seconds. They read in nanoseconds."""
     return {name: current[name] // 10**9 for name in ("retry_delay", "max_retry_delay") if name in current}
+
+
+def _speaks_tls(fields: Json) -> bool:
+    """Tell whether Vault reaches Consul over TLS."""
+    return fields.get("scheme") == "https" or str(fields.get("address")).startswith("https:")
 
 
 def _log_level(current: Json) -> Json:
@@ -112,6 +125,7 @@ QUIRKS: dict[tuple[str, str], Quirks] = {
     ("role/*", "bound_service_accounts"): Quirks(fixed=("type",)),
     ("config", "cf_password"): Quirks(keeps_secrets=True),
     ("config", "gce_alias"): Quirks(shown_by={"credentials": "client_email"}, is_absent_until_written=True),
+    ("config", "keytab"): Quirks(public=("service_account",)),
     ("config", "ocsp_cache_size"): Quirks(refuses=("ocsp_cache_size", "role_cache_size")),
     ("config", "oidc_client_secret"): Quirks(forgets=("oidc_client_secret",)),
     ("config", "retry_delay"): Quirks(translate=_azure_delays),
@@ -129,7 +143,7 @@ QUIRKS: dict[tuple[str, str], Quirks] = {
     ("config", "scopes"): Quirks(blank={"scopes": ["https://www.googleapis.com/auth/cloudkms"]}),
     ("config", "credentials"): Quirks(is_absent_until_written=True),
     ("config/access", "scheme"): Quirks(
-        requires=("token",), forgets=("ca_cert", "client_cert", "client_key"), hides_fields=True
+        requires=("token",), forgets=("ca_cert", "client_cert", "client_key"), uses_forgotten=_speaks_tls
     ),
     ("config/*", "root_rotation_statements"): Quirks(
         reads_as={"root_rotation_statements": "root_credentials_rotate_statements"}
@@ -168,13 +182,14 @@ QUIRKS: dict[tuple[str, str], Quirks] = {
     ("mfa/method/duo/*", ""): Quirks(
         reads_as={**MFA_NAME, "push_info": "pushinfo"}, requires=("integration_key", "secret_key")
     ),
-    ("mfa/method/okta/*", ""): Quirks(reads_as=MFA_NAME, requires=("api_token",), hides_fields=True),
+    ("mfa/method/okta/*", ""): Quirks(reads_as=MFA_NAME, requires=("api_token",), forgets=("primary_email",)),
     ("mfa/method/pingid/*", ""): Quirks(
         reads_as=MFA_NAME, write_only=("settings_file_base64",), requires=("settings_file_base64",), hides_fields=True
     ),
     ("mfa/method/totp/*", ""): Quirks(reads_as=MFA_NAME),
-    ("oidc/client/*", ""): Quirks(fixed=("key", "client_type")),
+    ("oidc/client/*", ""): Quirks(fixed=("key", "client_type"), public=("key",)),
     ("oidc/provider/*", ""): Quirks(refuses=("issuer",)),
+    ("oidc/role/*", ""): Quirks(public=("key",)),
     # sys/
     ("audit/*", "type"): Quirks(read_at="listing", is_immutable=True),
     ("auth/*", "type"): Quirks(use="vault_auth"),
@@ -187,10 +202,36 @@ QUIRKS: dict[tuple[str, str], Quirks] = {
     ("mounts/*", "type"): Quirks(use="vault_mount"),
     ("mounts/*/tune", ""): TUNING,
     ("mounts/auth/*/tune", ""): TUNING,
-    ("plugins/catalog/*/*", ""): Quirks(forgets=("env",), hides_fields=True),
+    ("plugins/catalog/*/*", ""): Quirks(forgets=("env",)),
     ("policy/*", "rules"): Quirks(reads_as={"policy": "rules"}),
     ("storage/raft/configuration", ""): Quirks(use="vault_read"),
     ("storage/raft/snapshot", ""): Quirks(use="`vault operator raft snapshot`"),
+}
+
+GCP_METADATA = ["project_id", "role", "service_account_email", "service_account_id"]
+GCE_METADATA = ["instance_creation_timestamp", "instance_id", "instance_name", "project_number", "zone"]
+# The fields for which a schema gives no default, or a wrong one. Until it is set, each reads as empty or as listed.
+READS_WHEN_UNSET: dict[str, tuple[object, ...]] = {
+    "algorithm_signer": ("default",),
+    "clock_skew_leeway": (),
+    "eab_policy": ("not-required",),
+    "ec2_alias": ("role_id",),
+    "ec2_metadata": (["account_id", "auth_type"],),
+    "expiration_leeway": (),
+    "gce_metadata": (sorted(GCP_METADATA + GCE_METADATA),),
+    "iam_alias": ("role_id",),
+    "iam_metadata": (["account_id", "auth_type"], GCP_METADATA),
+    "identity_token_ttl": (3600,),
+    "key_bits": (256, 2048),
+    "listing_visibility": ("hidden",),
+    "not_before_leeway": (),
+    "ocsp_cache_size": (100,),
+    "ocsp_expiry": ("12h",),
+    "role_cache_size": (200,),
+    "root_password_ttl": (15768000,),
+    "signature_bits": (256,),
+    "token_type": ("default", "default-service"),
+    "user_path": ("/",),
 }
 
 

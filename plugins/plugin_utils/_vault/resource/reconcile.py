@@ -7,10 +7,10 @@
 from __future__ import annotations
 
 import dataclasses
+import re
 from collections.abc import Callable
 from typing import Literal, TypedDict
 
-from ..._broker.caller import CURRENT, NOBODY
 from ..._util.json_values import Json
 from .. import paths, redaction
 from ..client import Client
@@ -22,6 +22,8 @@ from .plan import Plan
 from .schema import Schema
 
 ATTEMPTS = 3
+# Vault's words for a write that another run has made first.
+OVERTAKEN = re.compile(r"already|existing mount")
 
 Action = Literal["create", "update", "remove"]
 
@@ -60,6 +62,8 @@ class Change:
     """All the fields of the path."""
     note: str = ""
     """What the reader of a plan must know beside the fields."""
+    is_in_doubt: bool = False
+    """Whether only the write can tell that anything changes."""
 
     @property
     def path(self) -> str:
@@ -124,7 +128,8 @@ def _plan_change(client: Client, desired: Desired) -> Change:
     if "delete" not in schema.methods:
         raise VaultError(f"Vault cannot remove '{path}'. Set its fields to their defaults, or remove what holds it.")
     current, flag = discovery.read_current(client, path, schema), schema.quirks.removal_needs
-    if current and flag and not current.get(flag) and not discovery.is_update_expected(client, f"{path}/config"):
+    may_get_flag = discovery.is_write_expected(client, f"{path}/config") or discovery.misses_earlier_plans(client)
+    if current and flag and not current.get(flag) and not may_get_flag:
         raise VaultError(f"Vault does not remove '{path}' until {flag} is true at '{path}/config'.", status=400)
     return _removal(desired, schema, current)
 
@@ -138,8 +143,7 @@ def _plan_below_missing_mount(client: Client, desired: Desired, error: Unmounted
     if not is_expected:
         if not client.check_mode:
             raise error
-        # Without the broker, no task knows what an earlier one has planned.
-        if CURRENT.get() is not NOBODY:
+        if not discovery.misses_earlier_plans(client):
             raise error.with_message(f"{error} No earlier task of this run plans that mount either.")
         client.warn(
             f"Nothing is mounted at the start of '{desired.path}'. The run fails unless a task mounts it first."
@@ -157,12 +161,12 @@ def _planned_write(client: Client, desired: Desired, schema: Schema, current: Js
         client.warn(warning)
     if planned.is_done:
         return Change(desired, data=_shown(schema, current))
-    discovery.expect_update(client, path)
+    discovery.expect_write(client, path)
     note = ""
     if planned.rewritten:
         note = f"Only a write can tell whether {', '.join(planned.rewritten)} would change."
     diff, action = planned.diff(), _action(current)
-    return Change(desired, action, diff["before"], diff["after"], _shown(schema, current), note)
+    return Change(desired, action, diff["before"], diff["after"], _shown(schema, current), note, planned.is_in_doubt)
 
 
 def _plan_of(desired: Desired, schema: Schema, current: Json | None) -> Plan:
@@ -255,11 +259,31 @@ def write_in_turn(
                 write(current)
             except VaultError as error:
                 stale, attempts_left = current, attempts_left - 1
-                if error.status != 400 or not attempts_left or (current := read()) == stale:
+                current = _read_after_refusal(read, error, stale)
+                if current == stale:
                     raise
+                is_overtaken = error.status == 400 and (current is None or OVERTAKEN.search(str(error)))
+                if not (is_overtaken and attempts_left):
+                    raise _partly_applied(path, error) from None
             else:
                 return current, read()
         return current, current
+
+
+def _read_after_refusal(read: Callable[[], Json | None], error: VaultError, stale: Json | None) -> Json | None:
+    """Return what a path reads after Vault has refused a write. If that cannot be known, return what it read before."""
+    if error.status is None:
+        return stale
+    try:
+        return read()
+    except VaultError:
+        return stale
+
+
+def _partly_applied(path: str, error: VaultError) -> VaultError:
+    failure = error.with_message(f"{error} '{path}' now reads differently, so part of the write may have been applied.")
+    failure.fields["changed"] = True
+    return failure
 
 
 def _write(client: Client, path: str, plan: Plan) -> None:

@@ -104,12 +104,11 @@ def _refuse_half_credential(path: str, plan: Plan) -> None:
 def _refuse_lost_secret(path: str, plan: Plan) -> None:
     """Refuse an update that would drop a secret. An engine that takes it for a creation drops what it is not sent."""
     quirks, body = plan.schema.quirks, plan.post()
-    for secret in (*quirks.forgets, *quirks.requires):
-        if secret not in body and plan.has_secret(secret) and not _is_being_removed(plan, secret):
-            raise VaultError(
-                f"Vault would drop {secret} in this update of '{path}', and never reads it back. Give it in data, "
-                "and not in create_only. If the path has none, give an empty one."
-            )
+    if lost := [name for name in _dropped(plan) if plan.has_secret(name) or _may_be_in_use(plan, name)]:
+        raise VaultError(
+            f"Vault would drop {', '.join(lost)} in this update of '{path}', and never reads it back. Give it in data, "
+            "and not in create_only. If the path has none, give an empty one."
+        )
     if plan.schema.knows_updates or quirks.keeps_secrets:
         return
     for _name, secret in plan.credentials:
@@ -119,6 +118,24 @@ def _refuse_lost_secret(path: str, plan: Plan) -> None:
                 f"This Vault does not keep the {secret} of '{path}' in an update, and never reads it back. Nothing is "
                 "written. Give a valid credential in data, and not in create_only, and say `update_secrets: always`."
             )
+
+
+def _dropped(plan: Plan) -> list[str]:
+    """Return the fields that an update would drop if they are set, without the play asking for that."""
+    quirks, body = plan.schema.quirks, plan.post()
+    # An empty value says that the path has none, also in create_only, unless Vault shows otherwise.
+    emptied = [name for name, value in plan.desired.items() if not value and not plan.has_secret(name)]
+    return [
+        name
+        for name in (*quirks.forgets, *quirks.requires)
+        if name not in body and name not in emptied and not _is_being_removed(plan, name)
+    ]
+
+
+def _may_be_in_use(plan: Plan, name: str) -> bool:
+    """Tell whether nothing shows if a field is set, and it would have an effect before or after the update."""
+    is_used = plan.schema.quirks.uses_forgotten
+    return plan.has_secret(name) is None and (is_used is None or is_used(plan.state.values) or is_used(plan.post()))
 
 
 def _is_being_removed(plan: Plan, secret: str) -> bool:
@@ -136,11 +153,10 @@ def cautions(path: str, plan: Plan) -> list[str]:
         return warnings
     if plan.current == plan.schema.quirks.blank and plan.secrets_due:
         warnings.append(
-            f"Vault does not show whether '{path}' has {', '.join(plan.secrets_due)}, so each run sends it."
+            f"Vault does not show whether '{path}' has {', '.join(plan.secrets_due)}, so each run sends it. "
+            "To send it only once, also give a field another value than its default."
         )
-    if unknown := [
-        name for name in plan.schema.quirks.forgets if plan.has_secret(name) is None and name not in plan.fields
-    ]:
+    if unknown := [name for name in _dropped(plan) if plan.has_secret(name) is None]:
         warnings.append(
             f"An update of '{path}' drops {', '.join(unknown)}, and Vault does not show whether it is set. "
             "If it is, give it in data."

@@ -40,6 +40,8 @@ class Field:
     choices: tuple[Any, ...] = ()
     required: bool = False
     sensitive: bool = False
+    is_public: bool = False
+    """Whether it is known to be no secret, whatever its name."""
     deprecated: bool = False
     successor: str = ""
     """The field of which this is the old name."""
@@ -56,7 +58,7 @@ class Field:
     def is_secret(self) -> bool:
         """Whether its whole value is secret. A schema marks only a few such fields, so the name counts too."""
         is_text = self.type in ("string", "") and self.format != "duration"
-        return self.sensitive or (is_text and redaction.is_secret_name(self.name))
+        return self.sensitive or (is_text and not self.is_public and redaction.is_secret_name(self.name))
 
     def show(self, value: Any, placeholder: str = redaction.HIDDEN) -> Any:
         """Return a value of this field with the placeholder for each secret in it."""
@@ -153,6 +155,7 @@ def from_template(openapi: Json, template: str, mount: str) -> Schema:
             choices=tuple(spec.get("enum", ())),
             required=name in body.get("required", ()),
             sensitive=spec.get("x-vault-displayAttrs", {}).get("sensitive", False),
+            is_public=name in quirks.public,
             deprecated=spec.get("deprecated", False),
             successor=successor[1] if successor and successor[1] in written else "",
             promised=name in read,

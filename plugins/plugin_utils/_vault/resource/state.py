@@ -11,6 +11,7 @@ from typing import Any
 
 from ..._util.json_values import Json
 from .compare import Verdict, compare, to_send
+from .quirks import READS_WHEN_UNSET
 from .schema import Field, Schema
 
 # What moves by itself, or with any write.
@@ -79,6 +80,8 @@ class State:
 
 def exportable(schema: Schema, current: Json) -> Json:
     """Return the fields that declare a path as it is now, without defaults, old names, secrets or read-only fields."""
+    if current == schema.quirks.blank:
+        return {}
     state, exported = State(schema, current), {}
     plugin_fields = current.get("connection_details") or {} if schema.has_plugin_fields else {}
     for field in map(schema.field, (*schema.fields, *plugin_fields)):
@@ -86,12 +89,20 @@ def exportable(schema: Schema, current: Json) -> Json:
         if field.name == "connection_url" and "%7B%7B" in str(value):
             value = urllib.parse.unquote(str(value))
         is_shown = field.show(value) == value and ":xxxxx@" not in str(value)
-        if value is not None and is_shown and not field.deprecated and not _is_default(field, value):
+        if value is not None and is_shown and not field.deprecated and not is_unset(field, value):
             exported[field.name] = to_send(field, value) if field.type == "array" else value
     return exported
 
 
+def is_unset(field: Field, value: Any) -> bool:
+    """Tell whether a field reads as it would if nobody had set it."""
+    if field.name not in READS_WHEN_UNSET:
+        return _is_default(field, value)
+    return not value or (sorted(value) if isinstance(value, list) else value) in READS_WHEN_UNSET[field.name]
+
+
 def _is_default(field: Field, value: Any) -> bool:
+    """Tell whether a value is the default that the schema gives, or empty if it gives none."""
     if field.default is None:
         return not value or value == "0s"
     return compare(field, field.default, value) is Verdict.SAME
