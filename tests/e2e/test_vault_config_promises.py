@@ -210,3 +210,59 @@ def test_an_export_under_a_narrow_token_warns_and_is_no_change(vault):
     assert all(path in warning for path in ("sys/auth", "identity/entity/id", "secret/config"))
     assert document["groups"] == [{"name": name, "policies": ["deploy"]} for name in ("builders", "ops")]
     assert apply(vault, document) == []
+
+
+# A refused document, words of its refusal, and the document after its advice has been followed.
+ADVICE = [
+    (
+        {"prune": ["auth/approle/role"]},
+        "declare what is in it with state absent",
+        {"resources": [{"path": "auth/approle/role/deploy", "state": "absent"}]},
+    ),
+    (
+        {"prune": ["identity/oidc/scope"]},
+        "Remove anything else with state absent",
+        {"resources": [{"path": "identity/oidc/scope/old", "state": "absent"}]},
+    ),
+    (
+        {"groups": [{"name": "builders", "alias": alias("Builders")}]},
+        "Choose another name",
+        {"groups": [{"name": "sso-builders", "alias": alias("Builders")}]},
+    ),
+    (
+        {"groups": [{"name": "new", "members": ["bob"], "member_groups": ["inner"]}]},
+        "Declare it in entities. There will be no group 'inner'. Declare it in groups",
+        {
+            "entities": [{"name": "bob"}],
+            "groups": [{"name": "new", "members": ["bob"], "member_groups": ["inner"]}, {"name": "inner"}],
+        },
+    ),
+    (
+        {"entities": [{"name": "eve", "aliases": [alias("a"), alias("b")]}]},
+        "Declare a second entity",
+        {"entities": [{"name": name, "aliases": [alias(name)]} for name in "ab"]},
+    ),
+    (
+        {"mounts": [{"path": "secret", "state": "absent"}], "resources": [{"path": "secret/config"}]},
+        "Leave out one of the two",
+        {"mounts": [{"path": "secret", "state": "absent"}]},
+    ),
+]
+
+
+def test_a_refusal_writes_nothing_and_its_advice_works(vault):
+    apply(vault, EXAMPLE)
+    vault.write("identity/oidc/scope/old", description="old")
+    for refused, words, mended in ADVICE:
+        run = Run(vault.url, vault.token)
+        assert words in run.task("vault_config", refused)["msg"]
+        assert run.writes == []
+        assert apply(vault, mended)
+
+
+def test_prune_removes_nothing_if_it_cannot_know_the_login(vault):
+    token = token_for(vault, EVERYTHING + 'path "auth/token/lookup-self" { capabilities = ["deny"] }')
+    run = Run(vault.url, token)
+    result = run.task("vault_config", {"policies": EXAMPLE["policies"], "prune": ["sys/policies/acl"]})
+    assert "prune must know the run's own login" in result["msg"]
+    assert run.writes == []

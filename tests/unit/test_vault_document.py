@@ -5,7 +5,7 @@ import importlib
 import pytest
 import yaml
 from ansible_collections.gatehouse.core.plugins.plugin_utils._vault.document import diff, entries, prune, routes
-from ansible_collections.gatehouse.core.plugins.plugin_utils._vault.document.login import Login
+from ansible_collections.gatehouse.core.plugins.plugin_utils._vault.document.prune import Login
 from ansible_collections.gatehouse.core.plugins.plugin_utils._vault.errors import VaultError
 from ansible_collections.gatehouse.core.plugins.plugin_utils._vault.resource.reconcile import Change, Desired
 

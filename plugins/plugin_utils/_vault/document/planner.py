@@ -12,9 +12,8 @@ from ..errors import VaultError
 from ..resource import discovery, mounts, policies, reconcile
 from ..resource.mounts import DesiredMount
 from ..resource.schema import Schema
-from . import entries as document_format
 from . import references
-from .entries import IDENTITY_FOLDERS, MOUNT_TABLES, SECTIONS, Document, Entry, canonical
+from .entries import IDENTITY_FOLDERS, MOUNT_TABLES, SECTIONS, Document, Entry, canonical, label, parse
 from .inventory import Directory, MountTables, mount_above
 from .prune import Pruner
 from .steps import Mistakes, Step
@@ -68,13 +67,12 @@ class _Planner:
         return DocumentPlan(_changing(mount_steps), _changing(steps), self._unmanaged())
 
     def _parse(self, document: Document) -> list[Entry]:
+        """Return the entries that are well formed, and note the others and any that declare a path again."""
         by_path: dict[str, Entry] = {}
         for section in SECTIONS:
             for number, written in enumerate(cast(Any, document).get(section) or (), start=1):
-                where = document_format.label(section, number, written)
-                entry = self._mistakes.attempt(
-                    where, functools.partial(document_format.parse, section, number, written)
-                )
+                where = label(section, number, written)
+                entry = self._mistakes.attempt(where, functools.partial(parse, section, number, written))
                 if entry and (first := by_path.setdefault(canonical(entry.path), entry)) is not entry:
                     self._mistakes.add(where, f"Entry {first.number} of {first.section} declares it too. Keep one.")
         return list(by_path.values())
@@ -83,6 +81,7 @@ class _Planner:
         return [entry for entry in self._entries if entry.section in sections]
 
     def _plan_mounts(self) -> list[Step]:
+        """Return the steps for the mounts, and note which of them are new, and which cannot be created."""
         steps = self._mistakes.collect(self._plan_mount, self._in(*MOUNT_TABLES), lambda entry: entry.label)
         actions = {step.change.path: step.change.action for step in steps}
         for point, mount in self._mounts.items():
@@ -143,6 +142,7 @@ class _Planner:
         return Step(shown, functools.partial(reconcile.apply, self._client, change), unchecked=entry)
 
     def _borrowed_schema(self, path: str, point: str) -> Schema | None:
+        """Return the schema of the same path in an existing mount of the new mount's type, if there is one."""
         new = self._mounts[point]
         for other, stored in self._tables.entries.items():
             is_alike = other.startswith("auth/") == point.startswith("auth/") and not stored.get("plugin_version")
@@ -166,12 +166,9 @@ class _Planner:
 
     def _is_planned_earlier(self, path: str) -> bool:
         """Tell whether an earlier task would have created an auth method, an entity or a group, but for check mode."""
-        client = self._client
-        if not client.check_mode:
-            return False
-        return discovery.is_write_expected(client, path) or discovery.is_mount_expected(
-            client, f"{path.removeprefix('sys/')}/"
-        )
+        client, below_mount = self._client, f"{path.removeprefix('sys/')}/"
+        is_planned = discovery.is_write_expected(client, path) or discovery.is_mount_expected(client, below_mount)
+        return client.check_mode and is_planned
 
     def _read_directory(self, entries: list[Entry]) -> bool:
         """Read the listings that the entries need, before many threads ask for them."""

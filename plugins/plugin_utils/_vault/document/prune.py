@@ -3,6 +3,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 import re
 from collections.abc import Iterable, Mapping
@@ -13,13 +14,14 @@ from .. import paths
 from ..client import Client
 from ..errors import VaultError
 from ..http.messages import Call
+from ..libraries import TokenApi
 from ..mounts import Mount
 from ..resource import discovery, policies, reconcile
 from ..resource.reconcile import Change, Desired
-from . import identity, login
+from . import identity
 from .entries import ENTITIES, GROUPS, IDENTITY_FOLDERS, Entry, canonical
 from .inventory import Directory, mount_above
-from .reading import as_option, names_in
+from .reading import as_option, concerns_every_path, names_in
 from .steps import Mistakes, Step
 
 # In these folders a name can hold slashes, and its case does not count.
@@ -36,6 +38,53 @@ AUTH_FOLDERS = re.compile(r"roles?|certs|users|groups|map/(users|teams)")
 ENGINE_FOLDERS = re.compile(r"(static-)?roles?")
 # These hold data, or Vault's own state, whatever a folder in them is called.
 OTHER_ENGINES = ("kv", "kv-v1", "kv-v2", "generic", "cubbyhole", "system", "identity")
+# The keys under which auth methods put the name of a role or a user into a token's metadata.
+NAME_KEYS = ("role", "role_name", "username", "cert_name")
+LOGIN_PATH = re.compile(r"(?P<mount>auth/token)/create(/.*|-orphan)?|(?P<method>auth/.+?)/(login(/.*)?|oidc/callback)")
+
+
+@dataclasses.dataclass(frozen=True)
+class Login:
+    """Describes this run's token, so that `prune` does not lock the run out. All names are in lower case."""
+
+    policies: frozenset[str]
+    """The token's own policies, and those of its entity and groups."""
+    mount: str
+    """The auth method that issued the token, such as `auth/approle`."""
+    names: frozenset[str] | None
+    """The role or user within that method. None if the token does not tell."""
+    entity_id: str
+
+    @classmethod
+    def described_by(cls, token: Json, own_names: list[str]) -> Login:
+        """Return the login for Vault's description of a token. `own_names` are those that the run logged in with."""
+        path, meta = token.get("path") or "", token.get("meta") or {}
+        found = LOGIN_PATH.fullmatch(path)
+        mount = (found["mount"] or found["method"]) if found else path.rpartition("/")[0]
+        # Whoever creates a token chooses its metadata, so for such a token only its role counts.
+        names = [token.get("role")] if mount == "auth/token" else [*(meta.get(key) for key in NAME_KEYS), *own_names]
+        known = frozenset(name.lower() for name in names if name)
+        policies = [*(token.get("policies") or ()), *(token.get("identity_policies") or ())]
+        return cls(
+            policies=frozenset(policy.lower() for policy in policies),
+            mount=mount,
+            names=known if known or mount == "auth/token" else None,
+            entity_id=token.get("entity_id") or "",
+        )
+
+
+def _own_login(client: Client) -> Login:
+    """Ask Vault about this run's token."""
+    try:
+        token = client.accept(TokenApi(client.adapter()).lookup_self())["data"]
+    except VaultError as error:
+        if concerns_every_path(error):
+            raise
+        raise error.with_message(
+            f"prune must know the run's own login, so that it removes none of it. {error}"
+        ) from None
+    values = dict(client.settings.auth.values)
+    return Login.described_by(token, [values.get("role_id", ""), values.get("username", "")])
 
 
 def is_prunable(folder: str, mount_point: str, engine: str) -> bool:
@@ -74,7 +123,7 @@ class Pruner:
         found = list(dict.fromkeys(pair for pairs in listed for pair in pairs))
         if not found:
             return []
-        own = mistakes.attempt("prune", lambda: login.look_up(self._client))
+        own = mistakes.attempt("prune", lambda: _own_login(self._client))
         if own is None:
             return []
         removals = mistakes.collect(lambda pair: self._removal(own, pair), found, lambda pair: f"prune '{pair[0]}'")
@@ -125,7 +174,7 @@ class Pruner:
             f"auth/approle/role, pki/roles, {ENTITIES} and {GROUPS}. Remove anything else with state absent."
         )
 
-    def _removal(self, own: login.Login, pair: tuple[str, str]) -> Step | None:
+    def _removal(self, own: Login, pair: tuple[str, str]) -> Step | None:
         """Return the step that removes an object, or None if it is spared."""
         client, (folder, name) = self._client, pair
         path = f"{folder}/{name}"
@@ -142,7 +191,7 @@ class Pruner:
         change = reconcile.plan(client, {"path": as_option(path), "state": "absent"})
         return Step(change, functools.partial(reconcile.apply, client, change))
 
-    def _is_part_of_login(self, own: login.Login, folder: str, name: str) -> bool:
+    def _is_part_of_login(self, own: Login, folder: str, name: str) -> bool:
         if folder == policies.FOLDER:
             return name in own.policies
         if not folder.startswith(f"{own.mount}/"):
@@ -159,7 +208,7 @@ class Pruner:
             )
         return name.lower() in own.names
 
-    def _identity_removal(self, own: login.Login, folder: str, name: str) -> Step | None:
+    def _identity_removal(self, own: Login, folder: str, name: str) -> Step | None:
         client, directory, path = self._client, self._directory, f"{folder}/{name}"
         section = next(section for section in IDENTITY_FOLDERS if IDENTITY_FOLDERS[section] == folder)
         entry = Entry(section, 0, path, {"name": name, "state": "absent"})

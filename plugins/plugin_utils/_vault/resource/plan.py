@@ -20,8 +20,7 @@ from typing import Any
 from ..._util.json_values import Json
 from .. import redaction
 from .compare import Verdict, compare, is_identical, to_send
-from .credentials import Credential, credentials_of
-from .schema import Field, Schema
+from .schema import Credential, Field, Schema
 from .state import State
 
 OLD, NEW = "(old value)", "(new value)"
@@ -46,7 +45,7 @@ class Plan:
 
     @functools.cached_property
     def credentials(self) -> list[Credential]:
-        return credentials_of(self.schema, self.desired)
+        return self.schema.credentials(self.desired)
 
     @functools.cached_property
     def is_new(self) -> bool:

@@ -6,11 +6,19 @@ All of it is pure. So check mode fails where the run would, as far as that can b
 
 from __future__ import annotations
 
+import re
+from typing import Any
+
 from ..errors import VaultError
 from .compare import Verdict, compare
 from .plan import OLD, Plan
+from .schema import Field
 from .state import CLOCKS
-from .validate import refuse_invalid
+
+# Seconds, days, or Go's units. Vault does not take days together with other units.
+DURATION = re.compile(r"|[+-]?([\d.]+d?|([\d.]+(ns|us|µs|μs|ms|s|m|h))+)")
+NUMBER = re.compile(r"|[+-]?(\d[\d_]*|0[xob][\da-f_]+|\d*\.?\d*(e[+-]?\d+)?)", re.IGNORECASE)
+FLAGS = ("", "1", "t", "T", "true", "True", "TRUE", "0", "f", "F", "false", "False", "FALSE")
 
 
 def refuse_unsound(path: str, plan: Plan) -> None:
@@ -40,14 +48,35 @@ def _refuse_bad_fields(path: str, plan: Plan) -> None:
     if strays := sorted(plan.create_only - plan.desired.keys() - schema.fields.keys()):
         raise VaultError(f"create_only names '{strays[0]}', which is no field of '{path}'. Check its spelling.")
     for name, value in plan.fields.items():
-        if name not in plan.readings or plan.verdicts[name] is not Verdict.SAME:
-            refuse_invalid(schema.field(name), value, f"'{path}'")
+        is_stored = name in plan.readings and plan.verdicts[name] is Verdict.SAME
+        if not is_stored and (expected := _expected(schema.field(name), value)):
+            raise VaultError(f"'{path}' cannot take this value for {name}. Give {expected}.", status=400)
     for name in plan.desired:
         if plan.state.is_read_only(name) and not (plan.is_as_read(name) or CLOCKS.search(name)):
             raise VaultError(
                 f"Of '{path}', {reading(plan, name)}. That field is read-only here: Vault sets it, or takes it at "
                 "another path. Leave it out."
             )
+
+
+def _expected(field: Field, value: Any) -> str:
+    """Return what the field takes if Vault is sure to refuse the value, and otherwise nothing."""
+    is_text, is_collection = isinstance(value, str), isinstance(value, (list, dict))
+    if field.format == "duration":
+        if is_collection or isinstance(value, bool) or (is_text and not DURATION.fullmatch(value)):
+            return "seconds, or a duration such as 90m, 1h30m or 30d"
+    elif field.type in ("integer", "number"):
+        if is_collection or (is_text and not NUMBER.fullmatch(value)):
+            return "a number"
+    elif field.type == "boolean":
+        if is_collection or (is_text and value not in FLAGS):
+            return "true or false"
+    elif field.format == "map":
+        if not is_collection:
+            return "a mapping"
+    elif field.choices and is_text and value and value.lower() not in (str(each).lower() for each in field.choices):
+        return f"one of: {', '.join(str(choice) for choice in field.choices if choice)}"
+    return ""
 
 
 def _refuse_incomplete(path: str, plan: Plan) -> None:

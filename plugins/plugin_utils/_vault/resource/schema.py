@@ -6,8 +6,8 @@ from __future__ import annotations
 import dataclasses
 import difflib
 import re
-from collections.abc import Iterable, Mapping
-from typing import Any
+from collections.abc import Collection, Iterable, Mapping
+from typing import Any, NamedTuple
 
 from ..._util.json_values import Json
 from .. import redaction
@@ -26,6 +26,24 @@ ACTION_ROUTE = re.compile(
 )
 PARAMETER = re.compile(r"\{\w+\}")
 SUCCESSOR = re.compile(r"""Use ["']?(\w+)["']? instead""")
+# The ends of the names of a credential's two fields. They begin alike, as `oidc_client_id` and its secret do.
+PAIRS = {
+    "access_key": "secret_key",
+    "binddn": "bindpass",
+    "client_id": "client_secret",
+    "public_key": "private_key",
+    "service_account": "keytab",
+    "username": "password",
+    "_cert": "_key",
+    "_certificate": "_key",
+}
+
+
+class Credential(NamedTuple):
+    """Names the two fields of a credential: one that Vault reads back, and a secret that it does not."""
+
+    name: str
+    secret: str
 
 
 @dataclasses.dataclass(frozen=True)
@@ -92,6 +110,22 @@ class Schema:
     def field(self, name: str) -> Field:
         """Return a field's description, which is blank if the schema lacks it."""
         return self.fields.get(name) or Field(name)
+
+    def credentials(self, given: Collection[str]) -> list[Credential]:
+        """Return the credentials that the path takes. `given` counts where a plugin has further fields."""
+        if self.has_plugin_fields:
+            # A database user logs in with a password, unless a key is given in its place.
+            uses_key = "private_key" in given and "password" not in given
+            return [Credential("username", "private_key" if uses_key else "password")] + [
+                Credential(name, PAIRS[name]) for name in ("access_key", "public_key") if name in given
+            ]
+        pairs = (
+            Credential(name, name.removesuffix(end) + secret_end)
+            for name in self.fields
+            for end, secret_end in PAIRS.items()
+            if name.endswith(end)
+        )
+        return [pair for pair in pairs if pair.secret in self.fields]
 
     def describes(self, path: str) -> bool:
         """Tell whether a path is of this kind."""
