@@ -69,7 +69,7 @@ def _read_line(line: str, number: int) -> str:
 
 def _is_public_key(key: str) -> bool:
     """Check the wire format, a list of strings that starts with the type. That notices a key that was cut short."""
-    key_type, _, encoded = key.partition(" ")
+    key_type, _space, encoded = key.partition(" ")
     if not HOST_KEY.fullmatch(key) or "-cert-" in key_type:
         return False
     fields = []

@@ -128,8 +128,8 @@ def to_json(record: Record) -> dict[str, Any]:
 
 def from_json(data: Mapping[str, Any], path: str) -> Record:
     """Return the record that is stored at `path`. Refuse any other secret, and quote nothing from it."""
-    version = data.get("version")
-    if data.get("format") != FORMAT or type(version) is not int or version < 1:
+    version: Any = data.get("version")
+    if data.get("format") != FORMAT or not _is_number(version) or version < 1:
         raise GatehouseError(
             f"The secret '{path}' is not a node's record, and is left as it is. Move it out of the registry's folder, "
             "or give the registry a folder of its own."
@@ -176,7 +176,7 @@ def _is_text(value: Any) -> bool:
 
 
 def _is_number(value: Any) -> bool:
-    return type(value) is int
+    return isinstance(value, int) and not isinstance(value, bool)
 
 
 def _is_flag(value: Any) -> bool:

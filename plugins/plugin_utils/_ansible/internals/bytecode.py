@@ -57,12 +57,12 @@ class Loader(SourceFileLoader):
         # The hash also differs between versions of Python.
         self.cached = cache_folder and f"{cache_folder}/{source_hash(os.fsencode(path)).hex()}.{sys.flags.optimize}"
 
-    def get_code(self, name: str) -> CodeType | None:
+    def get_code(self, fullname: str) -> CodeType | None:
         if self._is_empty:
             return _NOTHING
         code = _read(self.cached, self._stamp) if self.cached else None
         if code is None:
-            code = super().get_code(name)
+            code = super().get_code(fullname)
             if self.cached and not sys.dont_write_bytecode:
                 _write(self.cached, self._stamp + marshal.dumps(code))
         return code

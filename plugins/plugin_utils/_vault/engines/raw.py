@@ -117,6 +117,7 @@ def delete(client: Client, options: PathOptions) -> Json:
 def _write(client: Client, call: Call) -> Json:
     result = {"changed": True, "data": {}, "diff": values.diff(call.path, None, call.body)}
     if client.check_mode:
+        discovery.expect_write(client, call.path)
         if mount := _mount_created_by(call):
             discovery.expect_mount(client, mount)
         return result
