@@ -223,7 +223,7 @@ class Pruner:
                 path,
                 lambda: identity.read(client, path),
                 is_spared,
-                lambda _: client.fetch(Call("DELETE", path)),
+                lambda _current: client.fetch(Call("DELETE", path)),
             )
             return Change(Desired(path, None)) if is_spared(stored) else identity.change_from(directory, entry, stored)
 

@@ -101,7 +101,7 @@ def _ssh_key_settings(current: Json) -> Json:
     if key_type == "ssh-rsa":
         # The key holds its type, its exponent and its modulus, each after four bytes that give its length.
         key = base64.b64decode(rest.split()[0])
-        for _ in range(2):
+        for _part in range(2):
             key = key[4 + int.from_bytes(key[:4], "big") :]
         return {"key_type": key_type, "key_bits": int.from_bytes(key[4:], "big").bit_length()}
     size = key_type.partition("nistp")[2]

@@ -207,7 +207,7 @@ def apply(client: Client, change: Change) -> Change:
 
     if desired.fields is None:
         before, after = write_in_turn(
-            client, path, read, lambda current: current is None, lambda _: client.fetch(Call("DELETE", path))
+            client, path, read, lambda current: current is None, lambda _current: client.fetch(Call("DELETE", path))
         )
         # Some paths still read after a DELETE, which only resets them. A secret that it removes does not show.
         has_changed = before != after or schema.quirks.blank is not None
