@@ -29,6 +29,8 @@ def witness(event, arguments):
 sys.addaudithook(witness)
 """
 LOOKUPS = {
+    "node_records": [],
+    "vault_config": [],
     "vault_secret": ["secret/canary"],
     "vault_secret_tree": ["secret/canary-tree"],
     "vault_ssh_args": ["any"],
@@ -41,6 +43,7 @@ LOOKUPS = {
     "vault_token_create": [],
     "hashi_vault": ["kv/canary:password"],
 }
+KEYWORDS = {"node_records": {"registry": "secret/canary-nodes"}, "vault_ssh_args": {"mount": "canary-ssh"}}
 WRITTEN = {"password": "{{ written }}"}
 MAIN, ROLE, STATIC = {"connection_name": "main"}, {"role_name": "app"}, {"role_name": "static"}
 OTHER = {"connection_name": "other"}
@@ -69,6 +72,8 @@ TASKS = {
     "vault_auth": {"path": "canary-auth", "type": "userpass"},
     "vault_policy": {"name": "canary", "rules": {"kv/nothing": ["read"]}},
     "vault_resource": {"path": "auth/canary-auth/users/ops", "data": WRITTEN},
+    "vault_config": {"resources": [{"path": "auth/canary-auth/users/declared", "data": WRITTEN}]},
+    "node_withdraw": {"ids": ["canary"], "force": True, "registry": "secret/canary-nodes"},
     "vault_certificate": {**CERTIFICATE, "dest": "~/a.crt", "key_dest": "~/a.key"},
     "vault_secret": {"path": "secret/canary-written", "data": WRITTEN},
     "vault_kv1_get": {"path": "canary"},
@@ -113,7 +118,7 @@ def steps():
     wrong = {"vars": {"ansible_hashi_vault_secret_id": "{{ wrong }}"}}
     denied = {"vars": {"ansible_hashi_vault_auth_method": "token", "ansible_hashi_vault_token": "{{ powerless }}"}}
     for name, terms in LOOKUPS.items():
-        lookup = call(name, *terms, **({"mount": "canary-ssh"} if name == "vault_ssh_args" else {}))
+        lookup = call(name, *terms, **KEYWORDS.get(name, {}))
         yield use(f"ok {name} lookup", lookup)
         yield use(f"failed {name} lookup", lookup, **wrong)
     for name, arguments in TASKS.items():

@@ -1,21 +1,21 @@
 """The table of operations: mypy checks a function against its TypedDict, and this checks that against the task."""
 
-import functools
 import importlib
 import inspect
 import typing
 
 import pytest
 import yaml
-from ansible_collections.gatehouse.core.plugins.plugin_utils._vault.operations import OPERATIONS
+from ansible_collections.gatehouse.core.plugins.plugin_utils._vault.operations import KV_OPERATIONS, other_operations
 
 from tests.rig import release
 
+OPERATIONS = KV_OPERATIONS | other_operations()
 PLUGINS = "ansible_collections.gatehouse.core.plugins"
 
 
 def declared_options(operation):
-    function = operation.function.func if isinstance(operation.function, functools.partial) else operation.function
+    function = operation.function
     annotation = list(inspect.signature(function).parameters.values())[1].annotation
     return eval(annotation, vars(inspect.getmodule(function)))
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Callable, Mapping
+from functools import cache
 from typing import Any, Generic, TypedDict, TypeVar
 
 from .._broker.caller import CURRENT
@@ -14,14 +15,10 @@ from .._util.threads import map_in_parallel
 from .client import Client, Notes
 from .config.settings import settings_from
 from .config.sources import Sources
-from .document import export, task
-from .engines import database, node_login, pki, raw, registry, ssh, token
 from .errors import CheckModeStop
 from .kv import compat, secret, tree
-from .lease import lease
 from .libraries import TokenApi
 from .redaction import redact
-from .resource import mounts, policies, reconcile
 from .run_state import RunState
 
 MOST_AT_ONCE = 8
@@ -42,61 +39,80 @@ class Operation(Generic[Options]):
 
 
 # A task's row has the task's name. So has a lookup's, if it does the same as a task.
-OPERATIONS: dict[str, Operation[Any]] = {
-    "config_export": Operation(export.export),
+KV_OPERATIONS: dict[str, Operation[Any]] = {
     "hashi_vault": Operation(compat.hashi_vault),
-    "host_ca": Operation(ssh.host_ca),
-    "host_keys_sign": Operation(ssh.sign_host_keys, writes=True),
-    "login_block": Operation(node_login.block, writes=True),
-    "login_end": Operation(node_login.end, writes=True),
-    "pki_certificate": Operation(pki.certificate),
-    "pki_denied": Operation(pki.denied),
-    "pki_issuer": Operation(pki.issuer),
-    "pki_revoke": Operation(pki.revoke, writes=True),
-    "pki_role": Operation(pki.role),
-    "pki_sign": Operation(pki.sign, writes=True),
-    "registry_compare": Operation(registry.compare),
-    "registry_read": Operation(registry.read),
-    "registry_write": Operation(registry.write, writes=True),
     "secret_get": Operation(secret.get),
     "secret_tree": Operation(tree.read),
-    "user_certificate": Operation(ssh.user_certificate),
-    "vault_auth": Operation(mounts.auth, writes=True),
-    "vault_config": Operation(task.ensure, writes=True),
-    "vault_database_connection_configure": Operation(database.configure_connection, writes=True),
-    "vault_database_connection_delete": Operation(database.remove_connection, writes=True),
-    "vault_database_connection_read": Operation(database.read_connection),
-    "vault_database_connection_reset": Operation(database.reset_connection, writes=True),
-    "vault_database_connections_list": Operation(database.list_connections),
-    "vault_database_role_create": Operation(database.create_role, writes=True),
-    "vault_database_role_delete": Operation(database.remove_role, writes=True),
-    "vault_database_role_read": Operation(database.read_role),
-    "vault_database_roles_list": Operation(database.list_roles),
-    "vault_database_rotate_root_credentials": Operation(database.rotate_root, writes=True),
-    "vault_database_static_role_create": Operation(database.create_static_role, writes=True),
-    "vault_database_static_role_get_credentials": Operation(database.read_static_credentials),
-    "vault_database_static_role_read": Operation(database.read_static_role),
-    "vault_database_static_role_rotate_credentials": Operation(database.rotate_static_role, writes=True),
-    "vault_database_static_roles_list": Operation(database.list_static_roles),
-    "vault_delete": Operation(raw.delete, writes=True),
     "vault_kv1_get": Operation(compat.kv1_get),
     "vault_kv2_delete": Operation(compat.kv2_delete, writes=True, check_mode_result={"data": {}}),
     "vault_kv2_get": Operation(compat.kv2_get),
     "vault_kv2_write": Operation(compat.kv2_write, writes=True),
-    "vault_lease": Operation(lease.ensure, writes=True),
-    "vault_list": Operation(raw.list_),
-    "vault_login": Operation(token.login, writes=True),
-    "vault_mount": Operation(mounts.mount, writes=True),
-    "vault_pki_generate_certificate": Operation(pki.generate_certificate, writes=True, check_mode_result={"data": {}}),
-    "vault_policy": Operation(policies.ensure, writes=True),
-    "vault_read": Operation(raw.read),
-    "vault_resource": Operation(reconcile.ensure, writes=True),
     "vault_secret": Operation(secret.ensure, writes=True),
-    "vault_token_create": Operation(
-        token.create, writes=True, check_mode_result={"login": {"auth": {"client_token": None}}}
-    ),
-    "vault_write": Operation(raw.write, writes=True, check_mode_result={"data": {}}),
 }
+
+
+@cache
+def other_operations() -> dict[str, Operation[Any]]:
+    """Return the rest of the table. It is imported on first use, so that a run's first KV read need not wait for it."""
+    from .document import export, task
+    from .engines import database, node_login, pki, raw, registry, ssh, token
+    from .lease import lease
+    from .resource import mounts, policies, reconcile
+
+    return {
+        "config_export": Operation(export.export),
+        "host_ca": Operation(ssh.host_ca),
+        "host_keys_sign": Operation(ssh.sign_host_keys, writes=True),
+        "login_block": Operation(node_login.block, writes=True),
+        "login_end": Operation(node_login.end, writes=True),
+        "pki_certificate": Operation(pki.certificate),
+        "pki_denied": Operation(pki.denied),
+        "pki_issuer": Operation(pki.issuer),
+        "pki_revoke": Operation(pki.revoke, writes=True),
+        "pki_role": Operation(pki.role),
+        "pki_sign": Operation(pki.sign, writes=True),
+        "registry_compare": Operation(registry.compare),
+        "registry_read": Operation(registry.read),
+        "registry_write": Operation(registry.write, writes=True),
+        "user_certificate": Operation(ssh.user_certificate),
+        "vault_auth": Operation(mounts.auth, writes=True),
+        "vault_config": Operation(task.ensure, writes=True),
+        "vault_database_connection_configure": Operation(database.configure_connection, writes=True),
+        "vault_database_connection_delete": Operation(database.remove_connection, writes=True),
+        "vault_database_connection_read": Operation(database.read_connection),
+        "vault_database_connection_reset": Operation(database.reset_connection, writes=True),
+        "vault_database_connections_list": Operation(database.list_connections),
+        "vault_database_role_create": Operation(database.create_role, writes=True),
+        "vault_database_role_delete": Operation(database.remove_role, writes=True),
+        "vault_database_role_read": Operation(database.read_role),
+        "vault_database_roles_list": Operation(database.list_roles),
+        "vault_database_rotate_root_credentials": Operation(database.rotate_root, writes=True),
+        "vault_database_static_role_create": Operation(database.create_static_role, writes=True),
+        "vault_database_static_role_get_credentials": Operation(database.read_static_credentials),
+        "vault_database_static_role_read": Operation(database.read_static_role),
+        "vault_database_static_role_rotate_credentials": Operation(database.rotate_static_role, writes=True),
+        "vault_database_static_roles_list": Operation(database.list_static_roles),
+        "vault_delete": Operation(raw.delete, writes=True),
+        "vault_lease": Operation(lease.ensure, writes=True),
+        "vault_list": Operation(raw.list_),
+        "vault_login": Operation(token.login, writes=True),
+        "vault_mount": Operation(mounts.mount, writes=True),
+        "vault_pki_generate_certificate": Operation(
+            pki.generate_certificate, writes=True, check_mode_result={"data": {}}
+        ),
+        "vault_policy": Operation(policies.ensure, writes=True),
+        "vault_read": Operation(raw.read),
+        "vault_resource": Operation(reconcile.ensure, writes=True),
+        "vault_token_create": Operation(
+            token.create, writes=True, check_mode_result={"login": {"auth": {"client_token": None}}}
+        ),
+        "vault_write": Operation(raw.write, writes=True, check_mode_result={"data": {}}),
+    }
+
+
+def operation_named(name: str) -> Operation[Any]:
+    """Return a row of the table."""
+    return KV_OPERATIONS.get(name) or other_operations()[name]
 
 
 class Item(TypedDict):
@@ -119,7 +135,7 @@ class Request(TypedDict):
 
 def perform(request: Request, run: RunState) -> Json:
     """Return `results` or `failure`, and with either one the `warnings` to show and the `secrets` to mask."""
-    operation, items, notes = OPERATIONS[request["operation"]], request["items"], Notes()
+    operation, items, notes = operation_named(request["operation"]), request["items"], Notes()
     caller = CURRENT.get()
 
     def perform_item(item: Item) -> Json:

@@ -30,7 +30,7 @@ class Service:
         if not request:
             return None
         if "does_it_write" in request:
-            return operations.OPERATIONS[request["does_it_write"]].writes
+            return operations.operation_named(request["does_it_write"]).writes
         return operations.perform(cast(operations.Request, request), self._run)
 
     def close(self) -> list[str]:
