@@ -17,6 +17,7 @@ from .internals.versions import highest_verbosity
 
 # From this verbosity on, a connection prints whatever a module returns.
 VERBOSITY_THAT_SHOWS_RESULTS = 3
+RETRIES_AFTER_BROKEN_PIPE = 4
 
 
 class Remote:
@@ -94,16 +95,27 @@ class Remote:
                     "connection cannot pipeline. Unset ANSIBLE_KEEP_REMOTE_FILES, remove -t from the ssh arguments, "
                     "or use a become method such as sudo."
                 )
-            with self._unlogged(), module_warnings_diverted():
+            # A command that ends before it has read the module, as for an expired password, has run nothing. If that
+            # breaks ssh's pipe, Ansible drops the command's output. It rarely does, so another try gets the output.
+            for _attempt in range(RETRIES_AFTER_BROKEN_PIPE):
                 try:
-                    result = self._action._execute_module(
-                        module_name=f"gatehouse.core.{module}", module_args=dict(arguments), task_vars=self._task_vars
-                    )
-                except (AttributeError, RecursionError, TypeError):
-                    # Ansible does not check the shape of a module's result before it uses it.
-                    return {"failed": True, "msg": "Its answer is not a module's result."}
-                finally:
-                    self._action._remove_tmp_path(self._connection._shell.tmpdir)
+                    return self._execute(module, arguments)
+                except AnsibleConnectionFailure as error:
+                    if not isinstance(error.__context__, BrokenPipeError):
+                        raise
+            return self._execute(module, arguments)
+
+    def _execute(self, module: str, arguments: Mapping[str, Any]) -> dict[str, Any]:
+        with self._unlogged(), module_warnings_diverted():
+            try:
+                result = self._action._execute_module(
+                    module_name=f"gatehouse.core.{module}", module_args=dict(arguments), task_vars=self._task_vars
+                )
+            except (AttributeError, RecursionError, TypeError):
+                # Ansible does not check the shape of a module's result before it uses it.
+                return {"failed": True, "msg": "Its answer is not a module's result."}
+            finally:
+                self._action._remove_tmp_path(self._connection._shell.tmpdir)
         return dict(result)
 
     @contextlib.contextmanager
