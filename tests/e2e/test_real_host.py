@@ -13,6 +13,8 @@ from tests.rig.process import wait_until
 from tests.rig.steps import do
 from tests.rig.vault import Vault
 
+pytestmark = pytest.mark.any_core
+
 IDENTITY, CERTIFICATES = "docs/node-identity.md", "docs/certificates.md"
 PASSWORD = "from-the-manual"
 ROLE = {"import_role": {"name": "gatehouse.core.node_enroll"}}

@@ -17,6 +17,8 @@ from tests.rig.process import free_port
 from tests.rig.proxy import Proxy, Server
 from tests.rig.steps import do, look_up, value
 
+pytestmark = pytest.mark.any_core
+
 SECRET = {"user": "app"}
 GET = {"path": "command"}
 WORKING = (

@@ -8,6 +8,8 @@ import pytest
 from tests.rig.postgres import ADMIN, ADMIN_PASSWORD, CREATE_USER, postgres
 from tests.rig.vault import Vault
 
+pytestmark = pytest.mark.any_core
+
 SECRET = "never-to-be-shown"
 # What an update changes by itself.
 CLOCKS = {"last_update_time", "modify_index", "updated_time", "last_updated_by"}

@@ -10,6 +10,8 @@ from tests.rig.process import wait_until
 from tests.rig.proxy import Proxy, Server
 from tests.rig.steps import call, do, local_hosts
 
+pytestmark = pytest.mark.any_core
+
 
 class Gate(Proxy):
     """Holds a secret's first read until `hosts` tasks have validated their token, so that they wait together."""

@@ -13,6 +13,8 @@ from hypothesis import strategies as st
 
 from tests.rig import downloads
 
+pytestmark = pytest.mark.any_core
+
 PIECES = [*" \t\"'\\%#=$`;&|*?!,~(){}<>-aé", "%h", "%%", "$(echo x)", "\\\\"]
 texts = st.lists(st.sampled_from(PIECES), min_size=1, max_size=8).map("".join)
 paths = texts.filter(lambda text: "${" not in text).map("/keys/{}".format)
