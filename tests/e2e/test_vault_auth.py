@@ -1,7 +1,6 @@
 """Each auth method logs in: to a real Vault where its provider can run here, else to a server that records it."""
 
 import json
-import os
 import time
 import urllib.parse
 
@@ -10,6 +9,7 @@ import pytest
 from cryptography.hazmat.primitives import serialization
 
 from tests.rig import ldap, tls
+from tests.rig.missing import skip_or_fail
 from tests.rig.proxy import Server
 from tests.rig.steps import call, do, evaluate, look_up, value
 
@@ -156,8 +156,9 @@ def test_a_failed_login_names_its_cause(run, case, message):
     assert message in run.failed(case)["msg"]
 
 
-@pytest.mark.skipif(not ldap.root() and not os.environ.get("CI"), reason="needs Debian's slapd")
 def test_ldap_logs_in_through_a_real_directory(ansible, vault, tmp_path):
+    if not ldap.root():
+        skip_or_fail("slapd is not installed")
     vault.put("auth", SECRET)
     with ldap.slapd(tmp_path / "ldap", "ops", "directory password") as url:
         vault.write("sys/auth/ldap", type="ldap")

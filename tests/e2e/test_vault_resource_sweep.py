@@ -17,6 +17,7 @@ from ansible_collections.gatehouse.core.plugins.plugin_utils._vault.resource imp
 
 from tests.rig import ldap, tls
 from tests.rig.engines import OpenVault, Run
+from tests.rig.missing import skip_or_fail
 from tests.rig.postgres import ADMIN_PASSWORD, postgres
 from tests.rig.proxy import Server
 from tests.rig.resource_kinds import KINDS, LEFT_OUT, PING_ID, SECRET
@@ -73,7 +74,7 @@ class Placeholders:
 
     def _create(self, name):
         if name == "ldap":
-            pytest.skip("slapd is not installed")
+            skip_or_fail("slapd is not installed")
         alias = {"name": uuid.uuid4().hex, "mount_accessor": self._vault.data("sys/auth")["token/"]["accessor"]}
         path, body = {
             "entity": ("entity", {"name": uuid.uuid4().hex}),

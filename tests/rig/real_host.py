@@ -17,9 +17,9 @@ from fcntl import ioctl
 from pathlib import Path
 
 import psutil
-import pytest
 
 from . import debian_image
+from .missing import skip_or_fail
 from .process import listening, serve, wait_until
 from .sshd import generate_key
 
@@ -40,9 +40,7 @@ def require():
         obstacle = "the real host needs its image. Install debootstrap, and run: python3 -m tests.rig.debian_image"
     else:
         return
-    if os.environ.get("CI") == "true":
-        pytest.fail(obstacle)
-    pytest.skip(obstacle)
+    skip_or_fail(obstacle)
 
 
 @contextlib.contextmanager
