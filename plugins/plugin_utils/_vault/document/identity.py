@@ -37,7 +37,7 @@ def plan(client: Client, directory: Directory, entry: Entry) -> Change:
 
 def apply(client: Client, directory: Directory, entry: Entry) -> Change:
     """Bring an entity or a group to the state in its entry, and return what has really changed."""
-    before, after = reconcile.write_in_turn(
+    before, after = reconcile.write_under_lock(
         client,
         entry.path,
         lambda: read(client, entry.path),

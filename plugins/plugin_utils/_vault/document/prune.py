@@ -218,7 +218,7 @@ class Pruner:
             return stored is None or stored.get("disabled", False) or stored["id"] in self._own_ids(own.entity_id)
 
         def remove() -> Change:
-            stored, _after = reconcile.write_in_turn(
+            stored, _after = reconcile.write_under_lock(
                 client,
                 path,
                 lambda: identity.read(client, path),

@@ -98,7 +98,7 @@ def delete(client: Client, options: PathOptions) -> Json:
     call = api_call("DELETE", options["path"])
     paths.refuse_empty_segments(paths.path_of(options["path"]))
     responses: list[Json] = [{}]
-    before, after = reconcile.settle(
+    before, after = reconcile.write_if_needed(
         client,
         call.path,
         read=lambda: _read_before_deleting(client, call.path),

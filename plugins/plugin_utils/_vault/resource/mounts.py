@@ -140,7 +140,7 @@ def plan(client: Client, desired: DesiredMount) -> Change:
 def apply(client: Client, desired: DesiredMount) -> Change:
     """Bring a mount to the desired state, and return what has really changed. The mount is read again first."""
     if desired.settings is None:
-        before, _after = reconcile.write_in_turn(
+        before, _after = reconcile.write_under_lock(
             client,
             desired.path,
             lambda: _read(client, desired),
@@ -161,7 +161,7 @@ def apply(client: Client, desired: DesiredMount) -> Change:
         if due := {key: settings[key] for key, verdict in verdicts.items() if verdict is not Verdict.SAME}:
             client.fetch(Call("POST", f"{desired.path}/tune", due))
 
-    before, after = reconcile.write_in_turn(
+    before, after = reconcile.write_under_lock(
         client,
         desired.path,
         lambda: _read(client, desired),

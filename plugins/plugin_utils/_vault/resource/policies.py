@@ -65,7 +65,7 @@ def apply(client: Client, change: Change) -> Change:
         return change
     desired = change.desired
     call = Call("DELETE" if desired.fields is None else "POST", desired.path, desired.fields)
-    before, _after = reconcile.write_in_turn(
+    before, _after = reconcile.write_under_lock(
         client,
         desired.path,
         lambda: read(client, desired.path),

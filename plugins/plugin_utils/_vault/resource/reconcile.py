@@ -206,7 +206,7 @@ def apply(client: Client, change: Change) -> Change:
         return discovery.read_current(client, path, schema, desired.fields or ())
 
     if desired.fields is None:
-        before, after = write_in_turn(
+        before, after = write_under_lock(
             client, path, read, lambda current: current is None, lambda _current: client.fetch(Call("DELETE", path))
         )
         # Some paths still read after a DELETE, which only resets them. A secret that it removes does not show.
@@ -218,7 +218,7 @@ def apply(client: Client, change: Change) -> Change:
         refusals.refuse_unsound(path, planned)
         return planned.is_done
 
-    before, after = write_in_turn(
+    before, after = write_under_lock(
         client, path, read, is_done, lambda current: _write(client, path, _plan_of(desired, schema, current))
     )
     result = report(client, path, _plan_of(desired, schema, before), after)
@@ -226,7 +226,7 @@ def apply(client: Client, change: Change) -> Change:
     return Change(desired, action, result["diff"]["before"], result["diff"]["after"], _shown(schema, after))
 
 
-def settle(
+def write_if_needed(
     client: Client,
     path: str,
     *,
@@ -234,14 +234,14 @@ def settle(
     is_done: Callable[[Json | None], bool],
     write: Callable[[Json | None], object],
 ) -> tuple[Json | None, Json | None]:
-    """Like `write_in_turn`, but without waiting for a turn if nothing is to be written, as in check mode."""
+    """Like `write_under_lock`, but take the lock only if there is something to write. Check mode never takes it."""
     current = read()
     if is_done(current) or client.check_mode:
         return current, current
-    return write_in_turn(client, path, read, is_done, write)
+    return write_under_lock(client, path, read, is_done, write)
 
 
-def write_in_turn(
+def write_under_lock(
     client: Client,
     path: str,
     read: Callable[[], Json | None],
