@@ -1,7 +1,7 @@
 """What a successful read tells the option `creates`."""
 
 import pytest
-from ansible_collections.gatehouse.core.plugins.plugin_utils._vault.engines.existence import shows_existence
+from ansible_collections.gatehouse.core.plugins.plugin_utils._vault.engines.raw import shows_existence
 
 LDAP_DEFAULTS = {"url": "ldap://127.0.0.1", "userdn": "", "binddn": "", "upndomain": ""}
 

@@ -1,7 +1,7 @@
 """The mistakes that are found in a policy before Vault is sent it."""
 
 import pytest
-from ansible_collections.gatehouse.core.plugins.plugin_utils._vault.resource import hcl
+from ansible_collections.gatehouse.core.plugins.plugin_utils._vault.resource import policies as hcl
 
 VALID = [
     '# path "{{ x }}" { capabilities = ["raed"\npath "a" { capabilities = ["read", "sudo",] } // }',

@@ -2,11 +2,10 @@
 
 import pytest
 from ansible_collections.gatehouse.core.plugins.plugin_utils._vault.errors import VaultError
-from ansible_collections.gatehouse.core.plugins.plugin_utils._vault.resource.plan import Plan
+from ansible_collections.gatehouse.core.plugins.plugin_utils._vault.resource.plan import Plan, exportable
 from ansible_collections.gatehouse.core.plugins.plugin_utils._vault.resource.quirks import quirks_of
 from ansible_collections.gatehouse.core.plugins.plugin_utils._vault.resource.refusals import cautions, refuse_unsound
 from ansible_collections.gatehouse.core.plugins.plugin_utils._vault.resource.schema import Field, Schema
-from ansible_collections.gatehouse.core.plugins.plugin_utils._vault.resource.state import exportable
 
 pytestmark = pytest.mark.any_core
 

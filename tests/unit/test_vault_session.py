@@ -6,8 +6,11 @@ import time
 import types
 
 import pytest
-from ansible_collections.gatehouse.core.plugins.plugin_utils._vault.auth.session import Session, leftover_warnings
-from ansible_collections.gatehouse.core.plugins.plugin_utils._vault.auth.token import TokenState
+from ansible_collections.gatehouse.core.plugins.plugin_utils._vault.auth.session import (
+    Session,
+    TokenState,
+    leftover_warnings,
+)
 from ansible_collections.gatehouse.core.plugins.plugin_utils._vault.config.credentials import Auth
 from ansible_collections.gatehouse.core.plugins.plugin_utils._vault.errors import LoginRejectedError, VaultError
 from ansible_collections.gatehouse.core.plugins.plugin_utils._vault.http.messages import Call, Reply

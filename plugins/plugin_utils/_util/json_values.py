@@ -4,6 +4,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping
+from decimal import Decimal
 from typing import Any
 
 Json = dict[str, Any]
@@ -12,6 +13,17 @@ Json = dict[str, Any]
 def given(options: Mapping[str, Any], names: Iterable[str]) -> Json:
     """Return those of the named entries that are present and not None."""
     return {name: options[name] for name in names if options.get(name) is not None}
+
+
+def same_json(one: Any, other: Any) -> bool:
+    """Tell whether two values are equal as JSON. To Python, true is 1, and a large float is not its digits."""
+    if isinstance(one, dict) and isinstance(other, dict):
+        return one.keys() == other.keys() and all(same_json(one[key], other[key]) for key in one)
+    if isinstance(one, list) and isinstance(other, list):
+        return len(one) == len(other) and all(map(same_json, one, other))
+    if {type(one), type(other)} == {int, float}:
+        return Decimal(repr(one)) == Decimal(repr(other))
+    return bool(one == other) and isinstance(one, bool) == isinstance(other, bool)
 
 
 def depth(value: Any) -> int:

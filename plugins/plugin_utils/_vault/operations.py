@@ -16,7 +16,7 @@ from .client import Client, Notes
 from .config.settings import settings_from
 from .config.sources import Sources
 from .errors import CheckModeStop
-from .kv import compat, secret, tree
+from .kv import compat, secret
 from .libraries import TokenApi
 from .redaction import redact
 from .run_state import RunState
@@ -42,7 +42,7 @@ class Operation(Generic[Options]):
 KV_OPERATIONS: dict[str, Operation[Any]] = {
     "hashi_vault": Operation(compat.hashi_vault),
     "secret_get": Operation(secret.get),
-    "secret_tree": Operation(tree.read),
+    "secret_tree": Operation(secret.get_tree),
     "vault_kv1_get": Operation(compat.kv1_get),
     "vault_kv2_delete": Operation(compat.kv2_delete, writes=True, check_mode_result={"data": {}}),
     "vault_kv2_get": Operation(compat.kv2_get),

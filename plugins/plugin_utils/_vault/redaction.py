@@ -11,7 +11,7 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from .._util.json_values import Json, leaves
+from .._util.json_values import Json, leaves, same_json
 
 HIDDEN = "********"
 
@@ -183,6 +183,22 @@ def hide_secrets(value: Any, placeholder: str = HIDDEN, *, is_secret: bool = Fal
     if isinstance(value, list):
         return [hide_secrets(item, placeholder) for item in value]
     return value
+
+
+def diff_of_keys(path: str, before: Json | None, after: Json | None) -> Json:
+    """Return a diff for Ansible that shows which keys change, and no values."""
+
+    def outline(side: Json, other: Json, label: str) -> str:
+        kept = {key for key in side.keys() & other.keys() if same_json(side[key], other[key])}
+        return "".join(f"{key}: ({'unchanged' if key in kept else label})\n" for key in sorted(side))
+
+    old, new = before or {}, after or {}
+    return diff_with_headers(path, {"before": outline(old, new, "old value"), "after": outline(new, old, "new value")})
+
+
+def diff_with_headers(path: str, sides: Json) -> Json:
+    """Return a diff with the path as the header of both its sides."""
+    return {**sides, "before_header": path, "after_header": path}
 
 
 def replace_url_passwords(text: str, replacement: str) -> str:

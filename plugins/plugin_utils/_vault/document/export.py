@@ -11,9 +11,9 @@ from .. import paths, redaction
 from ..client import Client
 from ..errors import UnansweredError, VaultError
 from ..http.messages import Call
-from ..resource import discovery, mounts, policies
-from ..resource.schema import Field
-from ..resource.state import exportable, is_unset
+from ..resource import mounts, policies, reconcile
+from ..resource.plan import exportable, is_unset
+from ..resource.schema import Field, help_of, schema_of
 from . import identity, routes
 from .entries import ENTITIES, GROUPS, SECTIONS, Document
 from .inventory import Directory, MountTables
@@ -101,7 +101,7 @@ class _Exporter:
         client, stored = self._client, self._tables.entries
 
         def routes_of(point: str) -> list[Route]:
-            openapi = discovery.help_of(client, point).get("openapi") or {}
+            openapi = help_of(client, point).get("openapi") or {}
             engine = stored[point]["type"].removeprefix("ns_")
             return [route.below(point) for route in routes.routes_in(engine, openapi)]
 
@@ -116,9 +116,9 @@ class _Exporter:
         single = {route.path for route in found if not route.listed_at}
 
         def read(path: str) -> Json | None:
-            schema = discovery.schema_of(client, _checked(path))
+            schema = schema_of(client, _checked(path))
             try:
-                current = discovery.read_current(client, path, schema)
+                current = reconcile.read_current(client, path, schema)
             except UnansweredError:
                 # Some plugins crash on a path that was never written. If Vault itself answers, that was the cause.
                 client.fetch(Call("GET", "sys/seal-status"))

@@ -9,9 +9,9 @@ from typing import Any, cast
 
 from ..client import Client
 from ..errors import VaultError
-from ..resource import discovery, mounts, policies, reconcile
+from ..resource import mounts, policies, reconcile
 from ..resource.mounts import DesiredMount
-from ..resource.schema import Schema
+from ..resource.schema import Schema, schema_of
 from . import references
 from .entries import IDENTITY_FOLDERS, MOUNT_TABLES, SECTIONS, Document, Entry, canonical, label, parse
 from .inventory import Directory, MountTables, mount_above
@@ -130,7 +130,7 @@ class _Planner:
         if point in self._new_mounts:
             return self._plan_below_new_mount(entry, point) if entry.is_present else _no_step(entry)
         if entry.is_present and not client.check_mode:
-            discovery.schema_of(client, entry.path)  # A mount that an earlier task has only planned will not be there.
+            schema_of(client, entry.path)  # A mount that an earlier task has only planned will not be there.
         change = reconcile.plan(client, entry.options)
         return Step(change, functools.partial(reconcile.apply, client, change))
 
@@ -149,7 +149,7 @@ class _Planner:
             if is_alike and mounts.type_of(stored) == new.versioned_type:
                 like_path = other + path.removeprefix(point)
                 try:
-                    return discovery.schema_of(self._client, like_path)
+                    return schema_of(self._client, like_path)
                 except VaultError as error:
                     raise error.with_message(str(error).replace(like_path, path)) from None
         return None
@@ -167,7 +167,7 @@ class _Planner:
     def _is_planned_earlier(self, path: str) -> bool:
         """Tell whether an earlier task would have created an auth method, an entity or a group, but for check mode."""
         client, below_mount = self._client, f"{path.removeprefix('sys/')}/"
-        is_planned = discovery.is_write_expected(client, path) or discovery.is_mount_expected(client, below_mount)
+        is_planned = reconcile.is_write_expected(client, path) or reconcile.is_mount_expected(client, below_mount)
         return client.check_mode and is_planned
 
     def _read_directory(self, entries: list[Entry]) -> bool:

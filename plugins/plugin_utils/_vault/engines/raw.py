@@ -6,17 +6,37 @@ from __future__ import annotations
 import re
 from typing import Any, TypedDict
 
-from ..._util.json_values import Json
-from .. import paths
+from ..._util.json_values import Json, leaves, same_json
+from .. import paths, redaction
 from ..client import Client
 from ..errors import AbsentError, OversizeError, VaultError
 from ..http.messages import Call, Reply, api_call
-from ..kv import store, values
+from ..kv import store
 from ..mounts import Mount
-from ..resource import discovery, reconcile
-from .existence import shows_existence
+from ..resource import reconcile
 
 REVOKES_BY_PREFIX = re.compile(r"sys/(leases/)?revoke-(prefix|force)/")
+
+# The rest is for the option `creates`. These paths tell by one field whether the thing has happened.
+EXISTENCE_FLAGS = {
+    "sys/init": "initialized",
+    "sys/generate-root": "started",
+    "sys/generate-root/attempt": "started",
+    "sys/rekey/init": "started",
+}
+# These read as empty values until something is written. So does sys/audit until a device is enabled.
+READS_AS_EMPTY = re.compile(r"(^|/)(cache-)?config(/[\w-]+)?$|^sys/audit$")
+EMPTY = (None, False, 0, "", "0s")
+# An LDAP configuration reads as defaults that are not empty. A real one says where its users are.
+LDAP_USERS = ("userdn", "binddn", "upndomain")
+# These are reports, or settings whose defaults cannot be told from what somebody has written.
+ALWAYS_ANSWERS = re.compile(
+    r"^sys/(?!audit$)[\w-]+$"
+    r"|^sys/(billing/|config/state/|internal/|replication/|storage/raft/(configuration|autopilot/))"
+    r"|^sys/(config/auditing/request-headers|plugins/(catalog|pins|runtimes/catalog))$"
+    r"|^auth/token/lookup(-self)?$|^identity/oidc/\.well-known/"
+    r"|^(?!sys/|auth/|identity/).+(?<!/roles)(?<!/keys)/(config/(acme|auto-tidy|crl)|tidy-status|wrapping_key)$"
+)
 
 
 class PathOptions(TypedDict):
@@ -108,18 +128,18 @@ def delete(client: Client, options: PathOptions) -> Json:
     # Some paths, such as sys/config/cors, only go back to their defaults. One that shows no fields counts as gone.
     if client.check_mode or not after:
         after = None
-    changed, diff = not values.same(before, after), values.diff(call.path, before, after)
+    changed, diff = not same_json(before, after), redaction.diff_of_keys(call.path, before, after)
     if changed and "/metadata/" in call.path and _kv_endpoint(client, call.path) == (2, "metadata"):
-        diff = values.with_destruction_note(diff)
+        diff = store.with_destruction_note(diff)
     return {"changed": changed, "data": responses[-1], "diff": diff}
 
 
 def _write(client: Client, call: Call) -> Json:
-    result = {"changed": True, "data": {}, "diff": values.diff(call.path, None, call.body)}
+    result = {"changed": True, "data": {}, "diff": redaction.diff_of_keys(call.path, None, call.body)}
     if client.check_mode:
-        discovery.expect_write(client, call.path)
+        reconcile.expect_write(client, call.path)
         if mount := _mount_created_by(call):
-            discovery.expect_mount(client, mount)
+            reconcile.expect_mount(client, mount)
         return result
     reply = client.send(call)
     response = _response_or_text(client, reply)
@@ -157,14 +177,14 @@ def _check_kv_rules(client: Client, call: Call, path_as_given: str) -> None:
     body = call.body or {}
     if REVOKES_BY_PREFIX.match(call.path):
         paths.refuse_empty_segments(path_as_given)
-    if not (paths.has_empty_segment(path_as_given) or values.storage_error(body, call.path, kv_version=2)):
+    if not (paths.has_empty_segment(path_as_given) or store.storage_error(body, call.path, kv_version=2)):
         return
     kv_version, endpoint = _kv_endpoint(client, call.path)
     if endpoint in ("delete", "destroy"):
         paths.refuse_empty_segments(path_as_given)
     elif kv_version:
         client.warn_of_empty_segments(path_as_given)
-        values.check_storable(body.get("data") if kv_version == 2 else body, call.path, kv_version)
+        store.check_storable(body.get("data") if kv_version == 2 else body, call.path, kv_version)
 
 
 def _kv_endpoint(client: Client, path: str) -> tuple[int | None, str]:
@@ -175,6 +195,24 @@ def _kv_endpoint(client: Client, path: str) -> tuple[int | None, str]:
     if mount.kv_version == 2:
         return 2, mount.below(path).partition("/")[0]
     return 1 if mount.engine == "cubbyhole" else mount.kv_version, ""
+
+
+def _read_before_deleting(client: Client, path: str) -> Json | None:
+    """Return a path's fields, or None if it is absent. One that cannot be read may well exist, and has no fields."""
+    try:
+        reply = client.send(Call("GET", path, is_probe=True))
+    except OversizeError:
+        return {}
+    if reply.is_unmounted:
+        store.warn_of_missing_mount(client, path)
+    if reply.is_absent:
+        return None
+    if reply.status in (403, 405) or reply.is_file:
+        return {}
+    return client.accept(reply).get("data") or {}
+
+
+# The option `creates`
 
 
 def _exists(client: Client, probe: Call) -> bool:
@@ -200,21 +238,24 @@ def _exists(client: Client, probe: Call) -> bool:
     return False
 
 
+def shows_existence(path: str, fields: Json) -> bool | None:
+    """Tell whether the fields that a path answered with show that something exists. None means that they cannot.
+
+    Most paths answer 404 until something is created there. Some always answer: with a flag, with defaults, or with a
+    report. Taking that answer for existence would skip the write for ever, and report `ok`. A KV secret's fields are
+    the user's, so the answer means nothing for one.
+    """
+    if path in EXISTENCE_FLAGS:
+        return bool(fields.get(EXISTENCE_FLAGS[path]))
+    if ALWAYS_ANSWERS.search(path):
+        return None
+    if not READS_AS_EMPTY.search(path):
+        return True
+    if all(name in fields for name in LDAP_USERS):
+        return any(fields[name] for name in LDAP_USERS)
+    return any(leaf not in EMPTY for leaf in leaves(fields))
+
+
 def _is_kv_secret(client: Client, path: str) -> bool:
     kv_version, endpoint = _kv_endpoint(client, path)
     return kv_version is not None and endpoint != "config"
-
-
-def _read_before_deleting(client: Client, path: str) -> Json | None:
-    """Return a path's fields, or None if it is absent. One that cannot be read may well exist, and has no fields."""
-    try:
-        reply = client.send(Call("GET", path, is_probe=True))
-    except OversizeError:
-        return {}
-    if reply.is_unmounted:
-        store.warn_of_missing_mount(client, path)
-    if reply.is_absent:
-        return None
-    if reply.status in (403, 405) or reply.is_file:
-        return {}
-    return client.accept(reply).get("data") or {}

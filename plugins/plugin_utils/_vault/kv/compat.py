@@ -6,7 +6,7 @@ from __future__ import annotations
 import contextlib
 from typing import Any, TypedDict
 
-from ..._util.json_values import Json
+from ..._util.json_values import Json, same_json
 from .. import diagnosis, paths
 from ..client import Client
 from ..errors import AbsentError, VaultError
@@ -14,7 +14,7 @@ from ..http.messages import Call, Reply, api_call
 from ..libraries import KvV2
 from ..mounts import Mount
 from ..paths import join
-from . import store, values
+from . import store
 
 
 class PathOptions(TypedDict):
@@ -74,7 +74,7 @@ def kv2_write(client: Client, options: WriteOptions) -> Json:
     place, data = _assumed_place(options["engine_mount_point"], options["path"], kv_version=2), options["data"]
     client.mask_data(data)
     client.warn_of_empty_segments(options["path"])
-    values.check_storable(data, place.api_path(), kv_version=2)
+    store.check_storable(data, place.api_path(), kv_version=2)
     if options["read_before_write"] and _is_stored(client, place, data):
         return {"changed": False}
     _require_version_2(client, Call("POST", place.api_path()))
@@ -169,7 +169,7 @@ def _is_stored(client: Client, place: store.Place, data: Json) -> bool:
     reply = store.send_read(client, place)
     if client.check_mode and reply.is_unmounted:
         return False
-    return values.same(store.stored_in(client, reply, kv_version=2).data, data)
+    return same_json(store.stored_in(client, reply, kv_version=2).data, data)
 
 
 def _looks_versioned(response: Json) -> bool:

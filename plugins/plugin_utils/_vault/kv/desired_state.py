@@ -1,5 +1,5 @@
 # GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
-"""What one `vault_secret` task wants a secret to be, including the fields that it generates."""
+"""What one `vault_secret` task wants a secret to be, including the fields that it generates and rotates."""
 
 from __future__ import annotations
 
@@ -8,13 +8,12 @@ import secrets
 import string
 from typing import Any, NamedTuple, TypedDict
 
-from ..._util.json_values import Json
+from ..._util.json_values import Json, same_json
 from ..client import Client
 from ..errors import VaultError
 from ..http.messages import Call
 from ..paths import join
-from . import store, values
-from .rotation import Rotation
+from . import store
 
 # These need no quoting in a URL, a shell or a configuration file.
 ALPHABET = string.ascii_letters + string.digits
@@ -46,6 +45,33 @@ class Recipe(NamedTuple):
 
     length: int = DEFAULT_LENGTH
     policy: str | None = None
+
+
+class Rotation:
+    """Remembers which fields of a secret the run has rotated, so that each is replaced once, however many hosts ask.
+
+    A field counts as rotated once a task has confirmed that. It also counts if it holds a value that this run has
+    proposed for it. That covers a write whose reply was lost, and hosts that reach one Vault by different addresses.
+    """
+
+    def __init__(self, client: Client, path: str) -> None:
+        server = client.settings.server
+        self._confirmed: set[str] = client.run.get_or_create(
+            ("rotated fields", server.address.origin, server.namespace, path), set
+        )
+        self._proposed: list[tuple[str, object]] = client.run.get_or_create(("rotated values", path), list)
+
+    def is_due(self, field: str, current: object) -> bool:
+        """Tell whether a field, which now has the value `current`, has yet to be rotated in this run."""
+        return field not in self._confirmed and (field, current) not in self._proposed
+
+    def propose(self, field: str, value: str) -> None:
+        """Note a field's new value, before it is written."""
+        self._proposed.append((field, value))
+
+    def confirm(self, *fields: str) -> None:
+        """Note that these fields are rotated, whatever is written to them later."""
+        self._confirmed.update(fields)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -80,7 +106,7 @@ class DesiredState:
 
     def is_met_by(self, current: Json | None) -> bool:
         """Tell whether the secret needs no change."""
-        return not self._fields_to_generate(current or {}) and values.same(current, self._without_generating(current))
+        return not self._fields_to_generate(current or {}) and same_json(current, self._without_generating(current))
 
     def applied_to(self, current: Json | None, client: Client) -> Json | None:
         """Return the data to store, or None if the secret is to be removed."""
@@ -91,7 +117,7 @@ class DesiredState:
 
     def can_share_a_write_with(self, other: DesiredState) -> bool:
         """Tell whether one write can serve both. Two different replacements need a version each."""
-        return (self.merge and other.merge) or (self == other and values.same(self.data, other.data))
+        return (self.merge and other.merge) or (self == other and same_json(self.data, other.data))
 
     def _without_generating(self, current: Json | None) -> Json | None:
         if self.state != "present":

@@ -1,19 +1,27 @@
 # GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
-"""The lookup and the task `vault_secret`: a KV secret by the path that `vault kv get` takes, on either KV version."""
+"""Reads and writes KV secrets by the path that `vault kv get` takes, on either KV version.
+
+These are the lookup and the task `vault_secret`, and the lookup `vault_secret_tree`.
+"""
 
 from __future__ import annotations
 
+import json
+from concurrent.futures import Executor, ThreadPoolExecutor
 from typing import Any, TypedDict
 
-from ..._util.json_values import Json
+from ..._broker import protocol
+from ..._util.json_values import Json, same_json
 from .. import diagnosis, paths, redaction
 from ..client import Client
 from ..errors import AbsentError, VaultError
+from ..http.messages import Call
 from ..paths import join
-from . import compat, store, values, write_batch
-from .desired_state import DesiredState, SecretOptions
-from .rotation import Rotation
+from . import compat, store, write_batch
+from .desired_state import DesiredState, Rotation, SecretOptions
 from .write_batch import Outcome
+
+MOST_AT_ONCE = 16
 
 
 class _RequiredGetOptions(TypedDict):
@@ -29,6 +37,16 @@ class GetOptions(_RequiredGetOptions, total=False):
     version: int
     default: bool
     """Whether the lookup has a default. Its value stays in the worker."""
+
+
+class TreeOptions(TypedDict):
+    """The options of the lookup `vault_secret_tree`."""
+
+    path: str
+    max_secrets: int
+
+
+# One secret
 
 
 def get(client: Client, options: GetOptions) -> Json:
@@ -69,9 +87,9 @@ def ensure(client: Client, options: SecretOptions) -> Json:
 
     before, after, stored = _predict(client, path, desired) if client.check_mode else _apply(client, path, desired)
 
-    changed, diff = not values.same(before, after), values.diff(path, before, after)
+    changed, diff = not same_json(before, after), redaction.diff_of_keys(path, before, after)
     if changed and desired.state == "destroyed":
-        diff = values.with_destruction_note(diff)
+        diff = store.with_destruction_note(diff)
     result = {"changed": changed, "version": None if stored.data is None else stored.version, "diff": diff}
     if desired.recipes and stored.data:
         client.mask_data(stored.data)
@@ -93,7 +111,7 @@ def _read(client: Client, place: store.Place, version: int | None) -> tuple[Json
 def _apply(client: Client, path: str, desired: DesiredState) -> Outcome:
     place = store.locate(client, path)
     # One host's bad data is refused here, so that it does not hold up the write that it would share with others.
-    values.check_storable(desired.data, path, place.mount.kv_version)
+    store.check_storable(desired.data, path, place.mount.kv_version)
     outcome = write_batch.apply(client, place, desired)
     if desired.rotation:
         desired.rotation.confirm(*desired.recipes)
@@ -123,3 +141,80 @@ def _mask_whatever_its_name(client: Client, value: Any) -> None:
     """Mask a field that was asked for by name, or generated. Such a field is taken for a secret."""
     if client.settings.mask != "none":
         client.mask_values(redaction.texts(value))
+
+
+# A tree of secrets
+
+
+def get_tree(client: Client, options: TreeOptions) -> Json:
+    """Return the secrets below a folder as `value`, by their paths below it.
+
+    They are read in parallel. If one of them cannot be read, that is an error, and no part of the tree is returned.
+    """
+    if options["max_secrets"] < 1:
+        raise VaultError("The option max_secrets must be 1 or more.")
+    try:
+        top = store.locate_folder(client, options["path"])
+    except store.NotYetMountedError:
+        return {"value": {}}
+    client.warn_of_empty_segments(options["path"].removesuffix("/"))
+
+    def fetch(name: str) -> Json | None:
+        return store.read(client, _below(top, name), cached=True).data
+
+    tree, size = {}, 0
+    pool = ThreadPoolExecutor(MOST_AT_ONCE)
+    try:
+        names = _list_tree(client, top, options["max_secrets"], pool)
+        for name, data in zip(names, pool.map(fetch, names)):
+            if data is not None:
+                tree[name] = data
+                client.mask_data(data)
+                size += len(json.dumps(data))
+                if size > protocol.LIMIT:
+                    raise VaultError(
+                        f"The secrets below '{top.path}' are over the limit of {protocol.LIMIT >> 20} MiB together. "
+                        "Read its folders one by one."
+                    )
+    finally:
+        pool.shutdown(cancel_futures=True)
+    if not names and (advice := diagnosis.repeated_segment_advice(top.api_path(), top.mount)):
+        client.warn(f"There is no secret below '{top.path}'. {advice}")
+    return {"value": tree}
+
+
+def _list_tree(client: Client, top: store.Place, max_secrets: int, pool: Executor) -> list[str]:
+    """List the tree level by level, so that one that is too large is refused before any secret is read."""
+    names: list[str] = []
+    folders = [""]
+    while folders:
+        level, folders = folders, []
+        for folder, keys in zip(level, pool.map(lambda folder: _list_folder(client, _below(top, folder)), level)):
+            for key in keys:
+                if key.endswith("/"):
+                    folders.append(folder + key)
+                else:
+                    names.append(folder + key)
+            # Each folder holds at least one secret.
+            if len(names) + len(folders) > max_secrets:
+                raise VaultError(
+                    f"There are more than {max_secrets} secrets below '{top.path}'. Read a smaller folder, or "
+                    "raise max_secrets."
+                )
+    return sorted(names)
+
+
+def _list_folder(client: Client, folder: store.Place) -> list[str]:
+    """Return the names in one folder. Those of its subfolders end in a slash."""
+    call = Call("GET", folder.api_path("metadata"))
+    try:
+        keys = (client.list_all(call).get("data") or {}).get("keys")
+    except AbsentError:
+        return []
+    if not (isinstance(keys, list) and all(isinstance(key, str) for key in keys)):
+        raise store.incomplete(call, 200, "the names in the folder")
+    return keys
+
+
+def _below(top: store.Place, name: str) -> store.Place:
+    return store.Place(top.mount, f"{top.name}/{name}")

@@ -3,16 +3,22 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+import json
+from decimal import Decimal
+from typing import Any, NamedTuple
 
-from ..._util.json_values import Json
+from ..._util.json_values import Json, depth, leaves
 from .. import diagnosis, mounts
 from ..client import Client
 from ..errors import OversizeError, VaultError
-from ..http.messages import Call, Reply
+from ..http.messages import DEEPEST, Call, Reply
+from ..http.transport import LARGEST_REPLY
 from ..libraries import KvV1, KvV2
 from ..paths import join
-from . import values
+
+# A secret must fit into the reply that reads it, beside Vault's envelope and the largest custom metadata.
+LARGEST = LARGEST_REPLY - 64 * 1024
+MOST_LEVELS = DEEPEST - 2
 
 
 class NotYetMountedError(VaultError):
@@ -163,13 +169,6 @@ def write(client: Client, place: Place, data: Json, replacing: Stored) -> Stored
     return Stored(data, version_in(reply, client.accept(reply).get("data")))
 
 
-def check_writable(place: Place, data: Json) -> None:
-    """Refuse data that the mount could not store as it is."""
-    if not data and place.mount.kv_version == 1:
-        raise VaultError(f"KV version 1 cannot hold an empty secret. To remove '{place.path}', use state absent.")
-    values.check_storable(data, place.path, place.mount.kv_version)
-
-
 def delete(client: Client, place: Place, versions: list[int] | None = None) -> Json:
     """Delete a secret's latest version, or the given ones, and return Vault's response. KV version 2 can undo it."""
     adapter, mount, name = client.adapter(), place.mount.path, place.name
@@ -186,6 +185,53 @@ def destroy(client: Client, place: Place) -> None:
         delete(client, place)
     else:
         client.accept(KvV2(client.adapter()).delete_metadata_and_all_versions(place.name, place.mount.path))
+
+
+def with_destruction_note(diff: Json) -> Json:
+    """Return a diff that also says that the secret's history is lost. Its keys alone would not show that."""
+    return {**diff, "prepared": f"{diff['before_header']}: every version is destroyed\n"}
+
+
+# What a mount can store
+
+
+def check_writable(place: Place, data: Json) -> None:
+    """Refuse data that the mount could not store as it is."""
+    if not data and place.mount.kv_version == 1:
+        raise VaultError(f"KV version 1 cannot hold an empty secret. To remove '{place.path}', use state absent.")
+    check_storable(data, place.path, place.mount.kv_version)
+
+
+def check_storable(data: Any, path: str, kv_version: int | None) -> None:
+    """Refuse a secret that could not be read back as it is."""
+    if error := storage_error(data, path, kv_version):
+        raise error
+
+
+def storage_error(data: Any, path: str, kv_version: int | None) -> VaultError | None:
+    """Return the reason why a secret could not be read back as it is, if there is one."""
+    if depth(data) > MOST_LEVELS:
+        return OversizeError(
+            f"The secret for '{path}' is nested more than {MOST_LEVELS} levels deep, and could not be read again. "
+            "Store such a value as text."
+        )
+    text = json.dumps(data)
+    # Vault's JSON spells each of these as six characters.
+    if len(text) + 5 * sum(map(text.count, "<>&")) > LARGEST:
+        return OversizeError(
+            f"The secret for '{path}' is too large to be read again: as JSON, with its metadata, it is over the limit "
+            f"of {LARGEST_REPLY >> 20} MiB. Split it into several secrets."
+        )
+    if kv_version == 2 and any(isinstance(leaf, int) and not _is_stored_exactly(leaf) for leaf in leaves(data)):
+        return VaultError(
+            f"KV version 2 would round an integer in the data for '{path}', as it is beyond 2^53. Quote it."
+        )
+    return None
+
+
+def _is_stored_exactly(number: int) -> bool:
+    """Tell whether KV version 2 gives an integer back. It stores a float, and prints one from 1e21 with an exponent."""
+    return abs(number) < 10**21 and Decimal(repr(float(number))) == number
 
 
 # Replies that are not what Vault would send

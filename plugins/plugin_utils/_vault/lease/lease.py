@@ -9,12 +9,12 @@ from collections.abc import Iterable
 from typing import TypedDict
 
 from ..._util.json_values import Json
-from .. import paths
+from .. import paths, redaction
 from ..client import Client
 from ..errors import VaultError
 from ..http.messages import api_call
-from ..kv import store, values
-from ..kv.rotation import Rotation
+from ..kv import store
+from ..kv.desired_state import Rotation
 from ..kv.store import Place, Stored
 from ..mounts import Mount
 from ..paths import join
@@ -140,7 +140,7 @@ class LeaseTask:
             "data": after.record.data if after.record else {},
             "lease_id": after.record.lease.lease_id if after.record else None,
             "ttl": after.seconds_left,
-            "diff": values.headed(self.place.path, sides),
+            "diff": redaction.diff_with_headers(self.place.path, sides),
         }
 
     def policy(self) -> str:

@@ -15,12 +15,11 @@ from .. import paths
 from ..client import Client
 from ..errors import VaultError
 from ..http.messages import Call
-from . import discovery, reconcile
-from . import schema as schemas
+from . import reconcile
 from .compare import Verdict
 from .plan import Plan
 from .reconcile import Change, Desired
-from .schema import Field, Schema
+from .schema import Field, Schema, below_mount, help_of, schema_of
 
 ENGINES, AUTH_METHODS = "sys/mounts", "sys/auth"
 # Vault mounts these types itself, and cannot remove them.
@@ -90,7 +89,7 @@ def auth(client: Client, options: MountOptions) -> Json:
 
 def _ensure(client: Client, desired: DesiredMount) -> Json:
     change = plan(client, desired)
-    if change.action == "create" and client.check_mode and not discovery.misses_earlier_plans(client):
+    if change.action == "create" and client.check_mode and not reconcile.misses_earlier_plans(client):
         refuse_unknown_type(client, desired)
     elif change.action and not client.check_mode:
         change = apply(client, desired)
@@ -133,7 +132,7 @@ def plan(client: Client, desired: DesiredMount) -> Change:
     entry = _read(client, desired)
     planned = _compare(schema, desired, entry)
     if entry is None:
-        discovery.expect_mount(client, desired.mount_point)
+        reconcile.expect_mount(client, desired.mount_point)
     return _change(desired, entry, planned.diff(), changed=not planned.is_done, after=entry)
 
 
@@ -178,7 +177,7 @@ def refuse_unknown_type(client: Client, desired: DesiredMount) -> None:
     """Raise if Vault's catalog has no plugin of the mount's type. Nothing is known if the token may not read it."""
     kind, engine = "auth" if desired.table == AUTH_METHODS else "secret", engine_of(desired.type or "")
     registrations = (f"{CATALOG}/{kind}/{engine}", f"{CATALOG}/{engine}")
-    if client.check_mode and any(discovery.is_write_expected(client, path) for path in registrations):
+    if client.check_mode and any(reconcile.is_write_expected(client, path) for path in registrations):
         return
     catalog = client.send(Call("GET", CATALOG)).data
     known = catalog.get(kind)
@@ -190,7 +189,7 @@ def refuse_unknown_type(client: Client, desired: DesiredMount) -> None:
 
 def tuning_schema(client: Client, table: str) -> Schema:
     """Return the settings that each mount of a table has. Vault reads each one back unless it is empty."""
-    tuning = discovery.schema_of(client, f"{table}/any/tune")
+    tuning = schema_of(client, f"{table}/any/tune")
     fields = {**tuning.fields, **{name: Field(name, "boolean") for name in ("force_no_cache", *FLAGS)}}
     return Schema({name: dataclasses.replace(field, promised=True) for name, field in fields.items()})
 
@@ -244,7 +243,7 @@ def _read(client: Client, desired: DesiredMount) -> Json | None:
 
 def _is_mount_point(client: Client, name: str) -> bool:
     try:
-        return schemas.below_mount(discovery.help_of(client, name)) is None
+        return below_mount(help_of(client, name)) is None
     except VaultError as error:
         if error.status == 404:
             return False

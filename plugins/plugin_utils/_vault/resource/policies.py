@@ -6,6 +6,10 @@ The calls are our own, since hvac 2.0 knows only the older path sys/policy, whic
 
 from __future__ import annotations
 
+import difflib
+import json
+import re
+from collections.abc import Iterator
 from typing import Any, Literal, TypedDict
 
 from ..._util.json_values import Json
@@ -13,12 +17,32 @@ from .. import paths
 from ..client import Client
 from ..errors import VaultError
 from ..http.messages import Call
-from . import hcl, reconcile
+from . import reconcile
 from .reconcile import Change, Desired
 
 FOLDER = "sys/policies/acl"
 READ_ONLY = ("root", "response-wrapping", "control-group")
 BUILT_IN = (*READ_ONLY, "default", "default-ceiling")
+
+# A rule lists these first, in this order. The others follow by the alphabet.
+USUAL_CAPABILITIES = ("create", "read", "update", "patch", "delete", "list")
+CAPABILITIES = (*USUAL_CAPABILITIES, "sudo", "deny", "subscribe", "recover", "scan")
+SETTINGS = (
+    "capabilities",
+    "allowed_parameters",
+    "denied_parameters",
+    "required_parameters",
+    "min_wrapping_ttl",
+    "max_wrapping_ttl",
+)
+# Vault fills in {{identity...}}. It takes any other template for part of the path.
+FOREIGN_TEMPLATE = re.compile(r"\{\{(?!\s*identity\.)|\{%")
+TOKEN = re.compile(r'#[^\n]*|//[^\n]*|/\*.*?\*/|(?P<token>"(?:[^"\\\n]|\\.)*"|[\w.-]+|\S)', re.DOTALL)
+CLOSING = {"{": "}", "[": "]"}
+NEEDS_RULES = (
+    "vault_policy needs rules: HCL text, a mapping of paths to capabilities, or a list of rules that each have a "
+    "path and capabilities."
+)
 
 
 class PolicyOptions(TypedDict, total=False):
@@ -52,7 +76,7 @@ def plan(client: Client, options: PolicyOptions) -> Change:
         paths.refuse_empty_segments(options["name"])
         desired = Desired(path, None)
     else:
-        desired = Desired(path, {"policy": hcl.text_of(options.get("rules"))})
+        desired = Desired(path, {"policy": text_of(options.get("rules"))})
     change = _change(desired, read(client, path))
     if change.action:
         _refuse_mistakes(desired)
@@ -101,5 +125,134 @@ def _refuse_mistakes(desired: Desired) -> None:
             raise VaultError(f"The policy '{name}' is built in, and Vault cannot delete it. Leave it out.", status=400)
     elif name in READ_ONLY:
         raise VaultError(f"The policy '{name}' is built in, and Vault cannot update it. Use another name.", status=400)
-    elif mistakes := hcl.mistakes_in(desired.fields["policy"]):
+    elif mistakes := mistakes_in(desired.fields["policy"]):
         raise VaultError(f"The policy '{name}' is not valid. {' '.join(mistakes)}", status=400)
+
+
+# Writing rules as HCL
+
+
+def text_of(rules: Any) -> str:
+    """Return the option `rules` as a policy's text. Equal rules give equal text, whatever their order."""
+    if not rules or not isinstance(rules, (str, dict, list)):
+        raise VaultError(NEEDS_RULES)
+    if isinstance(rules, str):
+        return rules
+    pairs = _pairs(rules)
+    for path, _settings in pairs:
+        if FOREIGN_TEMPLATE.search(path):
+            raise VaultError(_unfilled_template(path))
+    return _text(pairs)
+
+
+def _text(pairs: list[tuple[str, Any]]) -> str:
+    return "\n".join(text for _path, text in sorted((path, _rule(path, rule)) for path, rule in pairs))
+
+
+def _pairs(rules: dict[str, Any] | list[Any]) -> list[tuple[str, Any]]:
+    """Return each path with its rule."""
+    if isinstance(rules, list):
+        if not all(isinstance(rule, dict) and isinstance(rule.get("path"), str) for rule in rules):
+            raise VaultError(NEEDS_RULES)
+        return [(rule["path"], {name: rule[name] for name in rule if name != "path"}) for rule in rules]
+    # Before 2.19, Ansible turns a policy in JSON into a mapping.
+    if rules.keys() == {"path"} and isinstance(rules["path"], dict) and "capabilities" not in rules["path"]:
+        if not rules["path"]:
+            raise VaultError(NEEDS_RULES)
+        return _pairs(rules["path"])
+    return list(rules.items())
+
+
+def _rule(path: str, rule: Any) -> str:
+    settings = rule if isinstance(rule, dict) else {"capabilities": rule}
+    words = settings.get("capabilities")
+    if isinstance(words, str):
+        words = re.findall(r"[^\s,]+", words)
+    if not (words and isinstance(words, list) and all(isinstance(word, str) for word in words)):
+        raise VaultError(f"The rule for '{path}' needs a list of capabilities, such as [read, list] or [deny].")
+    ordered = [word for word in USUAL_CAPABILITIES if word in words] + sorted(set(words) - set(USUAL_CAPABILITIES))
+    lines = [f"  capabilities = {_value(ordered)}\n"]
+    for name in sorted(settings.keys() - {"capabilities"}):
+        lines.append(f"  {name if name.isidentifier() else _value(name)} = {_value(settings[name])}\n")
+    return f"path {_value(path)} {{\n{''.join(lines)}}}\n"
+
+
+def _value(value: Any) -> str:
+    if isinstance(value, dict):
+        return f"{{{', '.join(f'{_value(key)} = {_value(value[key])}' for key in sorted(value))}}}"
+    if isinstance(value, list):
+        return f"[{', '.join(map(_value, value))}]"
+    # Within ${...}, HCL reads quotes and backslashes by other rules.
+    return json.dumps(value, ensure_ascii=False).replace("${", "\\u0024{")
+
+
+# Finding mistakes in a policy
+
+
+def mistakes_in(text: str) -> list[str]:
+    """Return a sentence for each sure mistake in a policy's text, which is HCL or JSON.
+
+    Vault has no call that only validates a policy. This is no whole parser: it reports what is surely wrong, and
+    leaves the rest to Vault.
+    """
+    if text.lstrip().startswith("{"):
+        try:
+            text = _text(_pairs(json.loads(text)))
+        except (ValueError, RecursionError, VaultError):
+            return []  # JSON has further ways to nest rules, which Vault judges.
+    tokens = [found["token"] for found in TOKEN.finditer(text) if found["token"]]
+    if "<" in tokens or any("${" in token for token in tokens):
+        return []  # A here-document and an interpolation follow other rules.
+    return list(dict.fromkeys(_mistakes_in_tokens(tokens)))
+
+
+def _mistakes_in_tokens(tokens: list[str]) -> Iterator[str]:
+    """Walk through a policy, and keep track of the rule and the setting that each token belongs to."""
+    if '"' in tokens:
+        yield "A quotation mark is not closed."
+        return
+    awaited: list[str] = []
+    path = setting = ""
+    for previous, token, following in zip(["", *tokens], tokens, [*tokens[1:], ""]):
+        word = _unquoted(token)
+        if token in CLOSING:
+            awaited.append(CLOSING[token])
+        elif token in CLOSING.values():
+            if not awaited or awaited.pop() != token:
+                yield f"A {token} stands where nothing is open for it to close."
+                return
+        elif not awaited and previous == "path":
+            path = word
+            yield from _mistakes_in_path(path)
+        elif awaited == ["}"] and following in ("=", "{") and token != "=":
+            setting = word
+            if setting not in SETTINGS and (nearest := difflib.get_close_matches(setting, SETTINGS, 1, 0.9)):
+                yield f"The rule for '{path}' has no setting '{setting}'. Did you mean '{nearest[0]}'?"
+        elif awaited == ["}", "]"] and setting == "capabilities" and token != "," and word not in CAPABILITIES:
+            yield f"The rule for '{path}' has the invalid capability \"{word}\". There are: {', '.join(CAPABILITIES)}."
+    if awaited:
+        yield f"A {awaited[-1]} is missing at the end."
+
+
+def _mistakes_in_path(path: str) -> Iterator[str]:
+    if FOREIGN_TEMPLATE.search(path):
+        yield _unfilled_template(path)
+    if "+*" in path:
+        yield f"The path '{path}' has +*, which Vault forbids. Write +/* or *."
+
+
+def _unquoted(token: str) -> str:
+    if not token.startswith('"'):
+        return token
+    try:
+        return str(json.loads(token))
+    except ValueError:
+        return token[1:-1]
+
+
+def _unfilled_template(path: str) -> str:
+    return (
+        f"The path '{path}' holds a template that nothing fills in, so its rule would never apply. Ansible templates "
+        "neither a mapping's keys nor what the file lookup reads. Give rules as a list of path and capabilities, or "
+        "read them with the template lookup."
+    )

@@ -8,22 +8,26 @@ from __future__ import annotations
 
 import dataclasses
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Literal, TypedDict
 
-from ..._util.json_values import Json
+from ..._broker.caller import CURRENT, NOBODY
+from ..._util.json_values import Json, given
 from .. import paths, redaction
 from ..client import Client
-from ..errors import VaultError
+from ..errors import VaultError, with_advice
 from ..http.messages import Call, api_call
-from . import discovery, refusals
-from .discovery import UnmountedError
+from . import refusals
 from .plan import Plan
-from .schema import Schema
+from .schema import Schema, UnmountedError, schema_of
 
 ATTEMPTS = 3
 # Vault's words for a write that another run has made first.
 OVERTAKEN = re.compile(r"already|existing mount")
+CRASH_ADVICE = {
+    "was cut": "Some engines, such as terraform, crash when their config is read before it was ever written. If Vault "
+    "answers for other paths, write it once with vault_write."
+}
 
 Action = Literal["create", "update", "remove"]
 
@@ -71,7 +75,7 @@ class Change:
 
     def result(self) -> Json:
         """Return the result of a task."""
-        diff = _headed(self.path, {"before": self.before, "after": self.after})
+        diff = redaction.diff_with_headers(self.path, {"before": self.before, "after": self.after})
         if self.note:
             diff["prepared"] = f"{self.path}: {self.note}"
         return {"changed": self.action is not None, "data": self.data, "diff": diff}
@@ -101,6 +105,41 @@ def _desired_from(client: Client, options: ResourceOptions) -> Desired:
     return Desired(call.path, fields, update_secrets, frozenset(options.get("create_only") or ()))
 
 
+# Reading
+
+
+def read_current(client: Client, path: str, schema: Schema, names: Collection[str] = ()) -> Json | None:
+    """Return the fields that a path has now, or None if it does not exist.
+
+    A field that costs a request of its own is read only if it is among `names`.
+    """
+    source, entry = path, ""
+    if schema.quirks.read_at == "parent":
+        source = path.rpartition("/")[0]
+    elif schema.quirks.read_at == "listing":
+        *parent, entry = path.split("/", 2)
+        source = "/".join(parent)
+    is_config = None not in schema.kind
+    with with_advice(CRASH_ADVICE if is_config else {}):
+        response = client.fetch_if_present(Call("GET", source, query=schema.quirks.read_query))
+    data: Json = (response or {}).get("data") or {}
+    if entry:
+        data = data.get(f"{entry}/") or {}
+    for name, segment in schema.quirks.read_below.items():
+        if data and name in names:
+            data = data | _read_field(client, f"{path}/{segment}", name)
+    return data or None
+
+
+def _read_field(client: Client, path: str, name: str) -> Json:
+    """Read a field at a path of its own. A policy that was written for the parent may not cover that path."""
+    reply = client.send(Call("GET", path))
+    if reply.status == 403:
+        client.warn(f"The token may not read '{path}', so {name} is not compared, and is treated as a secret is.")
+        return {}
+    return given(client.accept(reply).get("data") or {}, [name])
+
+
 # Planning
 
 
@@ -120,22 +159,22 @@ def _plan_change(client: Client, desired: Desired) -> Change:
     path = desired.path
     client.mask_data(desired.fields)
     try:
-        schema = discovery.schema_of(client, path)
+        schema = schema_of(client, path)
     except UnmountedError as error:
         return _plan_below_missing_mount(client, desired, error)
     if desired.fields is not None:
-        return _planned_write(client, desired, schema, discovery.read_current(client, path, schema, desired.fields))
+        return _planned_write(client, desired, schema, read_current(client, path, schema, desired.fields))
     if "delete" not in schema.methods:
         raise VaultError(f"Vault cannot remove '{path}'. Set its fields to their defaults, or remove what holds it.")
-    current, flag = discovery.read_current(client, path, schema), schema.quirks.removal_needs
-    may_get_flag = discovery.is_write_expected(client, f"{path}/config") or discovery.misses_earlier_plans(client)
+    current, flag = read_current(client, path, schema), schema.quirks.removal_needs
+    may_get_flag = is_write_expected(client, f"{path}/config") or misses_earlier_plans(client)
     if current and flag and not current.get(flag) and not may_get_flag:
         raise VaultError(f"Vault does not remove '{path}' until {flag} is true at '{path}/config'.", status=400)
     return _removal(desired, schema, current)
 
 
 def _plan_below_missing_mount(client: Client, desired: Desired, error: UnmountedError) -> Change:
-    is_expected = discovery.is_mount_expected(client, desired.path)
+    is_expected = is_mount_expected(client, desired.path)
     if desired.fields is None:
         if not is_expected:
             client.warn(f"Nothing is mounted at the start of '{desired.path}', so nothing is removed. Check the path.")
@@ -143,7 +182,7 @@ def _plan_below_missing_mount(client: Client, desired: Desired, error: Unmounted
     if not is_expected:
         if not client.check_mode:
             raise error
-        if not discovery.misses_earlier_plans(client):
+        if not misses_earlier_plans(client):
             raise error.with_message(f"{error} No earlier task of this run plans that mount either.")
         client.warn(
             f"Nothing is mounted at the start of '{desired.path}'. The run fails unless a task mounts it first."
@@ -161,7 +200,7 @@ def _planned_write(client: Client, desired: Desired, schema: Schema, current: Js
         client.warn(warning)
     if planned.is_done:
         return Change(desired, data=_shown(schema, current))
-    discovery.expect_write(client, path)
+    expect_write(client, path)
     note = ""
     if planned.rewritten:
         note = f"Only a write can tell whether {', '.join(planned.rewritten)} would change."
@@ -188,8 +227,40 @@ def _shown(schema: Schema, current: Json | None) -> Json:
     return {name: schema.field(name).show(value) for name, value in (current or {}).items()}
 
 
-def _headed(path: str, sides: Json) -> Json:
-    return {**sides, "before_header": path, "after_header": path}
+# What earlier plans of this run will have done
+
+
+def expect_mount(client: Client, mount: str) -> None:
+    """Note that a plan creates this mount, such as `pki` or `auth/sso`, so that paths below it can be planned too."""
+    _expected_mounts(client).add(mount)
+
+
+def is_mount_expected(client: Client, path: str) -> bool:
+    """Tell whether an earlier plan of this run creates the mount that a path lies in."""
+    return any(path.startswith(f"{mount}/") for mount in tuple(_expected_mounts(client)))
+
+
+def _expected_mounts(client: Client) -> set[str]:
+    return client.run.get_or_create(("expected mounts", client.settings.server.address.origin), set)
+
+
+def expect_write(client: Client, path: str) -> None:
+    """Note that a plan writes to this path, since that can be what a later plan needs."""
+    _expected_writes(client).add(path)
+
+
+def is_write_expected(client: Client, path: str) -> bool:
+    """Tell whether an earlier plan of this run writes to a path."""
+    return path in _expected_writes(client)
+
+
+def _expected_writes(client: Client) -> set[str]:
+    return client.run.get_or_create(("expected writes", client.settings.server.address.origin), set)
+
+
+def misses_earlier_plans(client: Client) -> bool:
+    """Tell whether an earlier task may have planned what this one cannot see. That is so without the broker."""
+    return client.check_mode and CURRENT.get() is NOBODY
 
 
 # Applying
@@ -200,10 +271,10 @@ def apply(client: Client, change: Change) -> Change:
     if change.action is None:
         return change
     desired, path = change.desired, change.path
-    schema = discovery.schema_of(client, path)
+    schema = schema_of(client, path)
 
     def read() -> Json | None:
-        return discovery.read_current(client, path, schema, desired.fields or ())
+        return read_current(client, path, schema, desired.fields or ())
 
     if desired.fields is None:
         before, after = write_under_lock(
@@ -307,10 +378,10 @@ def _write(client: Client, path: str, plan: Plan) -> None:
 def report(client: Client, path: str, plan: Plan, after: Json | None) -> Json:
     """Return `changed` and `diff` of a plan that has been carried out, or raise if Vault has not taken all of it."""
     if plan.is_done:
-        return {"changed": False, "diff": _headed(path, plan.diff())}
+        return {"changed": False, "diff": redaction.diff_with_headers(path, plan.diff())}
     outcome = dataclasses.replace(plan, current=after)
     diff = plan.diff(outcome)
     changed = plan.current is None or bool(diff["after"])
     for warning in refusals.verify(path, plan, outcome, changed=changed):
         client.warn(warning)
-    return {"changed": changed, "diff": _headed(path, diff)}
+    return {"changed": changed, "diff": redaction.diff_with_headers(path, diff)}

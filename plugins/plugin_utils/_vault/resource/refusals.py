@@ -11,9 +11,8 @@ from typing import Any
 
 from ..errors import VaultError
 from .compare import Verdict, compare
-from .plan import OLD, Plan
+from .plan import CLOCKS, OLD, Plan
 from .schema import Field
-from .state import CLOCKS
 
 # Seconds, days, or Go's units. Vault does not take days together with other units.
 DURATION = re.compile(r"|[+-]?([\d.]+d?|([\d.]+(ns|us|µs|μs|ms|s|m|h))+)")

@@ -1,5 +1,5 @@
 # GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
-"""Reads Vault's OpenAPI description of a path: its methods, its fields, and which other paths are of its kind."""
+"""Gets a path's schema from Vault's OpenAPI description: its methods, its fields, and the other paths of its kind."""
 
 from __future__ import annotations
 
@@ -11,7 +11,9 @@ from typing import Any, NamedTuple
 
 from ..._util.json_values import Json
 from .. import redaction
+from ..client import Client
 from ..errors import VaultError
+from ..http.messages import Call
 from .quirks import Quirks, quirks_of
 
 # Some paths that can be read and written are actions all the same, and even reading them can issue a credential.
@@ -37,6 +39,13 @@ PAIRS = {
     "_cert": "_key",
     "_certificate": "_key",
 }
+
+
+class UnmountedError(VaultError):
+    """Nothing is mounted at the start of a path."""
+
+    reason = "not_found"
+    status = 404
 
 
 class Credential(NamedTuple):
@@ -141,6 +150,51 @@ class Schema:
             nearest = difflib.get_close_matches(unknown[0], self.fields, n=1, cutoff=0.5)
             advice = f"Did you mean '{nearest[0]}'?" if nearest else f"It has: {', '.join(sorted(self.fields))}."
             raise VaultError(f"{subject} has no field '{unknown[0]}'. {advice}")
+
+
+# Asking Vault
+
+
+def schema_of(client: Client, path: str) -> Schema:
+    """Return the schema of a path that holds state, and refuse any other path. Vault is asked once for each kind."""
+    known: list[Schema] = client.schemas
+
+    def look_up() -> Schema | None:
+        return next((schema for schema in known if schema.describes(path)), None)
+
+    if schema := look_up():
+        return schema
+    # Paths that begin alike and are equally long are most likely of one kind, so one thread asks first.
+    likely_kind = (id(known), path.partition("/")[0], path.count("/"))
+    with client.run.single_flight.after_first(likely_kind, client.settings.timeout):
+        if schema := look_up():
+            return schema
+        schema = parse(path, help_of(client, path))
+        if schema.quirks.use:
+            raise VaultError(f"vault_resource does not manage '{path}'. Use {schema.quirks.use} for it.")
+        if not schema.is_state:
+            raise VaultError(
+                f"'{path}' is an action or a report, and no state that can be written and read back. "
+                "Use vault_write, with creates if it is to happen once; or vault_read."
+            )
+        known.append(schema)
+        return schema
+
+
+def help_of(client: Client, path: str) -> Json:
+    """Return Vault's description of a path. Any token may ask for it."""
+    reply = client.send(Call("GET", path, query=(("help", "1"),)))
+    if reply.is_unmounted:
+        raise UnmountedError(
+            f"No such mount: nothing is mounted at the start of '{path}'. Use vault_mount or vault_auth."
+        )
+    answer = client.accept(reply)
+    if not isinstance(answer.get("help"), str):
+        raise VaultError(f"Vault gave no description of '{path}'. Check that any proxy on the way passes ?help=1 on.")
+    return answer
+
+
+# Reading its answer
 
 
 def below_mount(help_: Json) -> str | None:
