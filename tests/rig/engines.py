@@ -123,11 +123,11 @@ class Run(RunState):
         self.writes.append(path)
         super().notice_write(path)
 
-    def task(self, name, options, *, check=False):
-        """Return the task's result, with `warnings`, and with `msg` if it has failed."""
-        item = {"settings": self._settings, "options": options}
+    def task(self, name, options, *, check=False, caller=None, **settings):
+        """Return the task's result, with `warnings`, and with `msg` if it has failed. `settings` are the task's own."""
+        item = {"settings": self._settings | settings, "options": options}
         request = {"operation": name, "items": [item], "check_mode": check, "environment": {}}
-        worker = CURRENT.set(Caller())
+        worker = CURRENT.set(caller or Caller())
         try:
             outcome = operations.perform(request, self)
         finally:

@@ -1,7 +1,7 @@
 """The mistakes that are found in a policy before Vault is sent it."""
 
 import pytest
-from ansible_collections.gatehouse.core.plugins.plugin_utils._vault.resource import policies as hcl
+from ansible_collections.gatehouse.core.plugins.plugin_utils._vault.resource import policies
 
 VALID = [
     '# path "{{ x }}" { capabilities = ["raed"\npath "a" { capabilities = ["read", "sudo",] } // }',
@@ -31,16 +31,16 @@ INVALID = {
 
 @pytest.mark.parametrize("text", VALID)
 def test_a_valid_policy_has_no_mistake(text):
-    assert hcl.mistakes_in(text) == []
+    assert policies.mistakes_in(text) == []
 
 
 @pytest.mark.parametrize("text", INVALID)
 def test_a_sure_mistake_is_found(text):
-    [mistake] = hcl.mistakes_in(text)
+    [mistake] = policies.mistakes_in(text)
     assert INVALID[text] in mistake
 
 
 def test_a_list_and_a_mapping_give_the_same_text():
     listed = [{"path": "b", "capabilities": "list, read"}, {"path": "a", "capabilities": ["deny"], "comment": "x"}]
     mapped = {"a": {"comment": "x", "capabilities": ["deny"]}, "b": ["read", "list"]}
-    assert hcl.text_of(listed) == hcl.text_of(mapped)
+    assert policies.text_of(listed) == hcl.text_of(mapped)
