@@ -43,4 +43,4 @@ def test_a_sure_mistake_is_found(text):
 def test_a_list_and_a_mapping_give_the_same_text():
     listed = [{"path": "b", "capabilities": "list, read"}, {"path": "a", "capabilities": ["deny"], "comment": "x"}]
     mapped = {"a": {"comment": "x", "capabilities": ["deny"]}, "b": ["read", "list"]}
-    assert policies.text_of(listed) == hcl.text_of(mapped)
+    assert policies.text_of(listed) == policies.text_of(mapped)
