@@ -12,6 +12,7 @@ from tests.rig.playbook import Ansible
 from .comparisons import COMPARISONS
 from .document import DOCUMENTS
 from .measure import compare
+from .profile import adopt_orphans
 
 NAMES = [*COMPARISONS, *DOCUMENTS]
 
@@ -22,6 +23,7 @@ arguments = parser.parse_args()
 if unknown := set(arguments.names) - set(NAMES):
     parser.error(f"no such comparison: {', '.join(unknown)}")
 
+adopt_orphans()
 core = importlib.metadata.version("ansible-core")
 print(f"ansible-core {core}, Python {platform.python_version()}, {os.cpu_count()} cores, {arguments.rounds} rounds")
 for name in arguments.names or NAMES:

@@ -7,7 +7,7 @@ import subprocess
 
 import yaml
 
-from tests.rig import downloads, tls
+from tests.rig import downloads
 from tests.rig.aws import AWS
 from tests.rig.host_keys import public_key_of
 from tests.rig.proxy import Proxy
@@ -16,6 +16,7 @@ from tests.rig.steps import local_hosts
 from tests.rig.vault import Vault
 
 from .measure import Comparison, Variant
+from .network import far_away
 
 CALLBACK = {"ANSIBLE_CALLBACKS_ENABLED": "gatehouse.core.controller"}
 OURS, THEIRS = "gatehouse.core", "community.hashi_vault"
@@ -64,8 +65,8 @@ def lookups(ansible, stack, hosts=50, distant=False):
     vault, count = _vault(ansible, stack)
     variables = vault.approle()
     if distant:
-        proxy = stack.enter_context(Proxy(vault.url, delay=0.02, tls_pair=tls.issue(ansible.folder, "far", vault.ca)))
-        variables |= {"ansible_hashi_vault_url": proxy.url, "ansible_hashi_vault_ca_cert": str(vault.ca.cert)}
+        url = stack.enter_context(far_away(vault.tls_url))
+        variables |= {"ansible_hashi_vault_url": url, "ansible_hashi_vault_ca_cert": str(vault.ca.cert)}
     variants = [
         Variant("a constant", _reads("constant")),
         Variant(OURS, _reads(f"{OURS}.vault_kv2_get")),
@@ -109,13 +110,13 @@ def tree(ansible, stack, size=300):
     vault, count = _vault(ansible, stack)
     for number in range(size):
         vault.put(f"tree/{number}", {"password": f"password {number}"})
-    proxy = stack.enter_context(Proxy(vault.url, delay=0.02))
+    url = stack.enter_context(far_away(vault.url))
     names = f"lookup('{THEIRS}.vault_list', 'secret/metadata/tree').data['keys'] | map('regex_replace', '^', 'tree/')"
     variants = [
         Variant(THEIRS, [_set(f"query('{THEIRS}.vault_kv2_get', *({names})) | length")]),
         Variant(OURS, [_set(f"lookup('{OURS}.vault_secret_tree', 'secret/tree') | length")]),
     ]
-    variables = {**vault.approle(), "ansible_hashi_vault_url": proxy.url}
+    variables = {**vault.approle(), "ansible_hashi_vault_url": url}
     return Comparison(f"A tree of {size:,} secrets, 20 ms away", local_hosts(1), variants, variables, count)
 
 

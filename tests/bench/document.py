@@ -11,10 +11,10 @@ import subprocess
 import time
 
 from tests.rig import downloads
-from tests.rig.proxy import Proxy
 from tests.rig.vault import Vault
 
 from .measure import _watching_memory
+from .network import far_away
 
 PACKAGES = ("opentofu=1.11", "terraform-provider-vault=5.9")
 PLAYBOOK = """
@@ -124,7 +124,7 @@ def _vault(ansible, stack):
 def against_tofu(ansible, stack, rounds, size=500, distant=False):
     vault, env = _vault(ansible, stack)
     if distant:
-        env["VAULT_ADDR"] = stack.enter_context(Proxy(vault.url, delay=0.02)).url
+        env["VAULT_ADDR"] = stack.enter_context(far_away(vault.url))
     variants = {"tofu plan": _tofu(ansible, size, env), "vault_config --check": _vault_config(ansible, size, env)}
     where = "20 ms away" if distant else "on loopback"
     _report(f"{size // 2} unchanged policies and as many AppRole roles, {where}", ansible, vault, variants, rounds)

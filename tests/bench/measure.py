@@ -5,13 +5,14 @@ import dataclasses
 import re
 import statistics
 import threading
-import time
 from collections.abc import Callable
 from pathlib import Path
 
 import psutil
 
 from tests.rig.playbook import Ansible
+
+from . import profile
 
 
 @dataclasses.dataclass(frozen=True)
@@ -66,7 +67,7 @@ def _watching_memory(ansible, interval):
 def compare(ansible: Ansible, comparison: Comparison, rounds: int):
     inventory = ansible.write("inventory.yml", {"all": {"hosts": comparison.hosts}})
 
-    def seconds(variant):
+    def run(variant):
         play = {
             "hosts": comparison.pattern,
             "gather_facts": False,
@@ -75,27 +76,34 @@ def compare(ansible: Ansible, comparison: Comparison, rounds: int):
         }
         playbook = ansible.write("playbook.yml", [play])
         comparison.reset()
-        started = time.perf_counter()
-        ansible.play(playbook, inventory=inventory, env=variant.env, record=False, timeout=1800)
-        elapsed = time.perf_counter() - started
-        while ansible.brokers():
-            time.sleep(0.02)
-        return elapsed
+        return profile.run_playbook(ansible, "-i", inventory, playbook, env=variant.env)
 
     # A first run of each warms the caches. Watching it takes time too, so it counts only where there are no rounds.
     costs, first = [], []
     for variant in comparison.variants:
         requests = comparison.count()
         with _watching_memory(ansible, 0.03 if rounds else 1) as peaks:
-            first.append(seconds(variant))
+            first.append(run(variant))
         costs.append(f"{requests()} | {peaks['other']} | {peaks['broker'] or '-'}")
-    times = list(zip(*([[seconds(variant) for variant in comparison.variants] for _ in range(rounds)] or [first])))
+    runs = list(zip(*([[run(variant) for variant in comparison.variants] for _ in range(rounds)] or [first])))
 
     print(f"\n### {comparison.title}\n")
+    _print_times(comparison.variants, [[elapsed for elapsed, _ in own] for own in runs], costs)
+    _print_profiles(comparison.variants, [[parts for _, parts in own] for own in runs])
+
+
+def _print_times(variants, times, costs):
     print("| Variant | Seconds | Ratio (range) | Difference | Requests | Ansible MB | Broker MB |\n" + "|---" * 7 + "|")
-    for variant, own, cost in zip(comparison.variants, times, costs):
+    for variant, own, cost in zip(variants, times, costs):
         pairs = list(zip(own, times[0]))
         ratios = [mine / base for mine, base in pairs]
         ratio = f"{statistics.median(ratios):.2f} ({min(ratios):.2f}-{max(ratios):.2f})"
         difference = statistics.median(mine - base for mine, base in pairs)
-        print(f"| {variant.label} | {statistics.median(own):.2f} | {ratio} | {difference:+.2f} | {cost} |", flush=True)
+        print(f"| {variant.label} | {statistics.median(own):.2f} | {ratio} | {difference:+.2f} | {cost} |")
+
+
+def _print_profiles(variants, profiles):
+    print(f"\n| Processor seconds | {' | '.join(profile.PARTS)} |\n" + "|---" * (len(profile.PARTS) + 1) + "|")
+    for variant, own in zip(variants, profiles):
+        medians = [statistics.median(parts[part] for parts in own) for part in profile.PARTS]
+        print(f"| {variant.label} | {' | '.join(f'{seconds:.2f}' for seconds in medians)} |", flush=True)
