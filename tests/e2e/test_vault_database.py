@@ -5,6 +5,7 @@ import json
 import pytest
 
 from tests.rig import cores
+from tests.rig.masking import UNMASKED
 from tests.rig.postgres import postgres
 from tests.rig.proxy import Proxy
 from tests.rig.steps import do, evaluate, local_hosts, value
@@ -129,7 +130,7 @@ def run(module_ansible, vault, database):
     writes_only = vault.policy({"database/*": ["create", "update", "delete"]})
     variables["blind"] = vault.variables(policies=[writes_only])["ansible_hashi_vault_token"]
     play = {"vars_files": [str(module_ansible.write("db.yml", f"db:\n{lines}"))]}
-    return module_ansible.tasks(tasks, "--diff", "-vvv", variables=variables, play=play)
+    return module_ansible.tasks(tasks, "--diff", "-vvv", variables=variables, play=play, env=UNMASKED)
 
 
 def test_a_task_reports_a_change_only_for_a_change(run):
@@ -179,8 +180,11 @@ def test_the_diff_shows_the_change_and_no_password_is_ever_printed(run):
 
 
 @cores.MASKING.needed
-def test_a_static_password_is_masked(run):
-    assert value(run, "after rotation")["password"] not in run.output
+def test_a_static_password_is_masked(run, ansible, vault):
+    task = do("read", "vault_database_static_role_get_credentials", OF_STATIC)
+    output = ansible.tasks([task], "-vvv", variables=vault.variables()).output
+    assert '"username": "static"' in output
+    assert value(run, "after rotation")["password"] not in output
 
 
 @pytest.mark.parametrize("name", FAILURES)

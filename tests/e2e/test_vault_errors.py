@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.rig.masking import UNMASKED
 from tests.rig.steps import call, do, evaluate, look_up
 
 HUSH = "hush-hush-9f2c"
@@ -137,7 +138,7 @@ def run(module_ansible, vault):
         evaluate("no token", call("vault_read", "kv/e"), vars={"ansible_hashi_vault_token": None}),
         evaluate("filter", "{'failed': true} | gatehouse.core.vault_login_token"),
     ]
-    return module_ansible.tasks(tasks, variables=vault.variables())
+    return module_ansible.tasks(tasks, variables=vault.variables(), env=UNMASKED)
 
 
 @pytest.mark.parametrize("case", [*LOOKUPS, *TASKS])

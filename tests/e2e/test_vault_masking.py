@@ -3,6 +3,7 @@
 import pytest
 
 from tests.rig import cores
+from tests.rig.masking import UNMASKED
 from tests.rig.proxy import Server
 from tests.rig.steps import call
 
@@ -63,19 +64,48 @@ def test_the_root_token_and_unseal_keys_of_a_new_vault_are_credentials(ansible):
     assert output.count("hush") == (0 if CORE_MASKS else len(reply))
 
 
-def test_secrets_are_hidden_by_their_name_and_within_any_text(ansible, vault):
-    hidden = ("private_key_pem", "secret_key_base", "key_base64", "tokenValue", "db_pw", "bindpass", "jwt", "pin")
-    shown = ("private_key_type", "public_key_pem", "database")
-    texts = {"DATABASE_URL": "postgres://app:hush@hush-9f2c@db.example/app", "dsn": "root:hush-1a2b@tcp(db)/app"}
-    vault.put("masked-names", {name: f"<{name}-1>" for name in hidden + shown} | texts)
+def test_the_rig_can_show_what_the_core_would_mask(ansible, vault):
+    task = {"gatehouse.core.vault_token_create": {}}
+    assert "hvs." in ansible.tasks([task], "-v", variables=vault.variables(), env=UNMASKED).output
+
+
+SECRET_NAMES = (
+    *("bindpass", "jwt", "pin", "pem_bundle", "service_account_json"),
+    *("private_key_pem", "secret_key_base", "key_base64", "tokenValue", "db_pw"),
+)
+ORDINARY_NAMES = ("private_key_type", "public_key_pem", "database")
+# Each text has a secret that is named after its key, and words that stay.
+FIELDS = {
+    "DATABASE_URL": ("postgres://app:hush@hush-DATABASE_URL@db.example/app", "@db.example/app"),
+    "dsn": ("root:hush-dsn@tcp(db)/app", "@tcp(db)/app"),
+}
+CONNECTIONS = {
+    "mysql": ("root:hush-mysql@tcp(127.0.0.1:1)/app", "@tcp(127.0.0.1:1)/app"),
+    "mssql": ("sqlserver://127.0.0.1:1?password=hush-mssql", "sqlserver://"),
+}
+
+
+@pytest.fixture(scope="module")
+def verbose_output(module_ansible, vault):
+    fields = {name: f"<{name}-1>" for name in SECRET_NAMES + ORDINARY_NAMES}
+    vault.put("masked-names", fields | {name: text for name, (text, _stays) in FIELDS.items()})
+    tasks = [{"gatehouse.core.vault_kv2_get": {"path": "masked-names"}}]
     vault.write("sys/mounts/masked-db", type="database")
-    connection = {"plugin_name": "mssql-database-plugin", "verify_connection": False}
-    vault.write("masked-db/config/a", **connection, connection_url="sqlserver://127.0.0.1:1?password=hush-3c4d")
-    tasks = [
-        {"gatehouse.core.vault_kv2_get": {"path": "masked-names"}},
-        {"gatehouse.core.vault_database_connection_read": {"engine_mount_point": "masked-db", "connection_name": "a"}},
-    ]
-    output = ansible.tasks(tasks, "-vvv", variables=vault.variables()).output
-    printed = tuple(name for name in hidden + shown if f"<{name}-1>" in output)
-    assert printed == (shown if CORE_MASKS else hidden + shown)
-    assert ("hush" not in output, "@db.example/app" in output, "sqlserver://" in output) == (CORE_MASKS, True, True)
+    for name, (url, _stays) in CONNECTIONS.items():
+        plugin = f"{name}-database-plugin"
+        vault.write(f"masked-db/config/{name}", plugin_name=plugin, connection_url=url, verify_connection=False)
+        arguments = {"engine_mount_point": "masked-db", "connection_name": name}
+        tasks.append({"gatehouse.core.vault_database_connection_read": arguments})
+    return module_ansible.tasks(tasks, "-vvv", variables=vault.variables()).output
+
+
+@pytest.mark.parametrize("name", SECRET_NAMES + ORDINARY_NAMES)
+def test_a_value_is_hidden_by_its_name(verbose_output, name):
+    assert (f"<{name}-1>" not in verbose_output) == (name in SECRET_NAMES and CORE_MASKS)
+
+
+@pytest.mark.parametrize("name", FIELDS | CONNECTIONS)
+def test_a_password_is_hidden_within_a_text(verbose_output, name):
+    _text, stays = (FIELDS | CONNECTIONS)[name]
+    assert (f"hush-{name}" not in verbose_output) == CORE_MASKS
+    assert stays in verbose_output

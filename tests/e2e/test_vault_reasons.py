@@ -4,6 +4,7 @@ import re
 
 import pytest
 
+from tests.rig.masking import UNMASKED
 from tests.rig.process import free_port
 from tests.rig.proxy import Proxy
 from tests.rig.steps import do
@@ -105,7 +106,7 @@ def run(module_ansible, vault):
             read("another standard", "identity/oidc/.well-known/openid-configuration"),
             read("slip", validate_certs="ture"),
         ]
-        return module_ansible.tasks(tasks, variables=vault.variables())
+        return module_ansible.tasks(tasks, variables=vault.variables(), env=UNMASKED)
 
 
 @pytest.mark.parametrize("case", EXPECTED)
