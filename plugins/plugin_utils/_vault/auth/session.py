@@ -13,18 +13,21 @@ import math
 import re
 import threading
 import time
-from collections.abc import Iterable
-from typing import Any, Protocol
+from collections.abc import Callable, Iterable
+from typing import Any, Protocol, TypeVar
 
 from ..._util.json_values import Json
+from ..._util.singleflight import SingleFlight
 from .. import diagnosis, mounts
 from ..adapter import Adapter
 from ..config.credentials import METHODS, Auth, tokens_from_helpers
 from ..config.settings import Settings
-from ..errors import CancelledError, LoginRejectedError, VaultError
+from ..errors import CancelledError, LoginRejectedError, VaultError, is_cancellation
 from ..http.messages import Call, Reply
 from ..libraries import TokenApi
 from . import revocation
+
+T = TypeVar("T")
 
 # The seconds that one renewal or revocation may take. No task waits for it, but the end of the run does.
 BACKGROUND_TIMEOUT = 3
@@ -102,26 +105,16 @@ class Requester(Protocol):
     def warn(self, message: str) -> None: ...
 
 
-@dataclasses.dataclass(frozen=True)
-class _FailedLogin:
-    """Holds a login's error. Requests that were already waiting share it, so a stalled Vault costs one timeout."""
-
-    error: VaultError
-    counts_until: float
-    """A request that starts after this time logs in again."""
-
-
 class Session:
     """Logs in on first use, renews the token, replaces it when it is spent, and revokes it when the run ends.
 
     All the run's threads share the session. Its state changes only under `_lock`, which is never held during a call.
-    Logins take turns under `_login_turn`. `send_in_background` sends the renewals and revocations, which belong to
-    no task.
+    `send_in_background` sends the renewals and revocations, which belong to no task.
     """
 
     def __init__(self, auth: Auth, send_in_background: revocation.Send) -> None:
         self._auth, self._send_in_background = auth, send_in_background
-        self._login_turn = threading.Lock()
+        self._logins = SingleFlight()
         self._closed = threading.Event()
         self._lock = threading.Condition()
         self._current: str | None = None if auth.logs_in else auth.token
@@ -129,7 +122,10 @@ class Session:
         self._tokens: dict[str, TokenState] = {} if auth.logs_in else {auth.token: TokenState()}
         self._logins_in_flight = 0
         self._keeps_tokens = False
-        self._failed_login: _FailedLogin | None = None
+        self._last_failure: tuple[float, VaultError] | None = None
+        """When the last login failed, and why."""
+        self._rejection: VaultError | None = None
+        """Set once Vault has rejected credentials whose account it would lock."""
 
     def send(self, call: Call, requester: Requester) -> Reply:
         """Send a call with the current token. If Vault has dropped that token, log in again and repeat the call."""
@@ -147,8 +143,7 @@ class Session:
 
     def log_in_for_user(self, requester: Requester) -> Json:
         """Log in, and return Vault's response. That token is the user's, so we neither renew nor revoke it."""
-        with self._login_turn:
-            return self._log_in(requester)
+        return self._one_login_at_a_time(lambda: self._log_in(requester), requester)
 
     def keep_tokens(self) -> None:
         """Revoke none of this session's tokens when the run ends."""
@@ -159,7 +154,7 @@ class Session:
         """Allow rejected credentials another try if the play has changed their auth mount, and so maybe the account."""
         if self._auth.mount and f"{path}/".removeprefix("sys/").startswith(f"auth/{self._auth.mount}/"):
             with self._lock:
-                self._failed_login = None
+                self._last_failure = self._rejection = None
 
     def close(self, deadline: float) -> None:
         """Revoke the tokens of this session's logins, and the leases that nobody wanted."""
@@ -188,8 +183,7 @@ class Session:
         uses = 0 if call.path.startswith(mounts.ENDPOINT) else 1
         token = self._borrow(uses)
         if token is None:
-            with self._login_turn:
-                token = self._borrow_or_log_in(uses, requester)
+            token = self._one_login_at_a_time(lambda: self._borrow_or_log_in(uses, requester), requester)
         try:
             reply = requester.send_with_token(call, token)
             if issues_dependant(reply):
@@ -220,6 +214,17 @@ class Session:
             self._update(token, uses_left=state.uses_left - uses, calls_in_flight=state.calls_in_flight + 1)
         return token
 
+    def _one_login_at_a_time(self, log_in: Callable[[], T], requester: Requester) -> T:
+        """Run a login as a single flight. Those who wait share its error, so a stalled Vault costs one timeout.
+
+        So does a request that began before the login failed, and was then waiting elsewhere, as for a write lock.
+        """
+        if last_failure := self._last_failure:
+            failed_at, error = last_failure
+            if requester.started_at < failed_at:
+                raise error.with_message(str(error))
+        return self._logins.run_in_turn("login", log_in, retry_if=is_cancellation)
+
     def _borrow_or_log_in(self, uses: int, requester: Requester) -> str:
         """Log in and borrow the new token, unless the thread before this one has just logged in."""
         with self._lock:
@@ -236,21 +241,21 @@ class Session:
                 self._lock.notify_all()
 
     def _log_in(self, requester: Requester) -> Json:
-        """Log in, unless the last login's failure also counts for this request."""
-        if (failed := self._failed_login) and requester.started_at < failed.counts_until:
-            raise failed.error.with_message(str(failed.error))
+        """Log in, and remember a failure. Credentials that Vault has rejected must not lock the account."""
+        if rejection := self._rejection:
+            raise rejection.with_message(str(rejection))
         try:
             return requester.send_login()
         except CancelledError:
             raise
         except VaultError as error:
-            failed = _FailedLogin(error, counts_until=time.monotonic())
-            if isinstance(error, LoginRejectedError) and METHODS[self._auth.method].locks_out:
-                why = "These credentials are not tried again in this run, because Vault would lock the account."
-                failed = _FailedLogin(error.with_message(f"{error} {why}"), counts_until=math.inf)
             with self._lock:
-                self._failed_login = failed
-            raise failed.error from None
+                if isinstance(error, LoginRejectedError) and METHODS[self._auth.method].locks_out:
+                    why = "These credentials are not tried again in this run, because Vault would lock the account."
+                    self._rejection = error.with_message(f"{error} {why}")
+                    raise self._rejection from None
+                self._last_failure = (time.monotonic(), error)
+            raise
 
     def _adopt(self, auth: Json) -> str:
         """Make a login's token the current one, and start to renew it."""
