@@ -190,8 +190,8 @@ class Client:
         """Send a call for the session, with retries. Operations call `send`, which also enforces check mode."""
         settings = self.settings
 
-        def attempt() -> Reply:
-            return self._identity.transport.send(call, token, settings.timeout, lambda: self.is_cancelled)
+        def attempt(sent: Call = call) -> Reply:
+            return self._identity.transport.send(sent, token, settings.timeout, lambda: self.is_cancelled)
 
         def announce(cause: str) -> None:
             if settings.warn_of_retries:
