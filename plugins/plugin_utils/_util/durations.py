@@ -9,6 +9,10 @@ UNITS = {"ns": 1e-9, "us": 1e-6, "ms": 1e-3, "s": 1, "m": 60, "h": 3600, "d": 86
 NUMBER = re.compile(r"-?[0-9]{1,30}(\.[0-9]+)?")
 PART = re.compile(r"([0-9]+(?:\.[0-9]+)?)(ns|us|ms|s|m|h|d)")
 LONGEST_TEXT = 64
+# Vault takes seconds, days, or Go's units. It does not take days together with other units.
+VAULT_TAKES = re.compile(r"|[+-]?([\d.]+d?|([\d.]+(ns|us|µs|μs|ms|s|m|h))+)")
+# How Go prints a duration, such as `1h0m0s`. Some fields read back so, whatever was written.
+GO_PRINTS = re.compile(r"(\d+h)?(\d+m)?[\d.]+m?s")
 
 
 def seconds_in(text: str) -> float | None:

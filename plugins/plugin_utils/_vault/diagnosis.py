@@ -138,7 +138,7 @@ def _absence(client: Asker, reply: Reply, mount: Mount | None) -> VaultError:
             return VaultError(
                 f"No such version: '{call.path}' has no version {version}. Its latest is {latest['version']}."
             )
-        if reply.status != 404 or reply.body is None or reply.errors:
+        if not reply.is_not_found:
             raise explain(client, reply)
     if call.verb == "list":
         return AbsentError(f"There is nothing to list at '{call.path}'. Check the path.")

@@ -14,10 +14,8 @@ from ..._util.json_values import Json
 from ..._util.singleflight import Once
 from ..._util.threads import map_in_parallel
 from ..client import Client
-from ..errors import AbsentError, VaultError, is_cancellation
-from ..http.messages import Call, Reply
+from ..errors import VaultError, is_cancellation
 from ..kv import store
-from ..libraries import KvV2
 
 T = TypeVar("T")
 
@@ -73,7 +71,7 @@ def read(client: Client, options: ReadOptions) -> Json:
         return cache.setdefault(name, Once()).get(key, fetch, retry_if=is_cancellation)
 
     def read_one(name: str) -> Json:
-        stored = through_cache(name, lambda: store.read(client, _below(folder, name)))
+        stored = through_cache(name, lambda: store.read(client, folder.below(name)))
         return {"data": stored.data, "version": stored.version}
 
     names = options["ids"]
@@ -84,7 +82,7 @@ def read(client: Client, options: ReadOptions) -> Json:
 
 def write(client: Client, options: WriteOptions) -> Json:
     """Write a record, unless another writer has come first. `written` tells which."""
-    place = _below(_locate(client, options["folder"]), options["id"])
+    place = _locate(client, options["folder"]).below(options["id"])
     try:
         stored = store.write(client, place, options["data"], store.Stored(None, options["version"]))
     finally:
@@ -147,9 +145,7 @@ def _compare(
 
 def _read_version(client: Client, place: store.Place, version: int | None) -> _Version:
     """Read a version, or with None the current one. `cache_ttl` does not apply, since a stale value could clear it."""
-    reply: Reply = KvV2(client.adapter()).read_secret_version(
-        place.name, version, place.mount.path, raise_on_deleted_version=True
-    )
+    reply = store.send_read(client, place, version)
     if reply.is_not_found:
         return _Version(None, None)
     client.accept(reply, 2)
@@ -171,19 +167,9 @@ def _locate(client: Client, path: str) -> store.Place:
     return folder
 
 
-def _below(folder: store.Place, name: str) -> store.Place:
-    return store.Place(folder.mount, f"{folder.name}/{name}".lstrip("/"))
-
-
 def _names(client: Client, folder: store.Place) -> list[str]:
     """Return the names of the secrets in a folder, without its subfolders."""
-    try:
-        keys = (client.list_all(Call("GET", folder.api_path("metadata"))).get("data") or {}).get("keys")
-    except AbsentError:
-        return []
-    if not isinstance(keys, list):
-        raise VaultError(f"The listing of '{folder.path}' has no names. Check any proxy in front of Vault.")
-    return [str(key) for key in keys if not str(key).endswith("/")]
+    return [name for name in store.list_folder(client, folder) if not name.endswith("/")]
 
 
 def _caches(client: Client) -> dict[str, Once]:

@@ -15,7 +15,6 @@ from ..._util.json_values import Json, same_json
 from .. import diagnosis, paths, redaction
 from ..client import Client
 from ..errors import AbsentError, VaultError
-from ..http.messages import Call
 from ..paths import join
 from . import compat, store, write_batch
 from .desired_state import DesiredState, Rotation, SecretOptions
@@ -160,7 +159,7 @@ def get_tree(client: Client, options: TreeOptions) -> Json:
     client.warn_of_empty_segments(options["path"].removesuffix("/"))
 
     def fetch(name: str) -> Json | None:
-        return store.read(client, _below(top, name), cached=True).data
+        return store.read(client, top.below(name), cached=True).data
 
     tree, size = {}, 0
     pool = ThreadPoolExecutor(MOST_AT_ONCE)
@@ -189,7 +188,7 @@ def _list_tree(client: Client, top: store.Place, max_secrets: int, pool: Executo
     folders = [""]
     while folders:
         level, folders = folders, []
-        for folder, keys in zip(level, pool.map(lambda folder: _list_folder(client, _below(top, folder)), level)):
+        for folder, keys in zip(level, pool.map(lambda folder: store.list_folder(client, top.below(folder)), level)):
             for key in keys:
                 if key.endswith("/"):
                     folders.append(folder + key)
@@ -202,19 +201,3 @@ def _list_tree(client: Client, top: store.Place, max_secrets: int, pool: Executo
                     "raise max_secrets."
                 )
     return sorted(names)
-
-
-def _list_folder(client: Client, folder: store.Place) -> list[str]:
-    """Return the names in one folder. Those of its subfolders end in a slash."""
-    call = Call("GET", folder.api_path("metadata"))
-    try:
-        keys = (client.list_all(call).get("data") or {}).get("keys")
-    except AbsentError:
-        return []
-    if not (isinstance(keys, list) and all(isinstance(key, str) for key in keys)):
-        raise store.incomplete(call, 200, "the names in the folder")
-    return keys
-
-
-def _below(top: store.Place, name: str) -> store.Place:
-    return store.Place(top.mount, f"{top.name}/{name}")

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from ..._util.json_values import Json, depth, leaves
 from .. import diagnosis, mounts
 from ..client import Client
-from ..errors import OversizeError, VaultError
+from ..errors import AbsentError, OversizeError, VaultError
 from ..http.messages import DEEPEST, Call, Reply
 from ..http.transport import LARGEST_REPLY
 from ..libraries import KvV1, KvV2
@@ -36,6 +36,10 @@ class Place(NamedTuple):
     def path(self) -> str:
         """The path as `vault kv get` takes it."""
         return join(f"{self.mount.path}/{self.name}")
+
+    def below(self, name: str) -> Place:
+        """Return the place of a secret or a subfolder in this folder."""
+        return Place(self.mount, f"{self.name}/{name}".lstrip("/"))
 
     def api_path(self, endpoint: str = "data") -> str:
         """Return the API path for an endpoint of KV version 2. Version 1 has one path for everything."""
@@ -127,6 +131,18 @@ def stored_in(client: Client, reply: Reply, kv_version: int | None) -> Stored:
     if isinstance(content, dict) and isinstance(content.get("data"), dict):
         return Stored(content["data"], version_in(reply, content.get("metadata")))
     raise incomplete(reply.call, reply.status, "the secret's data")
+
+
+def list_folder(client: Client, folder: Place) -> list[str]:
+    """Return the names in one folder. Those of its subfolders end in a slash."""
+    call = Call("GET", folder.api_path("metadata"))
+    try:
+        keys = (client.list_all(call).get("data") or {}).get("keys")
+    except AbsentError:
+        return []
+    if not (isinstance(keys, list) and all(isinstance(key, str) for key in keys)):
+        raise incomplete(call, 200, "the names in the folder")
+    return keys
 
 
 def read_to_destroy(client: Client, place: Place) -> Stored:

@@ -17,12 +17,11 @@ import urllib.parse
 from collections.abc import Iterable
 from typing import Any
 
-from ..._util.durations import seconds_in
+from ..._util import durations
 from ..._util.json_values import Json
 from .. import redaction
 from .schema import Field
 
-GO_DURATION = re.compile(r"(\d+h)?(\d+m)?[\d.]+m?s")
 BOOLEANS = {"true": True, "t": True, "1": True, "false": False, "f": False, "0": False, "": False}
 UUID = re.compile(r"[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}")
 
@@ -112,7 +111,7 @@ def _text(value: Any) -> str:
 
 def _seconds(value: Any) -> float | None:
     """Return the number or the duration that a value stands for. An empty one is zero."""
-    return seconds_in(_text(value) or "0")
+    return durations.seconds_in(_text(value) or "0")
 
 
 def _as_vault_stores(value: Any) -> Any:
@@ -153,7 +152,7 @@ def _compare_scalars(desired_value: Any, current_value: Any) -> Verdict:
         return Verdict.SAME
     if isinstance(current_value, bool) or isinstance(desired_value, bool):
         return _verdict(BOOLEANS.get(desired.lower()) == BOOLEANS.get(current.lower()))
-    if isinstance(current_value, (int, float)) or GO_DURATION.fullmatch(current):
+    if isinstance(current_value, (int, float)) or durations.GO_PRINTS.fullmatch(current):
         return _verdict(_seconds(desired) == _seconds(current))
     with contextlib.suppress(ValueError, RecursionError):
         if current.startswith(("{", "[")) and is_identical(json.loads(desired), json.loads(current)):

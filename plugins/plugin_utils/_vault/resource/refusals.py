@@ -9,13 +9,12 @@ from __future__ import annotations
 import re
 from typing import Any
 
+from ..._util import durations
 from ..errors import VaultError
 from .compare import Verdict, compare
 from .plan import CLOCKS, OLD, Plan
 from .schema import Field
 
-# Seconds, days, or Go's units. Vault does not take days together with other units.
-DURATION = re.compile(r"|[+-]?([\d.]+d?|([\d.]+(ns|us|µs|μs|ms|s|m|h))+)")
 NUMBER = re.compile(r"|[+-]?(\d[\d_]*|0[xob][\da-f_]+|\d*\.?\d*(e[+-]?\d+)?)", re.IGNORECASE)
 FLAGS = ("", "1", "t", "T", "true", "True", "TRUE", "0", "f", "F", "false", "False", "FALSE")
 
@@ -62,7 +61,7 @@ def _expected(field: Field, value: Any) -> str:
     """Return what the field takes if Vault is sure to refuse the value, and otherwise nothing."""
     is_text, is_collection = isinstance(value, str), isinstance(value, (list, dict))
     if field.format == "duration":
-        if is_collection or isinstance(value, bool) or (is_text and not DURATION.fullmatch(value)):
+        if is_collection or isinstance(value, bool) or (is_text and not durations.VAULT_TAKES.fullmatch(value)):
             return "seconds, or a duration such as 90m, 1h30m or 30d"
     elif field.type in ("integer", "number"):
         if is_collection or (is_text and not NUMBER.fullmatch(value)):
