@@ -12,6 +12,8 @@ LISTS = ("mounts", "auth", "policies", "resources", "entities", "groups")
 
 
 class ActionModule(VaultAction):
+    """Sends a document to the broker, which plans and applies it."""
+
     def perform(self, args: dict[str, Any], task_vars: dict[str, Any]) -> dict[str, Any]:
         """Refuse keys that JSON would change, as the other tasks do for their `data`, and send the document."""
         if TAGS_VALUES:

@@ -6,4 +6,4 @@ from ..plugin_utils._vault.worker.rotation import RotatingAction
 
 
 class ActionModule(RotatingAction):
-    pass
+    """Has the broker perform the operation that has this task's name, and refuses `rotate` without the broker."""

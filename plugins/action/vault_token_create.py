@@ -6,4 +6,4 @@ from ..plugin_utils._vault.worker.action import VaultAction
 
 
 class ActionModule(VaultAction):
-    pass
+    """Has the broker perform the operation that has this task's name."""

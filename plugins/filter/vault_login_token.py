@@ -51,5 +51,7 @@ def vault_login_token(response: Any, optional_field: str = "login") -> Any:
 
 
 class FilterModule:
+    """Offers the filter to Ansible."""
+
     def filters(self) -> dict[str, Callable[..., Any]]:
         return {"vault_login_token": vault_login_token}

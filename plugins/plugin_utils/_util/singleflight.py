@@ -52,7 +52,7 @@ class SingleFlight:
                 return flight.result()
 
     def run_in_turn(self, key: Hashable, work: Callable[[], T], *, retry_if: Callable[[Exception], bool] = _never) -> T:
-        """Like `run`, but only errors are shared. After another thread's success, this one does its own work."""
+        """Do the work once no other thread is at this key. Unlike `run`, share only the other thread's error."""
         own: Future[T] = Future()
         while (flight := self._flights.setdefault(key, own)) is not own:
             _succeeds(flight, retry_if)
@@ -76,6 +76,7 @@ class SingleFlight:
                 own.set_result(None)
 
     def _lead(self, key: Hashable, flight: Future[T], work: Callable[[], T]) -> T:
+        """Do the work, and hand its result or its error to the threads that wait for this flight."""
         try:
             result = work()
         except BaseException as error:

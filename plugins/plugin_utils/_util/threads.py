@@ -34,6 +34,7 @@ def start(job: Job) -> None:
 
 
 def _serve(inbox: queue.SimpleQueue[Job]) -> None:
+    """Run each job that arrives in this thread's inbox, and offer the thread for another in between."""
     while True:
         inbox.get()()
         _idle.append(inbox)

@@ -101,7 +101,7 @@ class Client:
         return self.accept(self.send(call))
 
     def fetch_if_present(self, call: Call) -> Json | None:
-        """Like `fetch`, but return None if the path does not exist."""
+        """Send a call and return Vault's response, or None if the path does not exist."""
         reply = self.send(call)
         return None if reply.is_absent else self.accept(reply)
 
@@ -141,7 +141,7 @@ class Client:
         return {}
 
     def stop_in_check_mode(self, call: Call) -> None:
-        """In check mode, end the operation at a write. Its result is then the one in its row of `operations`."""
+        """End the operation if check mode meets a write. Its result is then the one in its row of `operations`."""
         if self.check_mode and call.writes:
             raise CheckModeStop
 
@@ -181,7 +181,7 @@ class Client:
         """Send the login for the session. Operations call `log_in`, which protects the account from a lockout."""
         settings, secret_id = self.settings, None
         if settings.auth.is_wrapped:
-            # A wrapping token opens once, so all the routes to one server share what it held.
+            # A wrapping token opens once, so all the routes to one server share the secret ID in it.
             key = ("unwrap", settings.server.address.origin, settings.auth)
             secret_id = self.run.once(key, lambda: methods.unwrap_secret_id(settings, self.send_with_token))
         return methods.log_in(settings, self.send_with_token, secret_id)

@@ -32,7 +32,7 @@ INVALID = "(Invalid Vault Token Specified: Permission Denied.)"
 
 
 class Asker(Protocol):
-    """The part of the client that a diagnosis needs for its further questions."""
+    """Describes the part of the client that a diagnosis needs for its further questions."""
 
     settings: Settings
 
@@ -236,6 +236,7 @@ def failed_login(settings: Settings, reply: Reply) -> VaultError:
 
 
 def _login_advice(settings: Settings, reply: Reply) -> str:
+    """Return what the user should check after a failed login."""
     auth = settings.auth
     if not reply.refuses_credentials:
         return "That is a fault of Vault or of the service that it asks. See Vault's log."

@@ -72,6 +72,7 @@ class Mounts:
         return next((mount for mount in self._known if f"{path}/".startswith(f"{mount.path}/")), None)
 
     def _ask(self, path: str, send: Send) -> Mount | Reply:
+        """Ask Vault for a path's mount, and remember it. Return the reply itself if that names none."""
         reply = send(Call("GET", f"{ENDPOINT}/{path}"))
         if not (reply.ok and (full_name := reply.data.get("path"))):
             return reply

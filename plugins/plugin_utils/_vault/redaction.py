@@ -137,6 +137,7 @@ def in_data(data: Any, mask: str) -> Iterator[str]:
 
 
 def _secrets_in(value: Any) -> Iterator[str]:
+    """Yield each value that has a secret name, and each secret within a text, at any depth."""
     if isinstance(value, dict):
         for name, item in value.items():
             if is_secret_name(name):

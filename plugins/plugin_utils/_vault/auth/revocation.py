@@ -112,6 +112,7 @@ def _token_api(send: Send, token: str) -> TokenApi:
 
 
 def _refusal(reply: Reply) -> VaultError:
+    """Return the error for a failed revocation. Its words become part of the warning at the end of the run."""
     if reply.status == 403:
         return VaultError(f"the token's policies do not allow {reply.call.path}", reason="denied", status=403)
     if reply.has_no_active_node:

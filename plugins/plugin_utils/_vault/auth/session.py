@@ -88,7 +88,7 @@ class TokenState:
 
 
 class Requester(Protocol):
-    """The client of the task that a call is sent for. Its timeout, retries and warnings apply to that call."""
+    """Describes the client of the task that a call is sent for. Its timeout, retries and warnings apply."""
 
     settings: Settings
     check_mode: bool
@@ -175,11 +175,13 @@ class Session:
             return list(self._tokens.values())
 
     def _update(self, token: str, **changes: Any) -> None:
+        """Change a token's state, and wake the threads that wait for a change."""
         with self._lock:
             self._tokens[token] = dataclasses.replace(self._tokens[token], **changes)
             self._lock.notify_all()
 
     def _send_once(self, call: Call, requester: Requester) -> tuple[str, Reply]:
+        """Send a call with the current token, after a login if there is none. Return that token and the reply."""
         uses = 0 if call.path.startswith(mounts.ENDPOINT) else 1
         token = self._borrow(uses)
         if token is None:
@@ -209,6 +211,7 @@ class Session:
         return state is not None and state.uses_left == 1 and state.calls_in_flight > 0
 
     def _count_call(self, token: str, uses: int) -> str:
+        """Note that a call with this token is in flight and spends some of its uses. Return the token."""
         with self._lock:
             state = self._tokens[token]
             self._update(token, uses_left=state.uses_left - uses, calls_in_flight=state.calls_in_flight + 1)
@@ -274,6 +277,7 @@ class Session:
         return self._auth.logs_in
 
     def _is_refused(self, token: str, reply: Reply, requester: Requester) -> bool:
+        """Tell whether a reply refuses the token itself."""
         return revocation.refuses_token(
             reply, requester.send_with_token, token, may_ask=self._tokens[token].uses_left > 0
         )

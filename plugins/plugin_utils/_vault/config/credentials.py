@@ -220,6 +220,7 @@ def _token_from_helper(helper: str, url: str, namespace: str) -> str:
 
 
 def _run_token_helper(helper: str, url: str, namespace: str) -> str:
+    """Run the helper as the `vault` command does, and return the token that it prints."""
     # A helper stores a token under the address as it was spelt at `vault login`.
     spelt = os.environ.get("VAULT_ADDR", "")
     address = spelt if spelt.rstrip("/") == url else url

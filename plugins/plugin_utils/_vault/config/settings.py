@@ -98,6 +98,7 @@ def settings_from(sources: Sources) -> Settings:
 
 
 def _server(sources: Sources) -> Server:
+    """Read and check the settings that say where Vault is, and how to reach it."""
     url = sources.text("url", "ADDR", "AGENT_ADDR").rstrip("/")
     where = _address(url)
     namespace = sources.text("namespace", "NAMESPACE")
@@ -123,6 +124,7 @@ def _server(sources: Sources) -> Server:
 
 
 def _trusted(urls: list[str] | None) -> frozenset[Origin] | None:
+    """Return the servers that trusted_urls allows, or None if it is unset."""
     if urls is None:
         return None
     if not all(map(address.parse, urls)):
@@ -131,6 +133,7 @@ def _trusted(urls: list[str] | None) -> frozenset[Origin] | None:
 
 
 def _address(url: str) -> Address:
+    """Parse Vault's address, and refuse one that is missing or is no URL."""
     if not url:
         raise VaultError(
             "Vault's address is not set. Set the environment variable VAULT_ADDR, the variable "

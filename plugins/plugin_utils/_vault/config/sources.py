@@ -75,7 +75,7 @@ class Sources:
         path = self.text(option, *fallbacks)
         if "\0" in path:
             raise VaultError(f"{self.name(option, *fallbacks)} holds a null character, which no file's name has.")
-        return path and os.path.abspath(os.path.expanduser(path))
+        return os.path.abspath(os.path.expanduser(path)) if path else ""
 
 
 def fits_a_header(text: str) -> bool:

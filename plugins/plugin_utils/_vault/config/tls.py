@@ -63,6 +63,7 @@ class Tls:
         return context
 
     def _load_authorities(self, context: ssl.SSLContext) -> None:
+        """Make a context trust the CAs that were named for Vault, or else the usual ones, and also the bundles."""
         if self.authorities:
             try:
                 context.load_verify_locations(cadata=self.authorities)
@@ -109,7 +110,8 @@ def _trusted_authorities(sources: Sources) -> tuple[str, tuple[str, ...]]:
     variable = sources.variable("CACERT_BYTES")
     bundles = [sources.environment.get(name, "") for name in BUNDLES if name != "SSL_CERT_DIR"]
     bundles += sources.environment.get("SSL_CERT_DIR", "").split(os.pathsep)
-    return variable and _certificates(sources.environment[variable], variable), tuple(filter(None, bundles))
+    authorities = _certificates(sources.environment[variable], variable) if variable else ""
+    return authorities, tuple(filter(None, bundles))
 
 
 def _read_all(path: str) -> str:

@@ -24,6 +24,7 @@ def render(changes: list[Change]) -> str:
 
 
 def _lines(change: Change) -> Iterator[str]:
+    """Yield the lines of one change: its action and path, its note, and each field before and after."""
     yield f"{MARKS[str(change.action)]} {change.action} {change.path}"
     if change.note:
         yield f"#     {change.note}"

@@ -61,7 +61,7 @@ class Entry:
 
 
 class _WrongType(Exception):
-    """A value is not of its key's type. The argument says what it must be, and never quotes the value."""
+    """Reports a value that is not of its key's type. It says what the value must be, and never quotes it."""
 
 
 Converter = Callable[[Any], Any]
@@ -99,6 +99,7 @@ def _metadata(value: Any) -> Json:
 
 
 def _names(value: Any) -> list[str]:
+    """Return a list of names. As for Ansible's own lists, a text is split at its commas."""
     items = [item.strip() for item in value.split(",")] if isinstance(value, str) else value
     if not (isinstance(items, list) and all(type(item) in (str, int) and str(item).strip() for item in items)):
         raise _WrongType("a list of names, of which none is empty")
@@ -118,6 +119,8 @@ def _aliases(value: Any) -> list[Json]:
 
 
 def _one_of(*choices: str) -> Converter:
+    """Return a converter that takes only these values."""
+
     def convert(value: Any) -> Any:
         if value not in choices:
             raise _WrongType(" or ".join(choices))
@@ -203,6 +206,7 @@ def parse(section: str, number: int, written: Any) -> Entry:
 
 
 def _refuse_oversize(options: Json) -> None:
+    """Refuse an entry that could be written, but is too large or too deep to be read again."""
     if any(depth(value) > DEEPEST for value in options.values()):
         raise OversizeError(f"It is nested more than {DEEPEST} levels deep. Store such a value as text.")
     if len(json.dumps(options)) > LARGEST_REPLY:
@@ -210,6 +214,7 @@ def _refuse_oversize(options: Json) -> None:
 
 
 def _path(section: str, options: Any) -> str:
+    """Return the API path that an entry manages."""
     if section in MOUNT_TABLES:
         return mounts.desired_from(MOUNT_TABLES[section], options).path
     if section == "policies":

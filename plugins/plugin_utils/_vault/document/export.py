@@ -17,7 +17,7 @@ from ..resource.schema import Field, help_of, schema_of
 from . import identity, routes
 from .entries import ENTITIES, GROUPS, SECTIONS, Document
 from .inventory import Directory, MountTables
-from .reading import ThrottledClient, as_option, names_in, side_by_side
+from .reading import ThrottledClient, as_option, names_in, results_or_errors
 from .routes import Route
 
 # A warning names this many paths.
@@ -27,7 +27,7 @@ Result = TypeVar("Result")
 
 
 class ExportOptions(TypedDict):
-    """The lookup `vault_config` has no options beside the settings."""
+    """Says that the lookup `vault_config` has no options beside the settings."""
 
 
 def export(client: Client, _options: ExportOptions) -> Json:
@@ -45,6 +45,7 @@ class _Exporter:
         self._errors: dict[str, VaultError] = dict(self._tables.errors)
 
     def document(self) -> Document:
+        """Return the document for all that can be read, and warn of what it lacks."""
         declared = [
             (point, self._mount(point, stored))
             for point, stored in self._tables.entries.items()
@@ -61,9 +62,9 @@ class _Exporter:
         return document
 
     def _read_all(self, read: Callable[[str], Result | None], targets: Sequence[str]) -> list[Result]:
-        """Read paths side by side. Leave out those that hold nothing, and note those that cannot be read."""
+        """Read paths in parallel. Leave out those that hold nothing, and note those that cannot be read."""
         results = []
-        for path, outcome in zip(targets, side_by_side(read, targets)):
+        for path, outcome in zip(targets, results_or_errors(read, targets)):
             if isinstance(outcome, VaultError):
                 # A 404 here is a path that this edition or version of Vault lacks.
                 if outcome.status != 404:
@@ -73,6 +74,7 @@ class _Exporter:
         return results
 
     def _mount(self, point: str, stored: Json) -> Json:
+        """Return the entry for a mount, without its defaults and its secrets."""
         options, config = dict(stored.get("options") or {}), mounts.config_of(stored)
         type_ = stored["type"]
         if mounts.engine_of(type_) == "kv":
@@ -89,15 +91,20 @@ class _Exporter:
         return _without_empty(entry)
 
     def _policies(self) -> list[Json]:
+        """Return an entry for each ACL policy that is not built in."""
+
         def read(path: str) -> Json | None:
             stored = policies.read(self._client, _checked(path))
-            return stored and {"name": path.removeprefix(f"{policies.FOLDER}/"), "rules": stored["policy"]}
+            if not stored:
+                return None
+            return {"name": path.removeprefix(f"{policies.FOLDER}/"), "rules": stored["policy"]}
 
         built_in = {f"{policies.FOLDER}/{name}" for name in policies.BUILT_IN}
         listed = self._paths_in([Route(policies.FOLDER, policies.FOLDER)])
         return self._read_all(read, [path for path in listed if path not in built_in])
 
     def _resources(self) -> list[Json]:
+        """Return an entry for each path that holds configuration, in an order in which they can be written."""
         client, stored = self._client, self._tables.entries
 
         def routes_of(point: str) -> list[Route]:
@@ -144,6 +151,7 @@ class _Exporter:
         return targets
 
     def _entities_and_groups(self) -> tuple[list[Json], list[Json]]:
+        """Return the entries for all entities, and those for all groups."""
         directory = self._directory
 
         def load(path: str) -> None:
@@ -171,6 +179,7 @@ class _Exporter:
         return {"name": stored["name"], **_without_empty(fields)}
 
     def _warn(self) -> None:
+        """Warn of the paths that could not be read. All the denied ones share one warning."""
         denied = [path for path, error in self._errors.items() if error.reason == "denied"]
         if denied:
             more = f", and {len(denied) - MOST_NAMED} more" if len(denied) > MOST_NAMED else ""

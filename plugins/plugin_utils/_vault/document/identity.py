@@ -101,6 +101,7 @@ def _shown(directory: Directory, fields: Json) -> Json:
 
 
 def _refuse_mistakes(options: Json, stored: Json | None) -> None:
+    """Refuse an entity or a group that Vault would refuse, or would not store as it is declared."""
     if "root" in (policy.lower() for policy in options.get("policies", ())):
         raise VaultError("Vault gives the policy root to no entity or group. Leave it out.")
     methods = [alias["auth"] for alias in options.get("aliases", ())]
@@ -119,6 +120,7 @@ def _refuse_mistakes(options: Json, stored: Json | None) -> None:
 
 
 def _write(client: Client, directory: Directory, entry: Entry, stored: Json | None) -> None:
+    """Create, update or delete an entity or a group. An update sends only the fields that differ."""
     if not entry.is_present:
         client.fetch(Call("DELETE", entry.path))
         return
@@ -141,6 +143,7 @@ def _write(client: Client, directory: Directory, entry: Entry, stored: Json | No
 
 
 def _write_aliases(client: Client, directory: Directory, entry: Entry, stored: Json) -> None:
+    """Delete the aliases that an entry does not declare, and create those that are missing."""
     path = ALIAS_PATHS[entry.section]
     desired, current = declared_aliases(entry), directory.named_aliases(stored)
     for id_, alias in current.items():
@@ -169,6 +172,7 @@ def _listing(directory: Directory, entry: Entry) -> Listing:
 
 
 def _ids(listing: Listing, names: list[str]) -> list[str]:
+    """Return the IDs of some members, each of them once."""
     ids = []
     for name in names:
         if (id_ := listing.id_of(name)) is None:

@@ -14,7 +14,7 @@ from ..client import Client
 from ..errors import AbsentError, VaultError
 from ..http.messages import Call
 from ..resource.mounts import AUTH_METHODS, ENGINES
-from .reading import side_by_side
+from .reading import results_or_errors
 
 
 class MountTables:
@@ -25,7 +25,7 @@ class MountTables:
         self.errors: dict[str, VaultError] = {}
         """Why a table could not be read, by the table's path."""
         tables = (ENGINES, AUTH_METHODS)
-        for table, outcome in zip(tables, side_by_side(lambda table: client.fetch(Call("GET", table)), tables)):
+        for table, outcome in zip(tables, results_or_errors(lambda table: client.fetch(Call("GET", table)), tables)):
             if isinstance(outcome, VaultError):
                 self.errors[table] = outcome
                 continue
@@ -53,6 +53,7 @@ class Listing:
 
     @classmethod
     def read(cls, client: Client, folder: str) -> Listing:
+        """Return the listing of a folder, which is empty if Vault has nothing there."""
         try:
             return cls(client.list_all(Call("GET", folder))["data"].get("key_info") or {})
         except AbsentError:

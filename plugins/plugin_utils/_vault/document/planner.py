@@ -100,12 +100,14 @@ class _Planner:
         return Step(change, functools.partial(mounts.apply, self._client, desired))
 
     def _refuse_nesting(self, new: DesiredMount) -> None:
+        """Refuse a new mount that would lie above or below another."""
         for point in (*self._tables.entries, *self._mounts):
             is_removed = point in self._mounts and self._mounts[point].settings is None
             if not is_removed and (mount_above(point, [new.mount_point]) or mount_above(new.mount_point, [point])):
                 raise VaultError(f"There is also a mount at '{point}', and mounts do not nest.", reason="conflict")
 
     def _plan_policies_and_resources(self) -> list[Step]:
+        """Return the steps for the policies and the resources, in the document's order."""
         # A mistake in a mount would otherwise be reported again for each path below it.
         resources = [entry for entry in self._in("resources") if not mount_above(entry.path, self._failed_mounts)]
         entries = self._in("policies") + resources
@@ -118,6 +120,7 @@ class _Planner:
         return [steps[entry.path] for entry in entries if entry.path in steps]
 
     def _plan_policy_or_resource(self, entry: Entry) -> Step:
+        """Return the step for one entry. A resource's depends on what the document does to its mount."""
         client = self._client
         if entry.section == "policies":
             change = policies.plan(client, entry.options)
@@ -155,6 +158,7 @@ class _Planner:
         return None
 
     def _plan_identity(self, removals: list[Step]) -> list[Step]:
+        """Return the steps for the entities and groups. They may not refer to what `removals` removes."""
         entries = self._in(*IDENTITY_FOLDERS)
         if not entries or not self._mistakes.attempt("entities and groups", lambda: self._read_directory(entries)):
             return []
@@ -180,6 +184,7 @@ class _Planner:
         return True
 
     def _unmanaged(self) -> list[str]:
+        """Return the mount points that are neither in the document nor built in."""
         for table in self._tables.errors:
             self._client.warn(f"The token may not read '{table}', so unmanaged lacks the mounts that it lists.")
         return [

@@ -111,7 +111,7 @@ class Pruner:
     """Finds what `prune` removes, and spares what it must never remove."""
 
     def __init__(self, client: Client, directory: Directory, new_mounts: Mapping[str, str]) -> None:
-        """`new_mounts` has the type of each mount that the document creates, by its mount point."""
+        """Take `new_mounts`, the type of each mount that the document creates, by its mount point."""
         self._client, self._directory, self._new_mounts = client, directory, new_mounts
         self._once = Once()
 
@@ -156,6 +156,7 @@ class Pruner:
         return is_planned and not isinstance(client.mount_of(folder), Mount)
 
     def _refuse_other_folder(self, folder: str) -> None:
+        """Refuse a folder that holds anything but policies, roles, users, entities or groups."""
         if folder in BUILT_IN_FOLDERS:
             return
         if point := mount_above(folder, self._new_mounts):
@@ -192,6 +193,7 @@ class Pruner:
         return Step(change, functools.partial(reconcile.apply, client, change))
 
     def _is_part_of_login(self, own: Login, folder: str, name: str) -> bool:
+        """Tell whether this run's login depends on a policy, a role, a user or an auth method's group."""
         if folder == policies.FOLDER:
             return name in own.policies
         if not folder.startswith(f"{own.mount}/"):
@@ -209,6 +211,7 @@ class Pruner:
         return name.lower() in own.names
 
     def _identity_removal(self, own: Login, folder: str, name: str) -> Step | None:
+        """Return the step that removes an entity or a group, or None if it is disabled or is the run's own."""
         client, directory, path = self._client, self._directory, f"{folder}/{name}"
         section = next(section for section in IDENTITY_FOLDERS if IDENTITY_FOLDERS[section] == folder)
         entry = Entry(section, 0, path, {"name": name, "state": "absent"})

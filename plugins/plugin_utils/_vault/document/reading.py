@@ -1,5 +1,5 @@
 # GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
-"""Reads many paths side by side, as fast as Vault's rate limits allow."""
+"""Reads many paths in parallel, as fast as Vault's rate limits allow."""
 
 from __future__ import annotations
 
@@ -37,17 +37,17 @@ class ThrottledClient(Client):
         policy = policy.new(status_forcelist=statuses, respect_retry_after_header=False)
         settings = dataclasses.replace(client.settings, retries=policy)
         super().__init__(settings, client.run, client._notes, client._caller, check_mode=client.check_mode)
-        self._turn = threading.Lock()
+        self._rate_limited = threading.Lock()
         self._give_up_at: float | None = None
 
     def send_with_token(self, call: Call, token: str) -> Reply:
         """Send a call, and repeat it for as long as it is over a rate limit. Vault has not processed such a call."""
-        with self._turn:
+        with self._rate_limited:
             pass  # Another thread may be waiting for the limit to lift.
         reply = super().send_with_token(call, token)
         if reply.status != 429:
             return reply
-        with self._turn:
+        with self._rate_limited:
             if self._give_up_at is None:
                 self._give_up_at = time.monotonic() + max(self.settings.timeout, RATE_LIMIT_TIMEOUT)
             pause = FIRST_PAUSE
@@ -60,7 +60,7 @@ class ThrottledClient(Client):
         return reply
 
 
-def side_by_side(work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result | VaultError]:
+def results_or_errors(work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result | VaultError]:
     """Return the result or the error for each item, in order. An error that would meet every item is raised."""
     context = contextvars.copy_context()  # It says which task the work is for, and a new thread would lack it.
 
@@ -94,7 +94,10 @@ def names_in(client: Client, folder: str) -> list[str]:
         except AbsentError:
             continue
         for key in (listing.get("data") or {}).get("keys") or ():
-            (prefixes if key.endswith("/") else names).append(prefix + key)
+            if key.endswith("/"):
+                prefixes.append(prefix + key)
+            else:
+                names.append(prefix + key)
     return sorted(names)
 
 

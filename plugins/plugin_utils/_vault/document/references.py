@@ -107,6 +107,7 @@ def _refuse_shared_aliases(entries: list[Entry], mistakes: Mistakes) -> None:
 
 
 def _members_first(groups: list[Entry], mistakes: Mistakes) -> list[Entry]:
+    """Sort groups so that each comes after the groups that are its members. A cycle is noted as a mistake."""
     by_name = {entry.options["name"].lower(): entry for entry in groups}
     sorter: graphlib.TopologicalSorter[str] = graphlib.TopologicalSorter()
     for name, entry in by_name.items():

@@ -10,7 +10,7 @@ from typing import TypeVar
 from ..errors import VaultError
 from ..resource.reconcile import Change
 from .entries import Entry
-from .reading import concerns_every_path, side_by_side
+from .reading import concerns_every_path, results_or_errors
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -50,9 +50,9 @@ class Mistakes:
     def collect(
         self, work: Callable[[Item], Result], items: Sequence[Item], where: Callable[[Item], str]
     ) -> list[Result]:
-        """Do the work for all items side by side. Note its errors, and return the results of the other items."""
+        """Do the work for all items in parallel. Note its errors, and return the results of the other items."""
         results = []
-        for item, outcome in zip(items, side_by_side(work, items)):
+        for item, outcome in zip(items, results_or_errors(work, items)):
             if isinstance(outcome, VaultError):
                 self.add(where(item), outcome)
             else:

@@ -73,6 +73,7 @@ def _check_below_new_mounts(client: Client, steps: list[Step]) -> None:
 
 
 def _progress(done: list[Change]) -> str:
+    """Say what had been changed before an error."""
     if not done:
         return "Nothing else was changed."
     named = ", ".join(f"{change.action} '{change.path}'" for change in done[:MOST_NAMED])

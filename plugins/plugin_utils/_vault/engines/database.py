@@ -122,6 +122,7 @@ def _path(options: MountOptions, *parts: str) -> str:
 
 
 def _result_of_read(client: Client, reply: Reply) -> Json:
+    """Return a task's result for a read, and have its secrets masked."""
     raw = _accept(client, reply)
     client.mask_data(raw["data"])
     return {"raw": raw, "data": raw["data"]}
@@ -133,7 +134,7 @@ def _list(client: Client, options: MountOptions, folder: str, result_key: str) -
 
 
 def _accept(client: Client, reply: Reply) -> Json:
-    """Like `Client.accept`, with one error for all the ways in which Vault reports an unknown name."""
+    """Return a good reply's body. All the ways in which Vault reports an unknown name give one error."""
     if reply.is_not_found or UNKNOWN_NAME.match(reply.errors):
         raise AbsentError(
             f"Invalid or missing path '{reply.call.path}': the mount has no such connection or role. Check the name, "
@@ -147,28 +148,31 @@ def _accept(client: Client, reply: Reply) -> Json:
 
 
 def reset_connection(client: Client, options: ConnectionName) -> Json:
+    """Have Vault close a connection to a database, and open it again."""
     name = options["connection_name"]
-    with _in_turn(client, _path(options, "config", name)):
+    with _one_host_at_a_time(client, _path(options, "config", name)):
         _accept(client, Database(client.adapter()).reset_connection(*_connection(options)))
     return _result_of_action(_path(options, "reset", name), "connects anew")
 
 
 def rotate_root(client: Client, options: ConnectionName) -> Json:
+    """Have Vault give a connection's own user a new password, which nobody else learns."""
     name = options["connection_name"]
-    with _in_turn(client, _path(options, "config", name)):
+    with _one_host_at_a_time(client, _path(options, "config", name)):
         _accept(client, Database(client.adapter()).rotate_root_credentials(*_connection(options)))
     return _result_of_action(_path(options, "rotate-root", name), "new password")
 
 
 def rotate_static_role(client: Client, options: RoleName) -> Json:
+    """Have Vault give a static role's user a new password now."""
     name = options["role_name"]
-    with _in_turn(client, _path(options, "static-roles", name)):
+    with _one_host_at_a_time(client, _path(options, "static-roles", name)):
         _accept(client, Database(client.adapter()).rotate_static_role_credentials(*_role(options)))
     return _result_of_action(_path(options, "rotate-role", name), "new password")
 
 
 @contextlib.contextmanager
-def _in_turn(client: Client, path: str) -> Iterator[None]:
+def _one_host_at_a_time(client: Client, path: str) -> Iterator[None]:
     """Let one host at a time act on an object. Of two rotations at once, one would log in with a stale password.
 
     In check mode the action is skipped, and the task still gets its diff.
@@ -196,10 +200,12 @@ def configure_connection(client: Client, options: ConnectionOptions) -> Json:
 
 
 def create_role(client: Client, options: RoleOptions) -> Json:
+    """Create or update a role."""
     return _reconcile(client, Desired(_path(options, "roles", options["role_name"]), _role_fields(options)))
 
 
 def create_static_role(client: Client, options: StaticRoleOptions) -> Json:
+    """Create or update a static role."""
     fields = {**_role_fields(options), "username": options["db_username"]}
     with _refusal_begins("Cannot update static role"):
         return _reconcile(client, Desired(_path(options, "static-roles", options["role_name"]), fields))
@@ -222,6 +228,7 @@ def remove_role(client: Client, options: RoleName) -> Json:
 
 
 def _remove(client: Client, options: MountOptions, folder: str, name: str) -> Json:
+    """Remove a connection or a role. A name with an empty segment is refused, since it could hit another."""
     path = _path(options, folder, name)
     paths.refuse_empty_segments(f"{options['engine_mount_point'].rstrip('/')}/{folder}/{name}")
     return _reconcile(client, Desired(path, None))

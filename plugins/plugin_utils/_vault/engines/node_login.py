@@ -21,7 +21,7 @@ from ..paths import join
 
 
 class BlockOptions(TypedDict):
-    """The options of `block`. `reason` starts the list's name, so that a policy can allow just one of the two."""
+    """Holds the options of `block`. `reason` starts the list's name, so that a policy can allow just one of the two."""
 
     auth: str
     serial_number: str
@@ -29,7 +29,7 @@ class BlockOptions(TypedDict):
 
 
 class EndOptions(TypedDict):
-    """The options of `end`. `name` is the common name with which the node logs in."""
+    """Holds the options of `end`. `name` is the common name with which the node logs in."""
 
     auth: str
     name: str

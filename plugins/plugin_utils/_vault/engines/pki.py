@@ -26,13 +26,13 @@ NOT_OUR_SIGNATURE = "unable to verify signature on presented cert"
 
 
 class _Lifetime(TypedDict, total=False):
-    """The lifetime to ask for. Without it, the PKI role decides."""
+    """Holds the lifetime to ask for. Without it, the PKI role decides."""
 
     ttl: str | None
 
 
 class GenerateOptions(_Lifetime):
-    """The options of the task vault_pki_generate_certificate."""
+    """Holds the options of the task vault_pki_generate_certificate."""
 
     engine_mount_point: str
     role_name: str
@@ -54,7 +54,7 @@ class RoleOptions(TypedDict):
 
 
 class SignOptions(RoleOptions, _Lifetime):
-    """A signing request. Each alternative name has its type in front, as in `DNS:web.example`."""
+    """Holds a signing request. Each alternative name has its type in front, as in `DNS:web.example`."""
 
     csr: str
     common_name: str

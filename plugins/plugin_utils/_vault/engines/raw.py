@@ -40,26 +40,26 @@ ALWAYS_ANSWERS = re.compile(
 
 
 class PathOptions(TypedDict):
-    """The option that all these operations have."""
+    """Holds the option that all these operations have."""
 
     path: str
 
 
 class ReadOptions(PathOptions, total=False):
-    """The options of `vault_read` and `vault_list`."""
+    """Holds the options of `vault_read` and `vault_list`."""
 
     default: bool
     """Whether the plugin has a default. An empty result then tells it to use that."""
 
 
 class _RequiredWriteOptions(PathOptions):
-    """The options that are always sent."""
+    """Holds the options that are always sent."""
 
     data: Json
 
 
 class WriteOptions(_RequiredWriteOptions, total=False):
-    """The options of `vault_write`."""
+    """Holds the options of `vault_write`."""
 
     creates: str
     wrap_ttl: str
@@ -135,6 +135,7 @@ def delete(client: Client, options: PathOptions) -> Json:
 
 
 def _write(client: Client, call: Call) -> Json:
+    """Send a write, and return the task's result. In check mode, only note it for the plans of later tasks."""
     result = {"changed": True, "data": {}, "diff": redaction.diff_of_keys(call.path, None, call.body)}
     if client.check_mode:
         reconcile.expect_write(client, call.path)

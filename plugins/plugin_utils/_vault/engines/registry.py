@@ -25,7 +25,7 @@ LISTING = "/"
 
 
 class ReadOptions(TypedDict):
-    """The options of `read`. With `ids` as None, it reads the whole folder."""
+    """Holds the options of `read`. With `ids` as None, it reads the whole folder."""
 
     folder: str
     ids: list[str] | None
@@ -33,7 +33,7 @@ class ReadOptions(TypedDict):
 
 
 class WriteOptions(TypedDict):
-    """The options of `write`. `version` is the one that was read, or 0 for a new record."""
+    """Holds the options of `write`. `version` is the one that was read, or 0 for a new record."""
 
     folder: str
     id: str
@@ -42,7 +42,7 @@ class WriteOptions(TypedDict):
 
 
 class Delivered(TypedDict):
-    """One version of a secret that a node was given. With `field` as None, it got every field."""
+    """Names one version of a secret that a node was given. With `field` as None, it got every field."""
 
     path: str
     field: str | None
@@ -51,7 +51,7 @@ class Delivered(TypedDict):
 
 
 class CompareOptions(TypedDict):
-    """The options of `compare`."""
+    """Holds the options of `compare`."""
 
     secrets: list[Delivered]
 
@@ -111,7 +111,7 @@ def compare(client: Client, options: CompareOptions) -> Json:
 
 
 class _Version(NamedTuple):
-    """One version of a secret. `data` is None if it is deleted, destroyed or too old to be kept."""
+    """Holds one version of a secret. `data` is None if it is deleted, destroyed or too old to be kept."""
 
     data: Json | None
     created_time: str | None
@@ -158,6 +158,7 @@ def _as_delivered(value: Any) -> str:
 
 
 def _locate(client: Client, path: str) -> store.Place:
+    """Return the place of the registry's folder, which needs the check-and-set of KV version 2."""
     folder = store.locate_folder(client, path)
     if folder.mount.kv_version != 2:
         raise VaultError(

@@ -212,6 +212,7 @@ def host_ca(client: Client, options: HostCaOptions) -> Json:
 
 
 def _ca_key(client: Client, path: str) -> str:
+    """Return the base64 of the public key that a path serves. It is empty if Vault has no key there."""
     reply = client.send(Call("GET", path))
     if reply.ok:
         words = reply.text.split()

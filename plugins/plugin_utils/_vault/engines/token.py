@@ -21,11 +21,11 @@ PASSED_ON = (
 
 
 class LoginOptions(TypedDict):
-    """`vault_login` has no options beside the settings."""
+    """Says that `vault_login` has no options beside the settings."""
 
 
 class CreateOptions(TypedDict, total=False):
-    """Those options of `vault_token_create` that are used here. `PASSED_ON` has the others."""
+    """Holds those options of `vault_token_create` that are used here. `PASSED_ON` has the others."""
 
     orphan: bool
     no_parent: bool

@@ -18,39 +18,39 @@ from . import store
 
 
 class PathOptions(TypedDict):
-    """The options that name a secret."""
+    """Holds the options that name a secret."""
 
     engine_mount_point: str
     path: str
 
 
 class GetOptions(PathOptions, total=False):
-    """The options of `vault_kv2_get`."""
+    """Holds the options of `vault_kv2_get`."""
 
     version: int
 
 
 class _RequiredWriteOptions(PathOptions):
-    """The options that are always sent."""
+    """Holds the options that are always sent."""
 
     data: Json
     read_before_write: bool
 
 
 class WriteOptions(_RequiredWriteOptions, total=False):
-    """The options of `vault_kv2_write`."""
+    """Holds the options of `vault_kv2_write`."""
 
     cas: int
 
 
 class DeleteOptions(PathOptions, total=False):
-    """The options of `vault_kv2_delete`."""
+    """Holds the options of `vault_kv2_delete`."""
 
     versions: list[int]
 
 
 class TermOptions(TypedDict):
-    """The options of one term of the lookup `hashi_vault`."""
+    """Holds the options of one term of the lookup `hashi_vault`."""
 
     secret: str
     return_format: str
@@ -166,6 +166,7 @@ def _assumed_place(mount: str, name: str, kv_version: int) -> store.Place:
 
 
 def _is_stored(client: Client, place: store.Place, data: Json) -> bool:
+    """Tell whether a secret holds exactly this data already."""
     reply = store.send_read(client, place)
     if client.check_mode and reply.is_unmounted:
         return False
@@ -186,6 +187,7 @@ def _require_version_2(client: Client, call: Call) -> None:
 
 
 def _warn_if_unmounted(client: Client, place: store.Place) -> None:
+    """Warn if a secret's mount is missing. In check mode no deletion is sent that would show it."""
     with contextlib.suppress(VaultError):
         if not isinstance(client.mount_of(place.path), Mount) and store.send_read(client, place).is_unmounted:
             store.warn_of_missing_mount(client, place.path)

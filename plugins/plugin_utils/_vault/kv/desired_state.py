@@ -25,7 +25,7 @@ NOT_GENERATED = "(not generated in check mode)"
 
 
 class _RequiredOptions(TypedDict):
-    """The options that are always sent."""
+    """Holds the options that are always sent."""
 
     path: str
     state: str
@@ -33,7 +33,7 @@ class _RequiredOptions(TypedDict):
 
 
 class SecretOptions(_RequiredOptions, total=False):
-    """The options of the task `vault_secret`."""
+    """Holds the options of the task `vault_secret`."""
 
     data: Json
     generate: Json
@@ -120,12 +120,14 @@ class DesiredState:
         return (self.merge and other.merge) or (self == other and same_json(self.data, other.data))
 
     def _without_generating(self, current: Json | None) -> Json | None:
+        """Return the data to store, but with each generated field as it is now."""
         if self.state != "present":
             return None
         kept = {field: value for field, value in (current or {}).items() if self.merge or field in self.recipes}
         return kept | self.data
 
     def _fields_to_generate(self, current: Json) -> list[str]:
+        """Return the generated fields that are missing, or are due for rotation."""
         return [
             field
             for field in self.recipes
@@ -133,6 +135,7 @@ class DesiredState:
         ]
 
     def _new_value(self, client: Client, field: str, current: Json) -> str:
+        """Generate a value for a field, which differs from its current one."""
         if client.check_mode:
             return NOT_GENERATED
         for _attempt in range(ATTEMPTS_TO_DIFFER):
@@ -163,6 +166,7 @@ def _parse_recipe(field: str, given: Any) -> Recipe:
 
 
 def _generate(client: Client, recipe: Recipe) -> str:
+    """Return a random value, from Vault's password policy if the recipe names one."""
     if not recipe.policy:
         return "".join(secrets.choice(ALPHABET) for _position in range(recipe.length))
     reply = client.send(Call("GET", join("sys/policies/password", recipe.policy, "generate")))

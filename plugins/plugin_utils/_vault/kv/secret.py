@@ -24,13 +24,13 @@ MOST_AT_ONCE = 16
 
 
 class _RequiredGetOptions(TypedDict):
-    """The options that are always sent."""
+    """Holds the options that are always sent."""
 
     path: str
 
 
 class GetOptions(_RequiredGetOptions, total=False):
-    """The options of the lookup `vault_secret`."""
+    """Holds the options of the lookup `vault_secret`."""
 
     field: str
     version: int
@@ -39,7 +39,7 @@ class GetOptions(_RequiredGetOptions, total=False):
 
 
 class TreeOptions(TypedDict):
-    """The options of the lookup `vault_secret_tree`."""
+    """Holds the options of the lookup `vault_secret_tree`."""
 
     path: str
     max_secrets: int
@@ -108,6 +108,7 @@ def _read(client: Client, place: store.Place, version: int | None) -> tuple[Json
 
 
 def _apply(client: Client, path: str, desired: DesiredState) -> Outcome:
+    """Make the change in a write batch, and note the fields that it has rotated."""
     place = store.locate(client, path)
     # One host's bad data is refused here, so that it does not hold up the write that it would share with others.
     store.check_storable(desired.data, path, place.mount.kv_version)

@@ -72,7 +72,7 @@ def locate_folder(client: Client, path: str) -> Place:
 
 
 def locate(client: Client, path: str) -> Place:
-    """Like `locate_folder`, but the path must name a secret."""
+    """Split a secret's path into its KV mount and its name. A path that is only a mount is refused."""
     place = locate_folder(client, path)
     if not place.name:
         raise VaultError(f"'{place.path}' is a mount. Add the secret's name, as in '{place.path}/app'.")

@@ -123,6 +123,7 @@ class WriteQueue:
             self._condition.wait(pause)
 
     def _write(self, batch: list[Change], place: store.Place) -> None:
+        """Write one batch, note how long Vault took, and wake the threads that wait."""
         started_at = time.monotonic()
         try:
             if write_batch(batch, place):

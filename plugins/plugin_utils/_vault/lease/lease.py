@@ -28,7 +28,7 @@ ATTEMPTS = 3
 
 
 class _RequiredOptions(TypedDict):
-    """The options that are always sent."""
+    """Holds the options that are always sent."""
 
     store: str
     state: str
@@ -37,7 +37,7 @@ class _RequiredOptions(TypedDict):
 
 
 class LeaseOptions(_RequiredOptions, total=False):
-    """The options of the task `vault_lease`."""
+    """Holds the options of the task `vault_lease`."""
 
     path: str
     token_role: str
@@ -62,6 +62,7 @@ def ensure(client: Client, options: LeaseOptions) -> Json:
 
 
 def _check_options(client: Client, options: LeaseOptions) -> None:
+    """Refuse options that contradict each other, or that leave out what the task needs."""
     is_revoking = options["state"] == "revoked" or options["revoke_replaced"]
     if is_revoking and options["rotate"]:
         raise VaultError(
@@ -168,11 +169,13 @@ class LeaseTask:
         return stored, lease_token.status_of(self._client, record)
 
     def _must_rotate(self, status: Status) -> bool:
+        """Tell whether the task asks for a rotation that this run has not made yet."""
         return bool(
             self._rotation and status.record and self._rotation.is_due("lease_id", status.record.lease.lease_id)
         )
 
     def _can_keep(self, status: Status) -> bool:
+        """Tell whether the credential needs neither renewing nor replacing."""
         # Whoever may write the store chooses the record's path, so nothing is issued unless the task names one.
         if "path" not in self._options:
             return True
@@ -226,6 +229,7 @@ class LeaseTask:
         return record is not None and lease in record.leases
 
     def _warn_after_issuing(self, old: Lease | None, replaced: tuple[Lease, ...]) -> None:
+        """Warn of an old lease that stays valid, and of a store on which two runs can race."""
         if old and old.path != self._path:
             self._client.warn(
                 f"'{self.place.path}' held a lease from '{old.path}', which is left to expire. "
@@ -243,6 +247,7 @@ class LeaseTask:
             )
 
     def _leases_to_revoke(self, status: Status) -> list[Lease]:
+        """Return the replaced leases that `revoke_replaced` may end now."""
         if not (status.record and self._options["revoke_replaced"]):
             return []
         return [lease for lease in status.record.replaced if lease.lease_id not in self._still_in_use]

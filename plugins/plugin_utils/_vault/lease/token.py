@@ -159,6 +159,7 @@ class NewLease:
         return stored
 
     def _create_token(self) -> Json:
+        """Create the lease's own token, and return the `auth` part of Vault's response."""
         api, meta = TokenApi(self._client.adapter()), {"made_by": FORMAT, "path": self._path}
         fields: Json = {"ttl": INITIAL_TTL, "display_name": "lease", "meta": meta, **NO_DEFAULTS}
         reply: Reply
@@ -191,6 +192,7 @@ class NewLease:
             )
 
     def _read(self) -> Json:
+        """Read the credential with the lease's own token, and return Vault's response."""
         try:
             return self._client.with_token(self._token["client_token"]).fetch(api_call("GET", self._path))
         except VaultError as error:

@@ -94,6 +94,7 @@ def compare(field: Field, desired: Any, current: Any) -> Verdict:
 
 
 def _verdict(same: bool, *, unsure: bool = False) -> Verdict:
+    """Return SAME, or else UNSURE or DIFFERENT."""
     if same:
         return Verdict.SAME
     return Verdict.UNSURE if unsure else Verdict.DIFFERENT
@@ -104,6 +105,7 @@ def _worst(verdicts: Iterable[Verdict]) -> Verdict:
 
 
 def _text(value: Any) -> str:
+    """Return a value as text to compare: trimmed if it is text, and otherwise as JSON."""
     if value is None:
         return ""
     return value.strip() if isinstance(value, str) else json.dumps(value, sort_keys=True)
@@ -147,6 +149,7 @@ def _is_known_form(field: Field, desired: str, current: str) -> bool:
 
 
 def _compare_scalars(desired_value: Any, current_value: Any) -> Verdict:
+    """Compare two single values as flags, numbers, durations or JSON, whichever they are, or else as text."""
     desired, current = _text(desired_value), _text(current_value)
     if desired == current:
         return Verdict.SAME
@@ -183,6 +186,7 @@ def _items(value: Any, *, split: bool = True) -> list[Any]:
 
 
 def _compare_lists(field: Field, desired_value: Any, current_value: Any) -> Verdict:
+    """Compare two lists. Their order counts, unless the field's name shows that it is a set."""
     if SCRIPTS.search(field.name):
         return _verdict([*map(_text, _items(desired_value, split=False))] == [*map(_text, _items(current_value))])
     desired, current = _items(desired_value), _items(current_value)
@@ -223,6 +227,7 @@ def _mapping(value: Any, separator: str = "=") -> Json:
 
 
 def _compare_maps(field: Field, desired_value: Any, current: Any) -> Verdict:
+    """Compare two mappings key by key. A key that only the current one has may have been added by Vault."""
     # A list that reads back as a mapping holds labels, such as `env:prod`.
     desired = _mapping(desired_value, ":" if field.type == "array" else "=")
     if not isinstance(current, dict):

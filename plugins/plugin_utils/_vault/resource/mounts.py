@@ -88,6 +88,7 @@ def auth(client: Client, options: MountOptions) -> Json:
 
 
 def _ensure(client: Client, desired: DesiredMount) -> Json:
+    """Plan a mount, apply the plan unless this is check mode, and return the task's result."""
     change = plan(client, desired)
     if change.action == "create" and client.check_mode and not reconcile.misses_earlier_plans(client):
         refuse_unknown_type(client, desired)
@@ -168,7 +169,7 @@ def apply(client: Client, desired: DesiredMount) -> Change:
         write,
     )
     outcome = reconcile.report(
-        client, desired.path, _compare(schema, desired, before), after and _as_tuning(after, settings)
+        client, desired.path, _compare(schema, desired, before), _as_tuning(after, settings) if after else None
     )
     return _change(desired, before, outcome["diff"], changed=outcome["changed"], after=after)
 
@@ -242,6 +243,7 @@ def _read(client: Client, desired: DesiredMount) -> Json | None:
 
 
 def _is_mount_point(client: Client, name: str) -> bool:
+    """Tell whether a path is a mount itself, and not a path within one."""
     try:
         return below_mount(help_of(client, name)) is None
     except VaultError as error:
@@ -278,6 +280,7 @@ def _as_tuning(entry: Json, settings: Json) -> Json:
 
 
 def _change(desired: DesiredMount, before: Json | None, diff: Json, *, changed: bool, after: Json | None) -> Change:
+    """Return the change that creates or tunes a mount. `before` and `after` are its entries in Vault's table."""
     target = Desired(desired.path, desired.settings)
     if before is None:
         return Change(target, "create", after={"type": desired.type, **diff["after"]}, data=after or {})
@@ -285,6 +288,7 @@ def _change(desired: DesiredMount, before: Json | None, diff: Json, *, changed: 
 
 
 def _removal(desired: DesiredMount, entry: Json | None) -> Change:
+    """Return the change that removes a mount, and refuse to remove a built-in one."""
     target = Desired(desired.path, None)
     if entry is None:
         return Change(target)

@@ -81,6 +81,7 @@ class State:
         return repeated
 
     def _needs_resending(self, field: Field, value: Any) -> bool:
+        """Tell whether a POST without this value might reset it, and one with it would be taken."""
         if value is None or (self.schema.knows_updates and _is_reshaped(field, value)):
             return False
         if value or field.default:
@@ -149,6 +150,7 @@ class Plan:
         return any(is_identical(self.desired[name], form) for form in (value, self.schema.field(name).show(value)))
 
     def _is_set_aside(self, name: str) -> bool:
+        """Tell whether a desired field is left alone: it is overruled, or is in create_only and was created before."""
         if name in self.overruled:
             return True
         if name not in self.create_only or self.is_new:
@@ -207,6 +209,7 @@ class Plan:
         return [name for name in self.write_only if self._is_first_value(name)]
 
     def _is_first_value(self, secret: str) -> bool:
+        """Tell whether a write would set a secret that Vault shows to be unset."""
         # A secret without its name would read as unset after the write too, and be sent on each run.
         names = [each.name for each in self.credentials if each.secret == secret]
         return self.has_secret(secret) is False and bool(self.fields[secret]) and all(map(self.fields.get, names))
@@ -233,6 +236,7 @@ class Plan:
         return self.current is not None and self.pending == self.judged(Verdict.UNSURE)
 
     def _is_write_only(self, field: Field) -> bool:
+        """Tell whether Vault never reads a field back, so that it cannot be compared."""
         if field.name in self.readings or field.promised:
             return False
         # Vault takes a client's certificate only together with its key.
@@ -243,6 +247,7 @@ class Plan:
         return field.is_secret or field.name in self.schema.quirks.write_only or generates_key
 
     def _judge(self, field: Field) -> Verdict:
+        """Return the verdict on one field, also where Vault's response leaves it out."""
         value = self.fields[field.name]
         if field.name in self.readings:
             return compare(field, value, self.readings[field.name])
@@ -314,6 +319,7 @@ class Plan:
         return field.show(value, NEW) if self._is_plain(field, value) else NEW
 
     def _changed_by(self, outcome: Plan) -> list[str]:
+        """Return the fields that a write has changed, as far as the plan for its outcome shows."""
         changed = [
             name for name in self.pending if not is_identical(self.readings.get(name), outcome.readings.get(name))
         ]

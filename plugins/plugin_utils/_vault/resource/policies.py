@@ -105,6 +105,7 @@ def read(client: Client, path: str) -> Json | None:
 
 
 def _change(desired: Desired, current: Json | None) -> Change:
+    """Compare a desired policy with the stored one."""
     before, after = _trimmed(current), _trimmed(desired.fields)
     if desired.fields is None:
         return Change(desired) if current is None else Change(desired, "remove", before={"policy": before})
@@ -119,6 +120,7 @@ def _trimmed(fields: Json | None) -> str:
 
 
 def _refuse_mistakes(desired: Desired) -> None:
+    """Refuse to change a built-in policy, or to write one that is surely not valid."""
     name = desired.path.removeprefix(f"{FOLDER}/")
     if desired.fields is None:
         if name in BUILT_IN:
@@ -164,6 +166,7 @@ def _pairs(rules: dict[str, Any] | list[Any]) -> list[tuple[str, Any]]:
 
 
 def _rule(path: str, rule: Any) -> str:
+    """Return the HCL for one path. `rule` is its capabilities, or a mapping of its settings."""
     settings = rule if isinstance(rule, dict) else {"capabilities": rule}
     words = settings.get("capabilities")
     if isinstance(words, str):
@@ -178,6 +181,7 @@ def _rule(path: str, rule: Any) -> str:
 
 
 def _value(value: Any) -> str:
+    """Return a value as HCL, with the keys of a mapping in order."""
     if isinstance(value, dict):
         return f"{{{', '.join(f'{_value(key)} = {_value(value[key])}' for key in sorted(value))}}}"
     if isinstance(value, list):

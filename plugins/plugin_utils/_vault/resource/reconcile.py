@@ -93,6 +93,7 @@ def reconcile(client: Client, desired: Desired) -> Change:
 
 
 def _desired_from(client: Client, options: ResourceOptions) -> Desired:
+    """Check a task's options, and return the state that they describe."""
     call = api_call("GET", options["path"])
     if call.query:
         raise VaultError(f"vault_resource takes a path without a query. Give the fields of '{call.path}' in data.")
@@ -156,6 +157,7 @@ def plan(client: Client, options: ResourceOptions, schema: Schema | None = None)
 
 
 def _plan_change(client: Client, desired: Desired) -> Change:
+    """Read a path's schema and its fields, and return the write or the removal that it needs."""
     path = desired.path
     client.mask_data(desired.fields)
     try:
@@ -174,6 +176,7 @@ def _plan_change(client: Client, desired: Desired) -> Change:
 
 
 def _plan_below_missing_mount(client: Client, desired: Desired, error: UnmountedError) -> Change:
+    """Plan a path whose mount is missing. To write there, an earlier plan must create that mount."""
     is_expected = is_mount_expected(client, desired.path)
     if desired.fields is None:
         if not is_expected:
@@ -191,6 +194,7 @@ def _plan_below_missing_mount(client: Client, desired: Desired, error: Unmounted
 
 
 def _planned_write(client: Client, desired: Desired, schema: Schema, current: Json | None) -> Change:
+    """Judge the desired fields against the current ones, and return the change. An unsound plan is refused."""
     path, planned = desired.path, _plan_of(desired, schema, current)
     if client.settings.mask != "none":
         secrets = [value for name, value in planned.desired.items() if schema.field(name).is_secret]
@@ -217,6 +221,7 @@ def _action(current: Json | None) -> Action:
 
 
 def _removal(desired: Desired, schema: Schema, current: Json | None) -> Change:
+    """Return the change that removes a path. It shows the settings that are lost."""
     if current is None:
         return Change(desired)
     settings = {name: value for name, value in _shown(schema, current).items() if value and name in schema.fields}
@@ -305,7 +310,7 @@ def write_if_needed(
     is_done: Callable[[Json | None], bool],
     write: Callable[[Json | None], object],
 ) -> tuple[Json | None, Json | None]:
-    """Like `write_under_lock`, but take the lock only if there is something to write. Check mode never takes it."""
+    """Do as `write_under_lock`, but take the lock only if there is something to write. Check mode never takes it."""
     current = read()
     if is_done(current) or client.check_mode:
         return current, current
@@ -352,12 +357,14 @@ def _read_after_refusal(read: Callable[[], Json | None], error: VaultError, stal
 
 
 def _partly_applied(path: str, error: VaultError) -> VaultError:
+    """Return the error for a refused write after which the path reads differently. It counts as a change."""
     failure = error.with_message(f"{error} '{path}' now reads differently, so part of the write may have been applied.")
     failure.fields["changed"] = True
     return failure
 
 
 def _write(client: Client, path: str, plan: Plan) -> None:
+    """Send a plan as a PATCH where Vault takes one, and otherwise as a POST. Pass Vault's warnings on."""
     reply = None
     if plan.current is not None and "patch" in plan.schema.methods:
         reply = client.send(Call("PATCH", path, plan.patch()))

@@ -41,6 +41,7 @@ def reading(plan: Plan, name: str) -> str:
 
 
 def _refuse_bad_fields(path: str, plan: Plan) -> None:
+    """Refuse a field that is unknown or read-only, and a value that is not of its field's type."""
     schema = plan.schema
     schema.refuse_unknown([name for name in plan.desired if not plan.state.is_read_only(name)], f"'{path}'")
     if strays := sorted(plan.create_only - plan.desired.keys() - schema.fields.keys()):
@@ -78,12 +79,14 @@ def _expected(field: Field, value: Any) -> str:
 
 
 def _refuse_incomplete(path: str, plan: Plan) -> None:
+    """Refuse to create a path without a field that its schema requires."""
     for field in plan.schema.fields.values():
         if field.required and field.default is None and field.name not in plan.fields:
             raise VaultError(f"Vault cannot create '{path}' without {field.name}. Give it in data.", status=400)
 
 
 def _refuse_fixed(path: str, plan: Plan) -> None:
+    """Refuse to change a field that is fixed at creation, or to replace a key that nobody asked to replace."""
     quirks = plan.schema.quirks
     fixed = [name for name in plan.judged(Verdict.DIFFERENT) if quirks.is_immutable or name in quirks.fixed]
     if fixed:
