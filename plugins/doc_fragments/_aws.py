@@ -4,6 +4,8 @@ from __future__ import annotations
 
 
 class ModuleDocFragment:
+    """Declares the options with which the controller reaches AWS, and judges a node."""
+
     DOCUMENTATION = r"""
 options:
   access_key:

@@ -44,6 +44,8 @@ def _overlay(documentation: str) -> str:
 
 
 class ModuleDocFragment:
+    """Declares the settings that all Vault lookups and tasks share."""
+
     DOCUMENTATION = r"""
 author: The gatehouse.core maintainers (!UNKNOWN)
 options:

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 
 class ModuleDocFragment:
+    """Declares the options that the database tasks share."""
+
     DOCUMENTATION = r"""
 options:
   engine_mount_point:

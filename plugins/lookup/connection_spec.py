@@ -61,6 +61,8 @@ from ..plugin_utils._connection.resolve.hosts import Hosts
 
 
 class LookupModule(Lookup):
+    """Returns the settings with which Ansible reaches each named host."""
+
     def find(self, terms: list[Any], variables: dict[str, Any], options_given: dict[str, Any]) -> list[Any]:
         self.set_options(direct=options_given)  # type: ignore[no-untyped-call]
         reveal, explaining = map(self.get_option, ("reveal_secrets", "explain"))

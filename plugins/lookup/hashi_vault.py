@@ -66,6 +66,8 @@ from ..plugin_utils._vault.worker.term import parse
 
 
 class LookupModule(VaultLookup):
+    """Returns the secret, or the field of one, that each term names by its API path."""
+
     operation = "hashi_vault"
 
     def find(self, terms: list[Any], variables: dict[str, Any], options_given: dict[str, Any]) -> list[Any]:

@@ -84,6 +84,8 @@ from ..plugin_utils._vault.worker.request import asking
 
 
 class LookupModule(VaultLookup):
+    """Returns records from the node registry."""
+
     operation = "registry_read"
 
     def find(self, terms: list[Any], variables: dict[str, Any], options_given: dict[str, Any]) -> list[Any]:

@@ -60,6 +60,8 @@ from ..plugin_utils._connection.jump import other_hosts
 
 
 class LookupModule(Lookup):
+    """Returns one OpenSSH configuration for all the named hosts."""
+
     def find(self, terms: list[Any], variables: dict[str, Any], options_given: dict[str, Any]) -> list[Any]:
         hosts = other_hosts(self._templar, variables)
         return [ssh_config.render([ssh_config.route_to(hosts, name) for name in hosts.named(terms)])]

@@ -58,6 +58,8 @@ from ..plugin_utils._util.errors import GatehouseError
 
 
 class LookupModule(Lookup):
+    """Returns the ssh arguments that follow the current host's mitogen_via chain."""
+
     def find(self, terms: list[Any], variables: dict[str, Any], options_given: dict[str, Any]) -> list[Any]:
         if terms:
             raise GatehouseError(

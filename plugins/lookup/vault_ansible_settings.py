@@ -64,6 +64,8 @@ from ..plugin_utils._vault.names import CREDENTIALS
 
 
 class LookupModule(Lookup):
+    """Returns the Vault settings whose names match the terms."""
+
     def find(self, terms: list[Any], variables: dict[str, Any], options_given: dict[str, Any]) -> list[Any]:
         if not all(isinstance(term, str) for term in terms):
             raise GatehouseError("Each term of vault_ansible_settings is one pattern. To pass a list, write *patterns.")

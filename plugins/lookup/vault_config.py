@@ -43,5 +43,7 @@ from ..plugin_utils._vault.worker.lookup import VaultLookup
 
 
 class LookupModule(VaultLookup):
+    """Returns Vault's configuration as a document for the task vault_config."""
+
     operation = "config_export"
     entry = "value"

@@ -55,4 +55,6 @@ from ..plugin_utils._vault.worker.lookup import VaultLookup
 
 
 class LookupModule(VaultLookup):
+    """Returns the KV version 1 secret at each path."""
+
     operation = "vault_kv1_get"

@@ -59,4 +59,6 @@ from ..plugin_utils._vault.worker.lookup import VaultLookup
 
 
 class LookupModule(VaultLookup):
+    """Returns the KV version 2 secret at each path."""
+
     operation = "vault_kv2_get"

@@ -45,5 +45,7 @@ from ..plugin_utils._vault.worker.lookup import VaultLookup
 
 
 class LookupModule(VaultLookup):
+    """Returns the listing of each API path."""
+
     operation = "vault_list"
     entry = "data"

@@ -37,6 +37,8 @@ from ..plugin_utils._vault.worker.lookup import VaultLookup
 
 
 class LookupModule(VaultLookup):
+    """Logs in, and returns Vault's response with the token."""
+
     operation = "vault_login"
     entry = "login"
     heeds_check_mode = False

@@ -46,5 +46,7 @@ from ..plugin_utils._vault.worker.lookup import VaultLookup
 
 
 class LookupModule(VaultLookup):
+    """Returns Vault's response for each API path."""
+
     operation = "vault_read"
     entry = "data"

@@ -60,6 +60,8 @@ from ..plugin_utils._vault.worker.lookup import VaultLookup
 
 
 class LookupModule(VaultLookup):
+    """Returns the KV secret at each path, or one field of it, on either KV version."""
+
     operation = "secret_get"
     entry = "value"
 

@@ -52,5 +52,7 @@ from ..plugin_utils._vault.worker.lookup import VaultLookup
 
 
 class LookupModule(VaultLookup):
+    """Returns every KV secret below each path."""
+
     operation = "secret_tree"
     entry = "value"

@@ -46,5 +46,7 @@ from ..plugin_utils._vault.worker.lookup import VaultLookup
 
 
 class LookupModule(VaultLookup):
+    """Creates a token, and returns Vault's response."""
+
     operation = "vault_token_create"
     entry = "login"

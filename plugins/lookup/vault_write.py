@@ -55,6 +55,8 @@ from ..plugin_utils._vault.worker.request import with_options
 
 
 class LookupModule(VaultLookup):
+    """Writes to each API path, and returns Vault's responses."""
+
     operation = "vault_write"
     entry = "data"
 

@@ -26,7 +26,7 @@ class CredentialsError(GatehouseError):
 
 @dataclasses.dataclass(frozen=True)
 class BotoSettings:
-    """The settings of a session. A key pair outranks a profile. With neither, boto3 uses its credential chain.
+    """Holds the settings of a session. A key pair outranks a profile. With neither, boto3 uses its credential chain.
 
     `region`, `endpoint_url` and `ca_bundle` also apply when that chain calls STS, as it does for a profile's role or a
     web identity.

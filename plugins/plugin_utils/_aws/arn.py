@@ -11,7 +11,7 @@ _ARN = re.compile(rf"arn:(aws[a-z-]*):(iam|sts)::(\d{{12}}):([a-z-]+)(?:/(?:([!-
 
 
 class Arn(NamedTuple):
-    """The parts of `arn:PARTITION:SERVICE::ACCOUNT:KIND/PATH/NAME`.
+    """Holds the parts of `arn:PARTITION:SERVICE::ACCOUNT:KIND/PATH/NAME`.
 
     For an assumed role, `path` is the role's name and `name` is the session's.
     """

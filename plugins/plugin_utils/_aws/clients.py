@@ -33,7 +33,7 @@ BAD_CREDENTIALS = {"AuthFailure", "ExpiredToken", "InvalidClientTokenId", "Reque
 
 @dataclasses.dataclass(frozen=True)
 class Access(BotoSettings):
-    """The settings that decide who the controller is in AWS, and which endpoint it trusts.
+    """Holds the settings that decide who the controller is in AWS, and which endpoint it trusts.
 
     Requests with equal settings share their clients. `region` stays unset, since each request names its own.
     """

@@ -17,7 +17,7 @@ EXTERNAL_NAMES = ("PublicIp", "CarrierIp", "CustomerOwnedIp", "PublicDnsName")
 
 @dataclasses.dataclass(frozen=True)
 class Instance:
-    """The facts about an EC2 instance that verification needs."""
+    """Holds the facts about an EC2 instance that verification needs."""
 
     id: str
     state: str

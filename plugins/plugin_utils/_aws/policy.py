@@ -17,7 +17,7 @@ INSTANCE_ID = re.compile(r"i-(?:[0-9a-f]{8}|[0-9a-f]{17})")
 
 @dataclasses.dataclass(frozen=True)
 class Policy:
-    """The conditions that an EC2 node must meet. A condition that is None is not checked, or has its default."""
+    """Holds the conditions that an EC2 node must meet. A condition that is None is not checked, or has its default."""
 
     node_roles: list[str]
     accounts: list[str] | None = None

@@ -35,7 +35,7 @@ AUTHORIZATION = re.compile(
 
 @dataclasses.dataclass(frozen=True, repr=False)
 class SignedRequest:
-    """A GetCallerIdentity request that a node has signed. It is a credential, so it has no repr."""
+    """Holds a GetCallerIdentity request that a node has signed. It is a credential, so it has no repr."""
 
     method: str
     url: str

@@ -16,7 +16,7 @@ from .policy import INSTANCE_ID, Policy
 
 @dataclasses.dataclass(frozen=True)
 class Principal:
-    """An identity in AWS: a caller as STS reports it, or a role as IAM does.
+    """Describes an identity in AWS: a caller as STS reports it, or a role as IAM does.
 
     The `id` tells a role from an earlier one of the same name that was deleted.
     """

@@ -25,7 +25,7 @@ _DEEPEST_PACKAGE = 4
 
 @dataclasses.dataclass(frozen=True)
 class Package:
-    """An entry of the lookup `python_package`, whose documentation describes the fields."""
+    """Holds an entry of the lookup `python_package`, whose documentation describes the fields."""
 
     name: str
     found: bool

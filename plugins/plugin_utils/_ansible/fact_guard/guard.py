@@ -38,7 +38,7 @@ MAX_KEYS = 32
 
 
 class Fact(NamedTuple):
-    """A fact that a setting reads. Its text explains the refusal."""
+    """Names a fact that a setting reads. Its text explains the refusal."""
 
     name: str
     in_loop: bool = False

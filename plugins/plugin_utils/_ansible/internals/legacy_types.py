@@ -22,7 +22,7 @@ PASS_THROUGH = ("default", "d", "mandatory")
 
 
 class _LookupCall(NamedTuple):
-    """One call of one of our lookups in this worker, and what it returned."""
+    """Holds one call of one of our lookups in this worker, and what it returned."""
 
     lookup: str
     arguments: dict[Any, Any]

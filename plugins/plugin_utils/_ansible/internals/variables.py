@@ -19,7 +19,7 @@ _FOR_ORIGINS = "say where a value was set"
 
 
 class Origin(NamedTuple):
-    """Where a value was written down, as far as Ansible remembers."""
+    """Says where a value was written down, as far as Ansible remembers."""
 
     path: str | None = None
     line: int | None = None
