@@ -69,7 +69,7 @@ def findings(scene, lacked_packages, waited, results):
             as_it_should = has_secret and proved == (PLAIN if host == PLAIN else node.instance.id)
         judged = f"proved to be {proved}" if proved else f"was refused ({reason})"
         if host == PLAIN and proved:
-            judged = "is outside EC2, held its given host key"
+            judged = "is outside EC2, showed its given host key"
         if host == LATE and waited:
             judged = f"booted late, {judged}"
         yield (

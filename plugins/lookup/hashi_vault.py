@@ -77,6 +77,7 @@ class LookupModule(VaultLookup):
         return [entry for result in self.perform(items) for entry in result["entries"]]
 
     def _item(self, term: str, variables: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
+        """Return the item for one term. The term's `NAME=value` words override the keyword arguments."""
         self.words = words = {}
         known = spellings(self.option_definitions)
         for position, (key, value) in enumerate(parse(term).items(), start=1):

@@ -4,6 +4,7 @@ import pytest
 
 from tests.rig import cores
 from tests.rig.aws_proofs import altering_python
+from tests.rig.masking import UNMASKED
 
 MERGED_WARNINGS = cores.Feature("one warning for the equal ones of several workers", since="2.16")
 TASKS = """
@@ -129,7 +130,7 @@ def run(aws, node, other_user, module_ansible):
         hosts=hosts,
         variables={"mistakes": list(MISTAKES.values()), "other_user": other_user.env},
         play={"module_defaults": {"group/gatehouse.core.aws": defaults}},
-        env={**aws.env, "AWS_REGION": None},
+        env={**aws.env, **UNMASKED, "AWS_REGION": None},
     )
 
 

@@ -1,4 +1,4 @@
-"""The broker under the faults of a real controller: kills, signals, crowds, nesting and odd directories."""
+"""The broker under the faults of a real controller: kills, signals, many hosts at once, nesting and odd directories."""
 
 import concurrent.futures
 import signal

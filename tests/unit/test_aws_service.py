@@ -127,7 +127,7 @@ def test_hosts_that_ask_at_once_share_calls_and_each_gets_its_own_verdict(aws, w
     assert [answer.result()["instance_id"] for answer in answers] == [each.id for each in instances]
     calls = aws.calls(user)
     assert (calls["GetCallerIdentity"], calls["GetInstanceProfile"]) == (1, 1)
-    assert calls["DescribeInstances"] <= 3  # The held call, the rest, and a repeat if the first timed out.
+    assert calls["DescribeInstances"] <= 3  # The delayed call, the rest, and a repeat if the first timed out.
 
 
 @pytest.mark.parametrize("action", ["GetCallerIdentity", "AssumeRole"])

@@ -113,6 +113,7 @@ def _connect() -> socket.socket | None:
 
 
 def _connect_or_start() -> socket.socket:
+    """Return a connection to the run's broker, and start one if none is listening."""
     if connection := _connect():
         return connection
     # Lookups also run in the main process, which has no parent in this sense.

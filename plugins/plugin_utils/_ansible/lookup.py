@@ -18,9 +18,10 @@ from ansible.utils.display import Display
 from .._util.errors import GatehouseError
 from .broker import run_directory
 from .internals.versions import LookupFailure, as_data, check_mode_keyword, keep_types
-from .options import load_lookup, spellings, suggestion
+from .options import in_ansible_cfg, load_lookup, spellings, suggestion
 
 SUFFIX = ".gatehouse-options"
+DOCUMENTATION_KEYS = ("description", "version_added", "version_added_collection")
 
 
 class Lookup(LookupBase):
@@ -46,6 +47,7 @@ class Lookup(LookupBase):
         """Return the lookup's entries, or raise GatehouseError."""
 
     def run(self, terms: list[Any], variables: dict[str, Any] | None = None, **kwargs: Any) -> list[Any]:
+        """Return the entries of `find`, in a form that Ansible does not template."""
         if not self._definitions_shared:
             self._share_definitions()
         kwargs.pop("wantlist", None)  # `with_NAME` passes it.
@@ -71,9 +73,13 @@ class Lookup(LookupBase):
                 Display().warning(f"The lookup {self.ansible_name} has no option '{name}', and ignores it.{hint}")
 
     def _share_definitions(self) -> None:
+        """Leave the option definitions for later workers, without what cannot affect an option's value in this run."""
         from .._util.files import write_atomically
 
-        definitions = {name: {**option, "description": ""} for name, option in self.option_definitions.items()}
+        definitions = {}
+        for name, option in self.option_definitions.items():
+            unused = DOCUMENTATION_KEYS if in_ansible_cfg(option) else (*DOCUMENTATION_KEYS, "ini")
+            definitions[name] = {key: value for key, value in option.items() if key not in unused}
         with contextlib.suppress(OSError):
             write_atomically(_definitions_file(type(self).__module__), json.dumps(definitions).encode())
         type(self)._definitions_shared = True

@@ -87,6 +87,7 @@ class Options:
         return C.config.get_config_value(name, plugin_type="lookup", plugin_name=self._plugin, direct={name: value})
 
     def _invalid(self, name: str, value: Any, source: str) -> GatehouseError:
+        """Return the error for a bad value. It quotes only a short one from the environment or ansible.cfg."""
         definition = self.definitions[name]
         choices = ", ".join(definition.get("choices", ()))
         wanted = f"one of {choices}" if choices else TYPE_NAMES.get(definition["type"], "text")

@@ -106,6 +106,7 @@ class Remote:
             return self._execute(module, arguments)
 
     def _execute(self, module: str, arguments: Mapping[str, Any]) -> dict[str, Any]:
+        """Run a module once, and remove its temporary folder from the host."""
         with self._unlogged(), module_warnings_diverted():
             try:
                 result = self._action._execute_module(

@@ -57,6 +57,7 @@ def socket_folder() -> str:
 
 
 def _spawn(link: str, main_pid: int, connect: Connect) -> socket.socket | None:
+    """Bind a new socket, start the broker with it, and return a connection."""
     remove_socket(link)
     path = os.path.join(socket_folder(), "socket")
     with socket.socket(socket.AF_UNIX) as listener:

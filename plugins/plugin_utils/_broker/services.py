@@ -62,6 +62,7 @@ class Services:
             return protocol.encode({"error": _describe_fault(error), "fields": {}})
 
     def _service(self, name: str) -> Service:
+        """Return the service of that name, and load it if this is its first request."""
         if name not in self._running:
             module = importlib.import_module(f"..{name}.service", __package__)
             with self._lock:

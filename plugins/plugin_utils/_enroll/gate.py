@@ -17,7 +17,7 @@ from typing import Any, NamedTuple
 from ansible.template import Templar
 
 from .._ansible.fact_guard.guard import read_variable
-from .._ansible.internals.monkeypatches import regroup, watch
+from .._ansible.internals.monkeypatches import install_wrappers, regroup
 from .._ansible.internals.roles import count_role_run
 from .._ansible.internals.versions import current_task, might_be_fact
 from .._ansible.reentrancy import ReentrancyGuard
@@ -92,7 +92,7 @@ class _PendingTask(NamedTuple):
 
 
 class Gate:
-    """Keeps the state of each host of one inventory. Its public methods are those of `monkeypatches.Watcher`."""
+    """Keeps the state of each host of one inventory. Its public methods are those of `monkeypatches.Observer`."""
 
     def __init__(self, inventory: Any) -> None:
         self._inventory = inventory
@@ -182,7 +182,7 @@ gate_of = functools.cache(Gate)
 
 def install() -> None:
     """Put the gate in place. An action calls this when it is imported, which Ansible does in its main process."""
-    watch(gate_of)
+    install_wrappers(gate_of)
 
 
 def _is_enrolment(task: Any) -> bool:

@@ -61,6 +61,7 @@ def _locate(name: str) -> tuple[str, str]:
 
 
 def _import(name: str) -> ModuleType:
+    """Import a package, or raise an error that says where the broken copy is."""
     requirement, directory = _locate(name)
     before = set(sys.modules)
     try:

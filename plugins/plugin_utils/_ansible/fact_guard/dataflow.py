@@ -80,6 +80,7 @@ def _sources(value: Any, keys: Keys, variables: Variables) -> Iterator[Flow]:
 
 
 def _sources_of_node(node: nodes.Node, keys: Keys, variables: Variables) -> Iterator[Flow]:
+    """Yield the parts of a Jinja expression that its value comes from, each with the keys that are read of it."""
     keywords = {keyword.key: keyword.value for keyword in getattr(node, "kwargs", ())}
     yield [keywords, getattr(node, "dyn_kwargs", None)], WHOLE
 

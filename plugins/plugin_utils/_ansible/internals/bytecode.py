@@ -108,7 +108,10 @@ def _read(path: str, stamp: bytes) -> CodeType | None:
 
 
 def _write(path: str, content: bytes) -> None:
-    """Replace a file of the cache in one step, if that is possible."""
+    """Replace a file of the cache in one step, if that is possible.
+
+    `_util/files.py` does the same, but cannot serve here: this function runs while that file is being imported.
+    """
     temporary = f"{path}.{os.urandom(6).hex()}"
     try:
         with open(os.open(temporary, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:

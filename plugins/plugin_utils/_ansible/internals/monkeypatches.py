@@ -1,11 +1,11 @@
 # GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
-"""Lets a watcher follow tasks and override variables in Ansible's main process, by wrapping four of its methods.
+"""Lets an observer follow tasks and override variables in Ansible's main process, by wrapping four of its methods.
 
 No task can unset a variable, take a host out of a group, or outrank `-e`. Even `set_fact` fails under an undefined
 `environment`. A callback could do more, but only if the user enables it. Ansible does import an action in its main
-process before it queues the task, so an action can install these wrappers. Workers inherit a copy of the watcher.
+process before it queues the task, so an action can install these wrappers. Workers inherit a copy of the observer.
 
-A new core or a strategy may go round a wrapper, and that must not pass unnoticed. The watched action calls
+A new core or a strategy may go round a wrapper, and that must not pass unnoticed. An action that needs them calls
 `require_wrappers` before it does anything. And before each later task, the main process checks that the wrappers have
 had their effect, and stops the run if not.
 """
@@ -28,7 +28,7 @@ from .variables import inventory_of, variable_manager
 from .versions import private, set_private, unsupported
 
 # The wrapper of `get_vars` adds this to each task's variables. The value is random, so that no fact can imitate it.
-_MARK, _MARK_VALUE = "_gatehouse_watched", os.urandom(8).hex()
+_MARK, _MARK_VALUE = "_gatehouse_wrapped", os.urandom(8).hex()
 
 _wrappers: list[Callable[..., Any]] = []
 # For each inventory, the groups that `regroup` has filled.
@@ -37,7 +37,7 @@ _groups: dict[Any, dict[str, Any]] = {}
 _is_queuing = False
 
 
-class Watcher(Protocol):
+class Observer(Protocol):
     """Is told what happens to the hosts of one inventory, and may override their variables."""
 
     def queued(self, host: str, task: Any) -> None:
@@ -56,8 +56,8 @@ class Watcher(Protocol):
         """Return the variables that outrank those `found` for the host. `task` is None for `hostvars`."""
 
 
-def watch(watcher_of: Callable[[Any], Watcher]) -> None:
-    """Install the wrappers. From now on, they consult the watcher that `watcher_of` returns for a run's inventory.
+def install_wrappers(observer_of: Callable[[Any], Observer]) -> None:
+    """Install the wrappers. From now on, they consult the observer that `observer_of` returns for a run's inventory.
 
     Only the first call counts, so each action that needs the wrappers can make it.
     """
@@ -69,7 +69,7 @@ def watch(watcher_of: Callable[[Any], Watcher]) -> None:
         global _is_queuing
         inventory = inventory_of(strategy)
         _check_effects(inventory, task_vars)
-        watcher_of(inventory).queued(host.name, task)
+        observer_of(inventory).queued(host.name, task)
         _is_queuing = True
         try:
             original(strategy, host, task, task_vars, *args, **kwargs)
@@ -79,21 +79,21 @@ def watch(watcher_of: Callable[[Any], Watcher]) -> None:
     @_wraps(VariableManager, "set_nonpersistent_facts")
     def register(original: Any, manager: Any, host: str, facts: Mapping[str, Any]) -> None:
         original(manager, host, facts)
-        watcher_of(inventory_of(manager)).registered(host, facts)
+        observer_of(inventory_of(manager)).registered(host, facts)
 
     @_wraps(InventoryManager, "refresh_inventory")
     def refresh(original: Any, inventory: Any) -> None:
         original(inventory)
-        watcher_of(inventory).refreshed()
+        observer_of(inventory).refreshed()
 
     @_wraps(VariableManager, "get_vars")
     def variables(
         original: Any, manager: Any, play: Any = None, host: Any = None, task: Any = None, **rest: Any
     ) -> Any:
-        watcher = watcher_of(inventory_of(manager))
-        watcher.polled()
+        observer = observer_of(inventory_of(manager))
+        observer.polled()
         found = original(manager, play, host, task, **rest)
-        if host and (strongest := watcher.overruling(host.name, task, found)):
+        if host and (strongest := observer.overruling(host.name, task, found)):
             found.update(strongest)
             if (play or task) and "vars" in found:
                 found["vars"].update(strongest)
@@ -138,9 +138,9 @@ def regroup(inventory: Any, name: str, memberships: Mapping[str, bool]) -> None:
 def _check_effects(inventory: Any, task_vars: Mapping[str, Any]) -> None:
     """Raise if Ansible has collected a task's variables, or replaced our groups, without passing through a wrapper.
 
-    A result that is registered unseen needs no check here: the watcher goes on waiting for it.
+    A result that is registered unseen needs no check here: the observer goes on waiting for it.
     """
-    # Ansible may collect the first watched task's variables before it imports the action that installs the wrappers.
+    # Ansible may collect the first task's variables before it imports the action that installs the wrappers.
     if inventory not in _groups:
         return
     if task_vars.get(_MARK) != _MARK_VALUE:

@@ -52,6 +52,7 @@ class AwsAttestor(Attestor):
         return _policy(self._options, self.node.variable).instance_id
 
     def attest(self, record: Record | None) -> Attestation:
+        """Have the node sign a challenge over an untrusted connection, and have AWS verify it."""
         if self.settings["wait"]:
             _refuse_if_gone(self.node, self._options)
         with first_contact(self.node, any_host_key=self.settings["pin"]):
