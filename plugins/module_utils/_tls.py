@@ -20,7 +20,7 @@ from ansible.module_utils.basic import AnsibleModule
 from ._files import NodeError, Place, is_in_place, path_of, read, write
 from ._staging import remove_abandoned
 
-CERTIFICATE = re.compile(rb"-----BEGIN CERTIFICATE-----[A-Za-z0-9+/=\s]+-----END CERTIFICATE-----\n")
+CERTIFICATE = re.compile(rb"-----BEGIN CERTIFICATE-----[A-Za-z0-9+/=\s]+-----END CERTIFICATE-----")
 # A pending key of this age was left by a run that was killed.
 STALE_SECONDS = 3600
 
@@ -42,8 +42,7 @@ class KeyPair:
         """Return the present certificate and a CSR. The CSR is for a pending key if there is no key to keep."""
         if os.path.realpath(self._certificate_path) == os.path.realpath(self._key_path):
             raise NodeError("dest and key_dest are one file, where the certificate would replace the key. Give two.")
-        # Only certificates leave the node, even from a file that also holds a key.
-        chain = b"".join(CERTIFICATE.findall(read(self._certificate_path) or b""))
+        chain = _certificates_in(read(self._certificate_path) or b"")
         if not self._module.check_mode:
             self._remove_stale_keys()
 
@@ -169,6 +168,11 @@ def locked(pairs: Iterable[KeyPair]) -> Iterator[None]:
                 stack.callback(os.close, descriptor)
                 fcntl.flock(descriptor, fcntl.LOCK_EX)
         yield
+
+
+def _certificates_in(content: bytes) -> bytes:
+    """Return a file's certificates, with Unix line ends. A key in the same file must not leave the node."""
+    return b"".join(pem.replace(b"\r\n", b"\n") + b"\n" for pem in CERTIFICATE.findall(content))
 
 
 def _key_id(key: bytes) -> str:

@@ -12,6 +12,7 @@ from tests.rig import pki
 from tests.rig.steps import do, local_hosts
 
 HOST = {"ansible_python_interpreter": sys.executable}
+REVOKED = ("revoked", "revoked and renamed", "revoked with CRLF", "revoked without a last newline")
 
 
 class Site:
@@ -23,6 +24,7 @@ class Site:
         vault.mount_pki(self.mount)
         self.role("narrow", allow_any_name=False)
         self.role("unstored", no_store=True)
+        self.role("rsa", key_type="rsa")
         self.role("p384", key_bits=384)
         self.role("hidden-p384", key_bits=384)
         sign = {f"{self.mount}/sign/*": ["update"], f"{self.mount}/roles/p384": ["read"]}
@@ -86,11 +88,15 @@ def site(vault, module_ansible):
 
 @pytest.fixture(scope="module")
 def faults(site):
-    site.old = {name: site.issue(name) for name in ("revoked", "revoked and renamed")}
+    site.old = {name: site.issue(name) for name in REVOKED}
     site.old["revoked unstored"] = site.issue("revoked unstored", "unstored")
     for folder in site.old:
         site.vault.write(f"{site.mount}/revoke", certificate=site.crt(folder).read_text().partition("\n-----BEGIN")[0])
+    with_crlf, unterminated = site.crt("revoked with CRLF"), site.crt("revoked without a last newline")
+    with_crlf.write_bytes(with_crlf.read_bytes().replace(b"\n", b"\r\n"))
+    unterminated.write_text(unterminated.read_text().partition("\n-----BEGIN")[0])
     site.issue("kept unstored", "unstored")
+    site.issue("removed")
     pki.write_key(site.key("shared key"), 0o640)
     site.issue("targets")
     for folder in ("refused link", "link"):
@@ -105,6 +111,8 @@ def faults(site):
         site.task("check revoked", "revoked", {"check_mode": True}),
         site.task("revoked", token=site.signer),
         site.task("revoked and renamed", common_name="www.example"),
+        site.task("revoked with CRLF"),
+        site.task("revoked without a last newline"),
         site.task("revoked unstored", role="unstored"),
         site.task("kept unstored", role="unstored"),
         site.task("shared key", role="narrow"),
@@ -117,12 +125,15 @@ def faults(site):
         site.task("advised", "too small again", role="hidden-p384", key_bits=384),
         site.task("too small and kept", "killed", role="p384", common_name="www.example"),
         site.task("advised to rotate", "killed", role="p384", common_name="www.example", rotate=True),
+        site.task("other type", "removed", role="rsa", common_name="www.example"),
+        {"file": {"path": str(site.key("removed")), "state": "absent"}},
+        site.task("advised to remove", "removed", role="rsa", common_name="www.example", key_type="rsa"),
         site.task("unicode", common_name="bücher.example.com"),
         site.task("punycode", common_name="xn--bcher-kva.example.com"),
     )
 
 
-@pytest.mark.parametrize("folder", ["revoked", "revoked and renamed", "revoked unstored"])
+@pytest.mark.parametrize("folder", [*REVOKED, "revoked unstored"])
 def test_a_revoked_certificate_is_replaced_together_with_its_key(faults, site, folder):
     assert faults.ok(folder)["files"] == [str(site.key(folder)), str(site.crt(folder))]
     assert site.has_new_pair(folder, site.old[folder])
@@ -171,6 +182,12 @@ def test_the_advice_for_a_key_that_is_too_small_works(faults, site):
     assert faults.ok("advised")
     assert faults.ok("advised to rotate")
     assert [pki.public_key(site.key(folder)).key_size for folder in ("too small again", "killed")] == [384, 384]
+
+
+def test_the_advice_for_a_key_of_another_type_works(faults, site):
+    assert re.search("Make key_type and .* agree.* or remove it", faults.failed("other type")["msg"])
+    assert faults.ok("advised to remove")
+    assert pki.public_key(site.key("removed")).key_size == 2048
 
 
 def test_a_name_that_is_not_ascii_is_refused_and_its_punycode_is_signed(faults, site):
@@ -239,6 +256,14 @@ def test_a_rotation_that_fails_changes_no_file_and_revokes_nothing(rotations, si
     assert re.search(cause, rotations.failed(folder)["msg"])
     assert site.snapshot(folder) == site.unrotated[folder]
     assert not site.is_revoked(site.old[folder])
+
+
+def test_a_rotation_works_with_the_policy_that_its_refusal_asks_for(rotations, site):
+    path = re.search(r"Allow update on (\S+)\.$", rotations.failed("denied")["msg"])[1]
+    token = site.token({f"{site.mount}/sign/any": ["update"], path: ["update"]})
+    old = site.issue("allowed")
+    assert site.run(site.task("allowed", rotate=True, token=token)).ok("allowed")
+    assert site.is_revoked(old)
 
 
 def test_hosts_that_are_delegated_to_one_file_rotate_it_once_even_without_the_broker(site):
