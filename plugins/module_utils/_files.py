@@ -87,6 +87,7 @@ class Transaction:
                 file.write(content)
                 file.flush()
                 os.fsync(file.fileno())
+            _copy_group(path, draft)
             _set_attributes(self._module, draft, place)
             _copy_selinux_label(self._module, path, draft)
         except OSError as error:
@@ -194,6 +195,12 @@ def _set_attributes(module: AnsibleModule, path: str, place: Place) -> bool:
     changed = module.set_owner_if_different(path, place["owner"] or str(os.geteuid()), False, expand=False)
     changed = module.set_group_if_different(path, place["group"], changed, expand=False)
     return bool(module.set_mode_if_different(path, place["mode"], changed, expand=False))
+
+
+def _copy_group(path: str, draft: str) -> None:
+    """Give a draft the group of the file that it replaces, if there is one and we may, as `atomic_move` does."""
+    with contextlib.suppress(OSError):
+        os.chown(draft, -1, os.stat(path).st_gid)
 
 
 def _copy_selinux_label(module: AnsibleModule, path: str, draft: str) -> None:

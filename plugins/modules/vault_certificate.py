@@ -91,7 +91,7 @@ options:
     description: The owner of both files. Defaults to the user as whom the task runs.
     type: str
   group:
-    description: The group of both files.
+    description: The group of both files. Without it, a file that exists keeps its group.
     type: str
   mode:
     description: The certificate's permissions.

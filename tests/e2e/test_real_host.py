@@ -1,5 +1,6 @@
 """Enrolment and certificates on a real host: Debian with systemd, PAM, sudo and the packaged sshd."""
 
+import base64
 import os
 import re
 import threading
@@ -110,18 +111,21 @@ def test_the_manuals_plays_work_as_printed_with_become(site, ansible, tmp_path):
 BAD_PLACES = ("full", "read_only", "mounted")
 # Each user of this host, and each of those folders in /srv, has another obstacle.
 OBSTACLES = r"""
-    for user in needs_tty cramped strict_umask no_sudo expired no_shell; do
+    for user in needs_tty cramped strict_umask no_sudo expired no_shell recorded; do
         useradd --create-home --shell /bin/bash $user
         cp -r /home/admin/.ssh /home/$user/
         echo "$user ALL=(ALL) NOPASSWD:ALL" >> /etc/sudoers.d/users
     done
     useradd app
     echo 'Defaults:needs_tty requiretty' >> /etc/sudoers.d/users
+    echo 'Defaults:recorded log_input, !compress_io' >> /etc/sudoers.d/users
     echo 'Defaults:strict_umask umask=0077, umask_override' >> /etc/sudoers.d/users
     sed -i '/^no_sudo/s/(ALL) NOPASSWD:ALL/(ALL) NOPASSWD:\/bin\/true/' /etc/sudoers.d/users
     chage --lastday 0 expired
     usermod --shell /usr/sbin/nologin no_shell
 
+    yes 'This system is for authorized use only.' | head -n 30 > /etc/issue.net
+    echo 'Banner /etc/issue.net' > /etc/ssh/sshd_config.d/banner.conf
     mkdir -p /root/.ssh /srv/small /srv/full /srv/read_only /srv/mounted /srv/volume
     echo "command=\"echo 'Please login as the user admin rather than the user root.'; exit 142\"" \
         "$(cat /home/admin/.ssh/authorized_keys)" > /root/.ssh/authorized_keys
@@ -139,13 +143,15 @@ OBSTACLES = r"""
 def obstructed(site, tmp_path_factory):
     """Yield the host, the outcome of one enrolment for each obstacle, and a function that runs tasks for some."""
     folder = tmp_path_factory.mktemp("obstructed")
-    users = ("needs_tty", "cramped", "no_sudo", "expired", "no_shell", "root")
+    users = ("needs_tty", "cramped", "no_sudo", "expired", "no_shell", "root", "recorded")
     hosts = {user: {"ansible_user": user, "secret": SECRET} for user in users}
     hosts["strict_umask"] = {
         "ansible_user": "strict_umask",
         "secret": {**SECRET, "dest": "/etc/new/folder/password", "owner": "app"},
     }
+    hosts["recorded"]["secret"] = {**SECRET, "dest": "/etc/recorded"}
     hosts |= {name: {"secret": {**SECRET, "dest": f"/srv/{name}/password"}} for name in BAD_PLACES}
+    hosts["root"]["ansible_python_interpreter"] = "/usr/bin/python3"  # The module's own login then gets the banner.
     hosts["no_python"] = {"ansible_python_interpreter": "/usr/bin/python2", "secret": SECRET}
 
     with site.boot(folder, OBSTACLES) as host, Ansible(folder / "controller") as ansible:
@@ -193,6 +199,16 @@ class TestObstacles:
         assert run([do("certify", "vault_certificate", wanted)], "needs_tty")["needs_tty"]["status"] == "ok"
         assert host.run("openssl x509 -in /etc/a.crt -noout -subject").endswith("a.example.com")
 
+    def test_sudos_log_input_records_a_secret_unless_the_manuals_line_exempts_the_user(self, obstructed):
+        host, _outcomes, run = obstructed
+        search = f"grep -rl {base64.b64encode(PASSWORD.encode()).decode()} /var/log/sudo-io"
+        assert host.run(search)
+
+        [line] = re.findall(r"`(Defaults:USER !log_input)`", (downloads.CHECKOUT / IDENTITY).read_text())
+        host.run(f"echo '{line.replace('USER', 'recorded')}' >> /etc/sudoers.d/users; rm -r /var/log/sudo-io/*")
+        assert run([ROLE], "recorded")["recorded"]["status"] == "ok"
+        assert not host.run(search, check=False)
+
     def test_the_advice_for_requiretty_and_for_each_bad_place_works(self, obstructed):
         host, outcomes, run = obstructed
         line = re.search(r"`(Defaults:.*)`", message(outcomes["needs_tty"]))[1].replace("USER", "needs_tty")
@@ -225,7 +241,6 @@ def test_a_host_that_is_booting_says_so_and_is_waited_for(site, ansible, tmp_pat
     assert re.search(r"waiting: \[web1\] .*System is booting up", log.read_text())
 
 
-@pytest.mark.any_core
 def test_a_host_certificate_is_installed_over_a_connection_that_is_older_than_sshd(site, ansible, tmp_path):
     certify = {**ROLE, "vars": HOST_CERTIFICATE}
     advice = {"assert": {"that": "'No listening sshd' in message and 'use become' in message"}}
@@ -242,7 +257,6 @@ def test_a_host_certificate_is_installed_over_a_connection_that_is_older_than_ss
         assert site.is_trusted_through_the_ca(host, tmp_path)
 
 
-@pytest.mark.any_core
 def test_an_sshd_under_socket_activation_offers_the_certificate_and_no_unit_fails(site, ansible, tmp_path):
     with site.boot(tmp_path, "systemctl disable ssh.service; systemctl enable ssh.socket") as host:
         site.tasks(ansible, host, [ROLE, {"ping": {}}], HOST_CERTIFICATE, check=True)
@@ -251,7 +265,27 @@ def test_an_sshd_under_socket_activation_offers_the_certificate_and_no_unit_fail
         assert site.is_trusted_through_the_ca(host, tmp_path)
 
 
-@pytest.mark.any_core
+def test_where_systemd_refuses_the_restart_the_certificate_can_be_configured_by_hand(site, ansible, tmp_path):
+    setup = """
+        systemctl disable ssh.service; systemctl enable ssh.socket
+        mkdir /etc/systemd/system/ssh.service.d
+        printf '[Unit]\\nRefuseManualStop=yes\\n' > /etc/systemd/system/ssh.service.d/keep.conf
+    """
+    by_hand = {name: {**options, "configure_sshd": False} for name, options in HOST_CERTIFICATE.items()}
+    with site.boot(tmp_path, setup) as host:
+        refused = message(site.tasks(ansible, host, [ROLE], HOST_CERTIFICATE)["web1"])
+        assert re.search("could not restart ssh.service: .*Operation refused.* set configure_sshd to false", refused)
+        assert host.run("find /etc/ssh -name '*cert*'") == ""
+
+        site.tasks(ansible, host, [ROLE], by_hand, check=True)
+        host.run("""
+            echo HostCertificate /etc/ssh/ssh_host_ed25519_key-cert.pub > /etc/ssh/sshd_config.d/own.conf
+            systemctl kill --kill-whom=main ssh.service
+            while systemctl is-active ssh.service; do sleep 0.1; done
+        """)
+        assert site.is_trusted_through_the_ca(host, tmp_path)
+
+
 def test_host_key_algorithms_without_a_certificate_type_is_an_error_that_names_the_type(site, ansible, tmp_path):
     hardening = "/etc/ssh/sshd_config.d/hardening.conf"
     with site.boot(tmp_path, f"echo HostKeyAlgorithms ssh-ed25519,rsa-sha2-512 > {hardening}") as host:

@@ -8,6 +8,7 @@ import subprocess
 import sys
 
 import pytest
+from ansible.module_utils import basic
 from ansible.module_utils.basic import AnsibleModule
 from ansible_collections.gatehouse.core.plugins.module_utils import _files
 from ansible_collections.gatehouse.core.plugins.plugin_utils._delivery.node import crash_cause
@@ -20,25 +21,31 @@ class ModuleFailed(SystemExit):
 
 
 class Module(AnsibleModule):
-    """Ansible's own handling of files, without a module's input and output. `labels` stands in for SELinux."""
+    """Ansible's own handling of files, without a module's input and output."""
 
-    def __init__(self, labels=None):
-        self.check_mode, self.labels = False, labels
+    def __init__(self, *, selinux=False):
+        self.check_mode, self._selinux_enabled, self._selinux_special_fs = False, selinux, []
+        self._selinux_mls_enabled, self._selinux_initial_context = True, None
 
     def fail_json(self, msg, **_fields):
         raise ModuleFailed(msg)
 
-    def selinux_enabled(self):
-        return self.labels is not None
 
-    def selinux_context(self, path):
-        return self.labels[os.stat(path).st_ino]
+class LibSelinux:
+    """Stands in for libselinux, below Ansible's own code. A label belongs to an inode, as it does in a kernel."""
 
-    def selinux_default_context(self, path):
-        return f"default for {os.path.basename(path)}"
+    def __init__(self):
+        self._labels = {}
 
-    def set_context_if_different(self, path, context, changed):
-        self.labels[os.stat(path).st_ino] = context
+    def lgetfilecon_raw(self, path):
+        return 0, self._labels.get(os.lstat(path).st_ino, "user_u:object_r:folder_t:s0")
+
+    def lsetfilecon(self, path, label):
+        self._labels[os.lstat(path).st_ino] = label
+        return 0
+
+    def matchpathcon(self, path, _mode):
+        return (0, "system_u:object_r:cert_t:s0") if path.endswith(".crt") else (-1, None)
 
 
 def file(path, content, mode="0600"):
@@ -104,11 +111,39 @@ def test_a_failed_rename_of_the_last_file_changes_no_file(tmp_path, files, monke
     assert snapshot(tmp_path) == before
 
 
-def test_a_file_keeps_its_selinux_label_and_a_new_one_gets_the_default(tmp_path):
-    (tmp_path / "old").write_bytes(b"old")
-    module = Module(labels={(tmp_path / "old").stat().st_ino: "its own"})
-    _files.write(module, [file(tmp_path / "old", b"new"), file(tmp_path / "new", b"new")])
-    assert [module.selinux_context(tmp_path / name) for name in ("old", "new")] == ["its own", "default for new"]
+@pytest.mark.parametrize(
+    ("name", "before", "after"),
+    [
+        ("labelled.crt", "system_u:object_r:own_t:s0:c1,c2", "system_u:object_r:own_t:s0:c1,c2"),
+        ("new.crt", None, "system_u:object_r:cert_t:s0"),
+        ("not in the policy", None, "user_u:object_r:folder_t:s0"),
+    ],
+)
+def test_a_file_gets_the_selinux_label_that_atomic_move_gives(tmp_path, monkeypatch, name, before, after):
+    monkeypatch.setattr(basic, "selinux", library := LibSelinux(), raising=False)
+    ours, theirs, source = tmp_path / f"our {name}", tmp_path / f"their {name}", tmp_path / "source"
+    source.write_bytes(b"new")
+    if before:
+        for path in (ours, theirs):
+            path.write_bytes(b"old")
+            library.lsetfilecon(path, before)
+    Module(selinux=True).atomic_move(str(source), str(theirs))
+    _files.write(Module(selinux=True), [file(ours, b"new")])
+    assert library.lgetfilecon_raw(ours) == library.lgetfilecon_raw(theirs) == (0, after)
+
+
+def test_a_replaced_file_keeps_its_group_unless_another_is_given(tmp_path):
+    groups = {1} if os.geteuid() == 0 else set(os.getgroups()) - {os.getegid()}
+    if not groups:
+        pytest.skip("this user has only one group")
+    key = tmp_path / "key"
+    key.write_bytes(b"old")
+    os.chown(key, -1, min(groups))
+    place, content = file(key, b"new", mode="0640")
+    _files.write(Module(), [(place, content)])
+    assert key.stat().st_gid == min(groups)
+    _files.write(Module(), [({**place, "group": str(os.getegid())}, b"newer")])
+    assert key.stat().st_gid == os.getegid()
 
 
 STOPS_BEFORE_ITS_RENAME = """
@@ -164,3 +199,9 @@ def test_the_end_of_a_long_traceback_is_kept():
     cause = crash_cause({"module_stdout": "", "module_stderr": "  File x\n" * 200 + "OSError: No space left"})
     assert cause.endswith("File x OSError: No space left")
     assert len(cause) <= 400
+
+
+def test_a_long_login_banner_does_not_crowd_out_a_forced_commands_words():
+    banner = "This system is for authorized use only.\n" * 30
+    cause = crash_cause({"module_stdout": "Please login as the user admin.", "module_stderr": banner})
+    assert cause.startswith("Please login as the user admin.")

@@ -110,15 +110,17 @@ def crashed(result: Mapping[str, Any]) -> bool:
 def crash_cause(result: Mapping[str, Any]) -> str:
     """Return the end of what the node printed in place of a module's result, without anything that may be secret.
 
-    Errors are usually on stderr. With a terminal, or from a forced command, they are on stdout.
+    Errors are usually on stderr. With a terminal, or from a forced command, they are on stdout. The end of each is
+    kept, so that a login banner on one does not crowd out the other.
     """
-    lines = _quotable_lines(result.get("module_stdout")) + _quotable_lines(result.get("module_stderr"))
-    if not lines:
+    outputs = [lines for name in ("module_stdout", "module_stderr") if (lines := _quotable_lines(result.get(name)))]
+    if not outputs:
         return f"The module ended with exit status {printable(result.get('rc'))}, and gave no result."
-    output = " ".join(lines)
-    if len(output) > LONGEST_OUTPUT:
-        output = "..." + output[3 - LONGEST_OUTPUT :]
-    return printable(output, LONGEST_OUTPUT)
+    return " ".join(_end_of(" ".join(lines), LONGEST_OUTPUT // len(outputs)) for lines in outputs)
+
+
+def _end_of(text: str, length: int) -> str:
+    return printable(text if len(text) <= length else "..." + text[3 - length :], length)
 
 
 def _quotable_lines(output: object) -> list[str]:

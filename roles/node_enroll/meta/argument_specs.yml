@@ -155,7 +155,7 @@ argument_specs:
             description: The file's owner. Defaults to the user as whom the task runs.
             type: str
           group:
-            description: The file's group.
+            description: The file's group. Without it, a file that exists keeps its group.
             type: str
           mode:
             description: The file's permissions.
@@ -204,7 +204,7 @@ argument_specs:
             description: The owner of both files. Defaults to the user as whom the task runs.
             type: str
           group:
-            description: The group of both files.
+            description: The group of both files. Without it, a file that exists keeps its group.
             type: str
           mode:
             description: The certificate's permissions.
@@ -260,7 +260,7 @@ argument_specs:
             description: The owner of both files. Defaults to the user as whom the task runs.
             type: str
           group:
-            description: The group of both files.
+            description: The group of both files. Without it, a file that exists keeps its group.
             type: str
           mode:
             description: The certificate's permissions.
