@@ -109,6 +109,11 @@ def test_a_host_name_that_is_not_ascii_is_refused_with_its_punycode_where_that_i
         assert names_of(punycode).alternative[0].endswith(f":{punycode}")
 
 
+@pytest.mark.parametrize("name", ["*.example.com", "web*.example.com", "*-db.example.com"])
+def test_a_wildcard_is_also_an_alternative_name(name):
+    assert names_of(name).alternative == (f"DNS:{name}",)
+
+
 @pytest.mark.parametrize("name", ["Zoë", "Dr. Zoë Müller", "東京"])
 def test_a_common_name_that_is_no_host_name_may_be_in_any_script(name):
     assert names_of(name).claims() == {f"CN={name}"}

@@ -13,7 +13,7 @@ from .._util.errors import GatehouseError
 
 LONGEST_COMMON_NAME = 64
 NAME_TYPES = {
-    "DNS": re.compile(r"(\*\.)?[\w.-]+", re.ASCII),
+    "DNS": re.compile(r"([\w-]*\*[\w-]*\.)?[\w.-]+", re.ASCII),
     "email": re.compile(r"[\w.+-]+@[\w.-]+", re.ASCII),
 }
 # One word with a dot or an at sign inside, in any script. IDNA takes U+3002 for a dot too.
