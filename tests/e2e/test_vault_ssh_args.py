@@ -253,7 +253,7 @@ def test_a_refused_enrolment_names_key_type_and_succeeds_with_it(ansible, vault,
     assert outcomes["ecdsa"]["status"] == "ok"
 
 
-def test_the_manuals_command_shows_which_hop_is_down(ansible, vault, nodes):
+def test_a_hop_that_is_down_is_named_and_the_manuals_command_shows_one_that_cannot_go_on(ansible, vault, nodes):
     gate, web = nodes
     ansible.trust(gate)
     closed = free_port()
@@ -269,7 +269,8 @@ def test_the_manuals_command_shows_which_hop_is_down(ansible, vault, nodes):
         run = ansible.run("adhoc", "-i", ansible.write("hosts.yml", inventory), *arguments, *more, check=False)
         return dict(re.findall(r'^(web\d) \| UNREACHABLE.*?"msg": "(.*?)"', run.output, re.MULTILINE | re.DOTALL))
 
-    assert symptom.strip() in messages()["web1"]
-    found = messages(without_sharing)
-    assert f"connect to host {gate.address} port {closed}: Connection refused" in found["web1"]
+    shared, found = messages(), messages(without_sharing)
+    refused = f"connect to host {gate.address} port {closed}: Connection refused"
+    assert [each["web1"].count(refused) for each in (shared, found)] == [1, 1]
+    assert symptom.strip() in shared["web2"]
     assert "Session open refused by peer" in found["web2"]

@@ -17,6 +17,7 @@ import sys
 IDLE_SECONDS = 5
 # ssh discards the errors of a background master's proxy. So that proxy writes them to the file that this names.
 _ERRORS = "GATEHOUSE_HOP_ERRORS"
+_CALLERS_STDERR = f"/proc/{os.getppid()}/fd/2"
 
 
 def forward(path: str, executable: str, *arguments: str) -> None:
@@ -54,7 +55,19 @@ def _log_in(path: str, master: list[str]) -> None:
         fcntl.flock(lock, fcntl.LOCK_UN)
         if not _listens(path):
             lock.seek(0)
-            sys.exit(lock.read().strip() or f"ssh did not log in to {master[-1]}.")
+            _fail(lock.read().strip() or f"ssh did not log in to {master[-1]}.")
+
+
+def _fail(message: str) -> None:
+    """Exit with an error that reaches the user.
+
+    Under ControlPersist, the ssh that runs this program gives it /dev/null for its errors. On Linux they can go to
+    that ssh's own stderr instead.
+    """
+    with contextlib.suppress(OSError):
+        if os.path.samestat(os.fstat(sys.stderr.fileno()), os.stat(os.devnull)):
+            os.dup2(os.open(_CALLERS_STDERR, os.O_WRONLY | os.O_APPEND), sys.stderr.fileno())
+    sys.exit(message)
 
 
 def _listens(path: str) -> bool:
@@ -76,4 +89,4 @@ if __name__ == "__main__":
     try:
         forward(*sys.argv[1:])
     except OSError as error:
-        sys.exit(f"Cannot reach the hop {sys.argv[-1]}: {error}")
+        _fail(f"Cannot reach the hop {sys.argv[-1]}: {error}")
