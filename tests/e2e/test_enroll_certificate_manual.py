@@ -1,12 +1,15 @@
 """The jobs of two pages of the manual, as printed and under the policies that they give."""
 
 import copy
+import json
 import os
 
 import pytest
+import yaml
 from cryptography import x509
 
 from tests.rig import downloads, release
+from tests.rig.downloads import CHECKOUT
 from tests.rig.playbook import Ansible
 from tests.rig.vault import Vault
 
@@ -70,3 +73,21 @@ def test_a_job_enrolls_a_node_and_a_later_job_gathers_its_facts_through_the_ca(s
         assert '"enrolled":["web1"]' in "".join(scene.job("awx", enroll, policy, group_vars).output.split())
         later = [{"hosts": "web", "gather_subset": ["!all", "!min", "user"]}]
         assert scene.job("later", later, group_vars=group_vars).ok("Gathering Facts")
+
+
+def test_the_awx_recipe_drops_terminated_instances_and_asks_only_its_regions(ansible, aws):
+    """AWX keeps a host that its source no longer lists, unless Overwrite is on. That part is only the page's word."""
+    assert "**Overwrite**" in (CHECKOUT / AWX).read_text()
+    [source] = [block for block in release.code_blocks(AWX, "yaml") if "aws_ec2" in block]
+    assert yaml.safe_load(source)["regions"] == ["us-east-1"]
+    tags = {"aws:autoscaling:groupName": "web"}
+    running, terminated = aws.launch(tags=tags), aws.launch(tags=tags)
+    terminated.set_state("terminated")
+    aws.launch(tags=tags, region="eu-west-1")
+
+    ansible.use_other_collections()
+    arguments = ("-i", ansible.write("web.aws_ec2.yml", source), "--list", "--output", "hosts.json")
+    ansible.run("inventory", *arguments, env={**aws.env, "AWS_URL": aws.url})
+    listed = (ansible.folder / "hosts.json").read_text()
+    assert len(json.loads(listed)["web"]["hosts"]) == 1
+    assert running.id in listed
