@@ -21,9 +21,24 @@ BAD_ARGUMENTS = {
     "either ids or terminated": {"ids": ["web3"], "terminated": True},
     "Give one of them": {"ids": ["web3"], "readmit": True, "force": True},
     "readmit applies to the nodes in ids": {"terminated": True, "readmit": True},
+    "force applies to the nodes in ids": {"terminated": True, "force": True},
     "is not a node's ID": {"ids": ["../web3"], "force": True},
     "has an empty segment": {"ids": ["web3"], "registry": "secret//nodes", "force": True},
     "No registry is given": {"ids": ["web3"], "registry": False},
+    "add force: true": {"ids": ["never"]},
+}
+
+# What a user writes after reading each of those errors. These tasks have a registry of their own.
+AS_ADVISED = {
+    "needs the nodes' IDs": {"ids": ["web3"]},
+    "either ids or terminated": {"terminated": True},
+    "Give one of them": {"ids": ["web3"], "force": True},
+    "readmit applies to the nodes in ids": {"ids": ["web3"], "readmit": True},
+    "force applies to the nodes in ids": {"ids": ["web4"], "force": True},
+    "is not a node's ID": {"ids": ["web3"], "force": True},
+    "has an empty segment": {"ids": ["web3"], "force": True},
+    "No registry is given": {"ids": ["web3"]},
+    "add force: true": {"ids": ["never"], "force": True},
 }
 
 
@@ -52,8 +67,9 @@ def run(module_ansible, vault, aws, instances):
         )
     for node_id in ("web1", "web2", "web3"):
         vault.put(f"{NAME}/{node_id}", record(node_id, host=f"{node_id}.inventory.example"))
+    vault.put(f"{NAME}-advised/web3", record("web3"))
     denied = aws.user()
-    aws.inject(faults.deny, "DescribeInstances", denied)
+    aws.inject(faults.deny, "DescribeInstances", denied, times=1)
     states = "query('gatehouse.core.node_records') | items2dict('id', 'state')"
 
     def sweep(name, user=None, **keywords):
@@ -65,7 +81,13 @@ def run(module_ansible, vault, aws, instances):
         *(do(said, "node_withdraw", arguments) for said, arguments in BAD_ARGUMENTS.items()),
         sweep("sweep in check mode", check_mode=True),
         sweep("sweep denied", denied.options),
+        sweep("sweep allowed", denied.options, check_mode=True),
+        sweep("sweep with a text", "production"),
         sweep("sweep as a stranger", aws.user("333333333333").options),
+        *(
+            do(f"advised: {said}", "node_withdraw", {**arguments, "registry": f"{FOLDER}-advised"})
+            for said, arguments in AS_ADVISED.items()
+        ),
         {"plant": {}},
         do("chosen by a fact", "node_withdraw", {"ids": ["{{ planted }}"]}),
         evaluate("untouched", states),
@@ -80,6 +102,8 @@ def run(module_ansible, vault, aws, instances):
         evaluate("after", states),
         sweep("sweep the other account", aws.user("222222222222").options),
         look_up("by ID", "node_records", "web3", "web1", function="query", registry=FOLDER),
+        look_up("a list", "node_records", ["web3", "web1"], function="query"),
+        evaluate("a list, unpacked", "query('gatehouse.core.node_records', *['web3', 'web1'])"),
         look_up("unknown ID", "node_records", "web9"),
         look_up("empty", "node_records", function="query", registry=f"{FOLDER}-none"),
     ]
@@ -94,8 +118,9 @@ def test_check_mode_and_every_failure_leave_the_records_alone(run):
 
 
 @pytest.mark.parametrize("said", BAD_ARGUMENTS)
-def test_bad_arguments_are_explained(run, said):
+def test_bad_arguments_are_explained_and_the_advice_works(run, said):
     assert said in run.failed(said)["msg"]
+    assert run.ok(f"advised: {said}")
 
 
 def test_a_fact_cannot_choose_who_is_withdrawn(run):
@@ -123,6 +148,8 @@ def test_only_instances_that_are_gone_from_the_controllers_account_are_withdrawn
 
 def test_a_sweep_that_cannot_see_the_instances_fails_and_says_what_it_needs(run):
     assert "Allow ec2:DescribeInstances" in run.failed("sweep denied")["msg"]
+    assert "must be a mapping" in run.failed("sweep with a text")["msg"]
+    assert run.ok("sweep allowed")["withdrawn"] == run.ok("sweep")["withdrawn"]
     assert "credentials are for account 333333333333" in run.failed("sweep as a stranger")["msg"]
     assert run.ok("sweep the other account")["withdrawn"] == [FOREIGN]
 
@@ -133,6 +160,11 @@ def test_the_lookup_returns_records_by_id_and_a_note_stays_text(run):
     assert (web1["state"], web1["withdrawal"]["note"]) == ("withdrawn", NOTE)
     assert "no record of 'web9'" in run.failed("unknown ID")["msg"]
     assert value(run, "empty") == []
+
+
+def test_the_lookup_refuses_a_list_as_a_term_and_takes_it_unpacked(run):
+    assert "write *ids" in run.failed("a list")["msg"]
+    assert value(run, "a list, unpacked") == value(run, "by ID")
 
 
 @pytest.mark.any_core

@@ -12,7 +12,9 @@ import pytest
 import requests
 import yaml
 from ansible_collections.gatehouse.core.plugins.doc_fragments._vault import ModuleDocFragment
-from ansible_collections.gatehouse.core.plugins.plugin_utils._registry.changes import Claim
+from ansible_collections.gatehouse.core.plugins.plugin_utils._registry import audit, store
+from ansible_collections.gatehouse.core.plugins.plugin_utils._registry.changes import Claim, withdrawn
+from ansible_collections.gatehouse.core.plugins.plugin_utils._registry.exposure import find_exposures
 from ansible_collections.gatehouse.core.plugins.plugin_utils._registry.store import Registry
 from ansible_collections.gatehouse.core.plugins.plugin_utils._registry.withdraw import Withdrawals
 from ansible_collections.gatehouse.core.plugins.plugin_utils._util.errors import GatehouseError
@@ -75,6 +77,12 @@ class Nodes:
         task.readmit(["web1"])
         return task.finish(())
 
+    def follow(self, message, number=0):
+        """Run one of the `vault` commands that a message quotes."""
+        words = shlex.split(re.findall(r"`vault (.*?)`", message)[number])
+        env = {"VAULT_ADDR": self.vault.url, "VAULT_TOKEN": self.vault.token, "HOME": str(self.vault.folder)}
+        subprocess.run([downloads.program("vault"), *words], env=env, check=True)
+
     def version(self, node_id="web1"):
         return self.vault.read(f"secret/metadata/{self.name}/nodes/{node_id}")["data"]["current_version"]
 
@@ -116,9 +124,9 @@ def test_a_delivery_between_a_withdrawals_read_and_its_write_is_exposed(nodes):
 
 def test_a_cached_record_is_read_once_until_the_run_writes_it_or_reads_it_afresh(nodes, vault):
     nodes.enroll(), nodes.enroll("web2")
-    registry, audit = nodes.run(), vault.watch()
+    registry, log = nodes.run(), vault.watch()
     assert [registry.read(name, cached=True).state for name in ("web1", "web2", "web1")] == ["enrolled"] * 3
-    assert sum("/data/" in path for path in audit.paths()) == 2
+    assert sum("/data/" in path for path in log.paths()) == 2
     nodes.withdraw("web1", registry=registry), nodes.withdraw("web2")
     assert [registry.read(name, cached=True).state for name in ("web1", "web2")] == ["withdrawn", "enrolled"]
     assert registry.read("web2").state == registry.read("web2", cached=True).state == "withdrawn"
@@ -131,9 +139,7 @@ def test_a_deleted_record_is_no_free_name_and_the_advice_works(nodes, vault, adv
     assert nodes.run().read_all() == ([], ["web1"])
     with pytest.raises(GatehouseError, match="is deleted") as error:
         nodes.enroll(key="BBBB")
-    words = shlex.split(re.findall(r"`vault (.*?)`", str(error.value))[advice])
-    env = {"VAULT_ADDR": vault.url, "VAULT_TOKEN": vault.token, "HOME": str(vault.folder)}
-    subprocess.run([downloads.program("vault"), *words], env=env, check=True)
+    nodes.follow(str(error.value), advice)
     assert getattr(nodes.run().read("web1"), "state", None) == state
 
 
@@ -142,6 +148,58 @@ def test_another_secret_in_the_folder_is_left_alone_even_by_force(nodes, vault):
     with pytest.raises(GatehouseError, match="is not a node's record"):
         nodes.withdraw(force=True)
     assert nodes.version() == 1
+
+
+def test_a_secret_that_is_no_record_can_be_moved_out_or_left_to_its_folder(nodes, vault):
+    nodes.put("nodes/web1", {"password": "precious"})
+    with pytest.raises(GatehouseError, match="Move it out of the registry's folder, or give the registry a folder"):
+        nodes.enroll()
+    assert nodes.enroll(registry=Registry(nodes.run().vault, f"{nodes.folder}-own")).changed
+    vault.request("DELETE", f"secret/metadata/{nodes.name}/nodes/web1")
+    assert nodes.enroll().changed
+
+
+def test_a_damaged_record_is_restored_by_the_command_in_its_error(nodes, vault):
+    nodes.enroll()
+    path = f"{nodes.name}/nodes/web1"
+    vault.put(path, {**vault.get(path), "state": "edited by hand"})
+    with pytest.raises(GatehouseError, match="is damaged") as error:
+        nodes.enroll()
+    nodes.follow(str(error.value).replace("VERSION", "1"))
+    assert not nodes.enroll().changed
+
+
+def test_running_again_works_after_too_many_conflicts(nodes, vault, monkeypatch):
+    nodes.enroll()
+    path = f"{nodes.name}/nodes/web1"
+    monkeypatch.setattr(store, "LONGEST_PAUSE", 0)
+    overtaken = nodes.run(before=lambda operation: operation == "registry_write" and vault.put(path, vault.get(path)))
+    with pytest.raises(GatehouseError, match=r"was not withdrawn: .* 20 times in a row.* Run this again"):
+        nodes.withdraw(registry=overtaken)
+    assert nodes.withdraw()["withdrawn"] == ["web1"]
+
+
+def test_running_again_works_after_the_record_was_removed(nodes, vault):
+    enrolment, secret = nodes.enroll(), nodes.put("app", {"password": "old"})
+    vault.request("DELETE", f"secret/metadata/{nodes.name}/nodes/web1")
+    with pytest.raises(GatehouseError, match=r"removed meanwhile\. Run this again"):
+        enrolment.add([secret])
+    assert nodes.enroll().add([secret])
+
+
+def test_a_pin_that_cannot_be_removed_fails_the_withdrawal_which_still_holds(nodes):
+    def unwritable(_record):
+        raise GatehouseError("Cannot keep pinned host keys.")
+
+    nodes.enroll()
+    task = Withdrawals(nodes.run(), unwritable, pytest.fail)
+    task.withdraw(["web1"], "id", None)
+    with pytest.raises(GatehouseError, match="this controller may still reach it: Cannot keep"):
+        task.finish(())
+    record = nodes.run().read("web1")
+    assert (record.is_banned, record.is_fully_withdrawn) == (True, False)
+    nodes.withdraw()
+    assert nodes.run().read("web1").is_fully_withdrawn
 
 
 def test_a_registry_in_kv_version_1_is_refused(nodes):
@@ -208,9 +266,32 @@ def test_exposed_holds_what_is_the_same_or_cannot_be_compared(nodes, vault):
 
 
 def test_a_rotated_path_that_no_node_knew_is_an_error(nodes):
-    nodes.enroll()
+    secret = nodes.put("app", {"password": "old"})
+    nodes.enroll().add([secret])
+    nodes.put("app", {"password": "new"})
     with pytest.raises(GatehouseError, match="rotated names 'secret/typo'"):
         nodes.withdraw(rotated=["secret/typo"])
+    assert nodes.withdraw(rotated=[secret["path"]])["exposed"] == []
+
+
+def test_the_audit_is_clean_once_its_advice_is_followed(nodes):
+    def findings():
+        registry = nodes.run()
+        records = registry.read_all().records
+        return audit.report(records, find_exposures(registry.vault, records), time.time()).lines[len(records) + 1 :]
+
+    now = int(time.time())
+    overdue = {"kind": "tls", "mount": "pki", "serial_number": "01", "not_before": 0, "expiration": now + 60}
+    nodes.enroll("web2").add(certificates=[overdue])
+    nodes.enroll().add([nodes.put("app", {"password": "old"})])
+    nodes.run().update("web1", lambda record: withdrawn(record, "id", None, now))
+    for advice in ("Rotate them", "Enroll these nodes again", "Run node_withdraw for these again"):
+        assert advice in "".join(findings())
+
+    nodes.put("app", {"password": "new"})
+    nodes.enroll("web2").add(certificates=[overdue | {"serial_number": "02", "not_before": now}])
+    nodes.withdraw()
+    assert findings() == ["", audit.SCOPE]
 
 
 class Logins:
@@ -279,6 +360,21 @@ def test_racing_withdrawals_end_every_earlier_certificate_and_token_for_good(nod
     assert not any(map(logins.token, (rotated, replaced, current)))
     assert logins.works(neighbours_token)
     assert logins.token(neighbour)
+
+
+@pytest.mark.parametrize(
+    ("denied", "consequence"),
+    [("identity/*", "its tokens from auth/.* may still work"), ("{mount}/revoke", "was not revoked")],
+)
+def test_a_step_that_the_policy_forbids_is_named_and_done_once_it_is_allowed(nodes, logins, denied, consequence):
+    serial = logins.issue(nodes.enroll())
+    token = logins.token(serial)
+    rules = {"*": ["create", "read", "update", "delete"], denied.format(mount=logins.mount): ["deny"]}
+    with pytest.raises(GatehouseError, match=consequence):
+        nodes.withdraw(registry=nodes.run(rules))
+    assert not nodes.run().read("web1").is_fully_withdrawn
+    nodes.withdraw()
+    assert (logins.works(token), logins.is_revoked(serial)) == (False, True)
 
 
 def test_a_token_ends_though_its_certificate_has_left_the_record(nodes, logins, vault):

@@ -146,7 +146,7 @@ def from_json(data: Mapping[str, Any], path: str) -> Record:
     except _InvalidFieldError as field:
         raise GatehouseError(
             f"The record '{path}' is damaged: its field {field} is missing or wrong. Restore an earlier version with "
-            "`vault kv rollback`."
+            f"`vault kv rollback -version=VERSION {path}`."
         ) from None
     return record
 

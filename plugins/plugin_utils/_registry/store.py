@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import contextlib
 import random
+import re
 import time
 from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import Any, NamedTuple
@@ -50,6 +51,11 @@ class Registry:
             raise GatehouseError(
                 f"The registry is {folder!r}, which is empty or has an empty segment. Give a folder in a KV version 2 "
                 "mount, such as secret/nodes, and check the variable that it is built from."
+            )
+        if re.search(r"\s[#;]", self.folder):
+            raise GatehouseError(
+                f"The registry is {folder!r}, which ends in a comment. Ansible keeps that as part of the value in the "
+                "vars section of an INI inventory. Put the comment on a line of its own."
             )
 
     def read(self, node_id: str, *, cached: bool = False) -> Record | None:
