@@ -15,6 +15,8 @@ from ..plugin_utils._vault.worker.action import VaultAction
 
 
 class ActionModule(VaultAction):
+    """Reports on the registry's records, and returns the findings that fail the audit."""
+
     def perform(self, args: dict[str, Any], task_vars: dict[str, Any]) -> dict[str, Any]:
         registry = Registry(self.vault(args, task_vars), registry_folder(None, self._templar, task_vars))
         records, deleted = registry.read_all()

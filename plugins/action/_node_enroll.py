@@ -25,7 +25,7 @@ gate.install()
 
 
 class ActionModule(ControllerAction):
-    """The one task of the role node_enroll. The gate unblocks the host if the result has a `node`."""
+    """Performs the one task of the role node_enroll. The gate unblocks the host if the result has a `node`."""
 
     def perform(self, args: dict[str, Any], task_vars: dict[str, Any]) -> dict[str, Any]:
         require_wrappers(task_vars)

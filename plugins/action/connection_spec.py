@@ -13,6 +13,8 @@ from ..plugin_utils._connection.resolve.running import TaskSettings
 
 
 class ActionModule(ControllerAction):
+    """Reports the settings with which Ansible reaches a host, and where each comes from."""
+
     def perform(self, args: dict[str, Any], task_vars: dict[str, Any]) -> dict[str, Any]:
         hosts = Hosts(self._templar, task_vars, traced=True, surveying=args["explain"])
         host = TaskSettings(hosts, self, task_vars) if args["host"] is None else hosts.target(args["host"])

@@ -24,9 +24,11 @@ gate.install()
 
 
 class ActionModule(VaultAction):
+    """Withdraws nodes from the registry, or readmits their IDs."""
+
     @classmethod
     def is_setting(cls, argument: str) -> bool:
-        """A host's facts may go into the note. They may not choose who is withdrawn, readmitted or cleared."""
+        """Tell whether an argument must not read a host's facts. Only the note may."""
         return argument != "note"
 
     def perform(self, args: dict[str, Any], task_vars: dict[str, Any]) -> dict[str, Any]:

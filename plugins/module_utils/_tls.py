@@ -26,7 +26,7 @@ STALE_SECONDS = 3600
 
 
 class KeyPair:
-    """A private key and its certificate on this node. `wanted` is one value of the module's option `tls`."""
+    """Manages a private key and its certificate on this node. `wanted` is one value of the module's option `tls`."""
 
     def __init__(self, module: AnsibleModule, wanted: Dict[str, Any]) -> None:
         self._module = module

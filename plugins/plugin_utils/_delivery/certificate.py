@@ -31,7 +31,7 @@ NAME_TYPES = {"DNSName": "DNS", "IPAddress": "IP", "RFC822Name": "email"}
 
 @dataclasses.dataclass(frozen=True)
 class Request:
-    """A CSR that has passed our checks. Its signature shows that the node holds the key."""
+    """Holds a CSR that has passed our checks. Its signature shows that the node holds the key."""
 
     pem: str
     """Only what was checked, and not whatever else the node's text held."""
@@ -41,7 +41,7 @@ class Request:
 
 @dataclasses.dataclass(frozen=True)
 class Certificate:
-    """What a certificate says about itself. Parsing it does not show that Vault issued it."""
+    """Holds what a certificate says about itself. Parsing it does not show that Vault issued it."""
 
     chain: str
     """The text of its file: the certificate, then its issuers."""

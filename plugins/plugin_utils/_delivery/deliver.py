@@ -44,7 +44,7 @@ _VAULT_LOOKUP = load_lookup("vault_read", templar=None)._load_name
 
 @dataclasses.dataclass(frozen=True)
 class _Secret:
-    """A secret that has been fetched. Its `entry` for the registry holds no value."""
+    """Holds a secret that has been fetched. Its `entry` for the registry holds no value."""
 
     place: Place
     content: str = dataclasses.field(repr=False)

@@ -22,7 +22,7 @@ HOST_OR_MAILBOX = re.compile(r"\S+[.\u3002@]\S+")
 
 @dataclasses.dataclass(frozen=True)
 class Names:
-    """A certificate's common name and its alternative names, such as `DNS:web.example` and `IP:10.0.0.5`."""
+    """Holds a certificate's common name and its alternative names, such as `DNS:web.example` and `IP:10.0.0.5`."""
 
     common: str
     alternative: tuple[str, ...] = ()

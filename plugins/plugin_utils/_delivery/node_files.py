@@ -19,7 +19,10 @@ Json = dict[str, Any]
 
 
 class NodeFiles:
-    """One delivery's exchanges with the node. It tracks what its surveys leave there, so that it can undo them."""
+    """Makes one delivery's exchanges with the node.
+
+    It tracks what its surveys leave there, so that it can undo them.
+    """
 
     def __init__(self, node: Node) -> None:
         self._node = node

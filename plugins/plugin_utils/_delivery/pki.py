@@ -15,7 +15,7 @@ from .names import Names
 
 
 class Status(enum.Enum):
-    """What Vault knows of a certificate."""
+    """Holds what Vault knows of a certificate."""
 
     VALID = enum.auto()
     REVOKED = enum.auto()
@@ -26,7 +26,7 @@ class Status(enum.Enum):
 
 
 class Pki:
-    """One PKI role. `options` has its `mount` and `role`, and the `ttl` to ask for."""
+    """Makes the calls for one PKI role. `options` has its `mount` and `role`, and the `ttl` to ask for."""
 
     def __init__(self, vault: Ask, options: Mapping[str, Any]) -> None:
         self._vault = vault

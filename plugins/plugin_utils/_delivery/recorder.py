@@ -11,7 +11,7 @@ Entry = Mapping[str, Any]
 
 
 class Recorder(Protocol):
-    """One node's record in the registry. In check mode it writes nothing."""
+    """Updates one node's record in the registry. In check mode it writes nothing."""
 
     def certificates(self) -> Sequence[Entry]:
         """Return the certificates that the record already shows."""

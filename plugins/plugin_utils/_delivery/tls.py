@@ -27,7 +27,7 @@ Json = dict[str, Any]
 
 
 class TlsCertificate:
-    """One key and certificate on a host, during one delivery.
+    """Manages one key and certificate on a host, during one delivery.
 
     The caller sends `question` to the node, passes the answer to `examine`, and then installs what `due` returns.
     `options` are those of vault_certificate. A login certificate also has `auth`.

@@ -43,7 +43,7 @@ T = TypeVar("T")
 
 @dataclasses.dataclass(frozen=True)
 class Admitted:
-    """A host that has been verified."""
+    """Describes a host that has been verified."""
 
     identity: dict[str, Any]
     """The value of the variable node_enroll_node."""
@@ -71,7 +71,7 @@ def pinned(node: Node, admitted: Admitted) -> contextlib.AbstractContextManager[
 
 
 class _Admission:
-    """The steps of admitting one host."""
+    """Takes the steps of admitting one host."""
 
     def __init__(self, node: Node, settings: Mapping[str, Any], attestor: Attestor) -> None:
         self._node, self._settings, self._attestor = node, settings, attestor

@@ -52,7 +52,7 @@ WITHDRAWN = {
 
 @dataclasses.dataclass(frozen=True)
 class HostState:
-    """The outcome of a host's last enrolment."""
+    """Holds the outcome of a host's last enrolment."""
 
     group: str | None = None
     blocked: bool = False
@@ -85,7 +85,7 @@ class HostState:
 
 
 class _PendingTask(NamedTuple):
-    """An enrolment that is queued or running."""
+    """Describes an enrolment that is queued or running."""
 
     task: Any
     withdrawals_before: int
@@ -145,7 +145,7 @@ class Gate:
         return variables
 
     def _may_connect(self, host: str, task: Any) -> bool:
-        """An enrolment may reach its own host, and pass through a jump host that is being enrolled beside it."""
+        """Tell whether an enrolment may reach a host: its own, or a jump host that is being enrolled beside it."""
         if running := current_task():
             return _is_enrolment(running) and host in self._enrolling
         return _is_enrolment(task)

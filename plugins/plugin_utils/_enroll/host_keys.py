@@ -22,7 +22,7 @@ WANTED = (
 
 
 class Expected(NamedTuple):
-    """The keys that a host may have. A key is `TYPE BASE64`, without a comment."""
+    """Holds the keys that a host may have. A key is `TYPE BASE64`, without a comment."""
 
     keys: frozenset[str]
     fingerprints: frozenset[str]

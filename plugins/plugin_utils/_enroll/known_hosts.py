@@ -24,7 +24,7 @@ TEMPORARY_PREFIX = "pins-"
 
 
 class Entry(NamedTuple):
-    """One line of the file. A comment or a blank line has empty fields."""
+    """Holds one line of the file. A comment or a blank line has empty fields."""
 
     node_id: str
     key: str
@@ -40,7 +40,7 @@ class Entry(NamedTuple):
 
 
 class KnownHosts:
-    """A file of pins. It need not exist yet, and many workers may change it at once."""
+    """Reads and changes a file of pins. It need not exist yet, and many workers may change it at once."""
 
     def __init__(self, path: str | None) -> None:
         self.path = Path(os.path.realpath(os.path.expanduser((path or DEFAULT_PATH).strip())))

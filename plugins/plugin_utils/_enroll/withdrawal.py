@@ -22,7 +22,7 @@ ID_VARIABLES = ("node_enroll_id", *INSTANCE_VARIABLES)
 
 @dataclasses.dataclass(frozen=True)
 class Withdrawal:
-    """A node that this run has withdrawn, with the inventory names under which it was enrolled."""
+    """Names a node that this run has withdrawn, with the inventory names under which it was enrolled."""
 
     node_id: str
     hosts: list[str]

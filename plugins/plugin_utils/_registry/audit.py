@@ -18,7 +18,7 @@ SCOPE = "Only what the role node_enroll delivered is recorded. What other tasks 
 
 
 class Report(NamedTuple):
-    """The lines to print, and the findings that fail the audit."""
+    """Holds the lines to print, and the findings that fail the audit."""
 
     lines: list[str]
     problems: list[str]

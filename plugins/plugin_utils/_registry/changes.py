@@ -20,7 +20,7 @@ T = TypeVar("T", bound=Hashable)
 
 @dataclasses.dataclass(frozen=True)
 class Claim:
-    """A host that an attestor has verified, and that now claims an ID."""
+    """Describes a host that an attestor has verified, and that now claims an ID."""
 
     id: str
     host: str

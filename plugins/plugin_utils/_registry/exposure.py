@@ -11,7 +11,7 @@ from .record import Record, Secret
 
 
 class Exposure(NamedTuple):
-    """A secret that a withdrawn node was given, and whose value is not known to have changed since."""
+    """Describes a secret that a withdrawn node was given, and whose value is not known to have changed since."""
 
     node_id: str
     secret: Secret
@@ -54,7 +54,7 @@ def reasons_by_path(exposures: Iterable[Exposure]) -> dict[str, str]:
 
 
 class _Version(NamedTuple):
-    """What is compared. Many nodes are given the same one."""
+    """Names the version of a secret that is compared. Many nodes are given the same one."""
 
     path: str
     field: str | None

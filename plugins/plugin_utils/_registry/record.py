@@ -23,7 +23,7 @@ Cause = Literal["id", "terminated"]
 
 @dataclasses.dataclass(frozen=True)
 class Certificate:
-    """A certificate that Vault issued for the node's own key. Times are seconds since 1970."""
+    """Describes a certificate that Vault issued for the node's own key. Times are seconds since 1970."""
 
     kind: Literal["tls", "login", "ssh"]
     mount: str
@@ -42,7 +42,7 @@ class Certificate:
 
 @dataclasses.dataclass(frozen=True)
 class Secret:
-    """One version of a secret that the node was given. The record never holds a value."""
+    """Names one version of a secret that the node was given. The record never holds a value."""
 
     path: str
     field: str | None
@@ -60,7 +60,7 @@ class Secret:
 
 @dataclasses.dataclass(frozen=True)
 class Withdrawal:
-    """The node's last withdrawal."""
+    """Describes the node's last withdrawal."""
 
     cause: Cause
     time: int
@@ -74,7 +74,10 @@ class Withdrawal:
 
 @dataclasses.dataclass(frozen=True)
 class Record:
-    """All that the registry knows of one ID. `host` and `attestor` are None if it was withdrawn before it enrolled."""
+    """Holds all that the registry knows of one ID.
+
+    `host` and `attestor` are None if it was withdrawn before it enrolled.
+    """
 
     id: str
     state: Literal["enrolled", "withdrawn"]

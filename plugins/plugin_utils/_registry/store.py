@@ -24,7 +24,7 @@ LONGEST_PAUSE = 0.5
 
 
 class Update(NamedTuple):
-    """The outcome of a change. In check mode, `after` is what would have been written."""
+    """Holds the outcome of a change. In check mode, `after` is what would have been written."""
 
     before: Record | None
     after: Record
@@ -35,14 +35,14 @@ class Update(NamedTuple):
 
 
 class Listing(NamedTuple):
-    """All the records of a registry, in the order of their IDs, and the IDs whose record is soft-deleted."""
+    """Holds all the records of a registry, in the order of their IDs, and the IDs whose record is soft-deleted."""
 
     records: list[Record]
     deleted: list[str]
 
 
 class Registry:
-    """The records in one folder. In check mode nothing is written."""
+    """Reads and changes the records in one folder. In check mode nothing is written."""
 
     def __init__(self, vault: Ask, folder: str, *, check_mode: bool = False) -> None:
         self.vault, self.check_mode = vault, check_mode
@@ -169,7 +169,10 @@ class Registry:
 
 
 class Enrolment:
-    """The record of a host that has just been admitted. Delivery adds to it before it sends anything to the host."""
+    """Holds the record of a host that has just been admitted.
+
+    Delivery adds to it before it sends anything to the host.
+    """
 
     def __init__(self, registry: Registry, update: Update) -> None:
         self._registry = registry

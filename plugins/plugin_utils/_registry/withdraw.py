@@ -39,9 +39,9 @@ def check_arguments(args: Mapping[str, Any]) -> None:
 
 
 class Withdrawals:
-    """The steps of one task, and what came of them. In check mode they change nothing, and report the same.
+    """Takes the steps of one task, and notes what came of them.
 
-    `cut_off` blocks a node for the rest of the run and removes its pin. It tells whether there was one.
+    In check mode they change nothing, and report the same.
     """
 
     def __init__(self, registry: Registry, cut_off: Callable[[Record], bool], warn: Callable[[str], None]) -> None:

@@ -15,7 +15,7 @@ MAX_HOPS = 10
 
 
 class Via(NamedTuple):
-    """A parsed `mitogen_via`: the hop, and the user to become on it, if any."""
+    """Holds a parsed `mitogen_via`: the hop, and the user to become on it, if any."""
 
     host: str
     become_user: str | None = None

@@ -21,7 +21,10 @@ PLAYBOOK_KEYWORDS = ("remote_user", "port", "become_user", "become_exe", "become
 
 
 class Option(NamedTuple):
-    """One option of a plugin. `plugin` is its kind and name, or two Nones for a setting of ansible-core itself."""
+    """Describes one option of a plugin.
+
+    `plugin` is its kind and name, or two Nones for a setting of ansible-core itself.
+    """
 
     plugin: tuple[str, str] | tuple[None, None]
     name: str
@@ -32,7 +35,10 @@ class Option(NamedTuple):
 
 
 class Plugin(NamedTuple):
-    """A connection or become plugin. `flags` maps options to command-line flags, for kubectl and its relatives."""
+    """Describes a connection or become plugin.
+
+    `flags` maps options to command-line flags, for kubectl and its relatives.
+    """
 
     name: str
     options: dict[str, Option]

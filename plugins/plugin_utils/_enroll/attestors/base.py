@@ -20,7 +20,7 @@ from ..._util.errors import GatehouseError
 
 @dataclasses.dataclass(frozen=True)
 class Attestation:
-    """What an attestor vouches for. The host is admitted only if its ssh server then holds one of the keys."""
+    """Holds what an attestor vouches for. The host is admitted only if its ssh server then holds one of the keys."""
 
     node_id: str
     host_keys: Sequence[str]
