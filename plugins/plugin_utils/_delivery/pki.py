@@ -15,7 +15,7 @@ from .names import Names
 
 
 class Status(enum.Enum):
-    """Holds what Vault knows of a certificate."""
+    """Says what Vault knows of a certificate."""
 
     VALID = enum.auto()
     REVOKED = enum.auto()

@@ -41,7 +41,8 @@ def check_arguments(args: Mapping[str, Any]) -> None:
 class Withdrawals:
     """Takes the steps of one task, and notes what came of them.
 
-    In check mode they change nothing, and report the same.
+    In check mode they change nothing, and report the same. `cut_off` blocks a node for the rest of the run and removes
+    its pin. It tells whether there was one.
     """
 
     def __init__(self, registry: Registry, cut_off: Callable[[Record], bool], warn: Callable[[str], None]) -> None:
