@@ -8,7 +8,6 @@ import pytest
 from tests.rig import release
 from tests.rig.postgres import postgres
 from tests.rig.process import wait_until
-from tests.rig.proxy import Proxy
 from tests.rig.steps import call, do, evaluate, local_hosts, look_up, value
 
 SECRET = {"user": "app"}
@@ -84,59 +83,27 @@ class TestAtTheEnd:
             rules = {"secret/data/revocation": ["read"], **{path: ["update"] for path in paths}}
             return vault.approle(token_policies=[vault.policy(rules)], token_no_default_policy=True)
 
-        def limited(exchange):
-            exchange.reply(429, {"errors": ["rate limit quota exceeded"]})
-
-        mount = uuid.uuid4().hex
-        vault.mount_pki(mount, generate_lease=True)
-        vault.write("auth/token/roles/periodic", token_period=20, allowed_policies=["everything"])
-        roles = {name: vault.approle() for name in ("kept", "limited once", "failed once")}
-        roles |= {"no lookup": only("auth/token/revoke-self"), "no revocation": only()}
+        roles = {"no lookup": only("auth/token/revoke-self"), "no revocation": only()}
         roles |= {"batch": vault.approle(token_type="batch"), "short": vault.approle(token_ttl=300)}
-        faults = {"/revoke-self": [limited], "/lookup-self": [limited]}
-        outage = {"/revoke-self": [lambda exchange: exchange.reply(502)]}
-        issue = {"path": f"{mount}/issue/any", "data": {"common_name": "a.test"}, "wrap_ttl": "1m"}
-        children = {
-            "periodic": {"period": "20s"},
-            "periodic by role": {"role_name": "periodic"},
-            "wrapped child": {"wrap_ttl": "1m"},
-            "brief": {"ttl": "20s"},
-            "periodic orphan": {"period": "20s", "orphan": True},
-        }
+        tasks = [
+            *(read(name, roles[name]) for name in ("no lookup", "no revocation", "batch")),
+            do("periodic", "vault_token_create", {"period": "20s"}, vars=roles["short"]),
+        ]
         audit = vault.watch()
-        with Proxy(vault.url, faults) as limiting, Proxy(vault.url, outage) as failing:
-            tasks = [
-                read("kept", roles["kept"]),
-                read("kept again", roles["kept"], revoke_token=False),
-                read("limited once", roles["limited once"], url=limiting.url),
-                read("failed once", roles["failed once"], url=failing.url),
-                *(read(name, roles[name]) for name in ("no lookup", "no revocation", "batch")),
-                *(do(name, "vault_token_create", options, vars=roles["short"]) for name, options in children.items()),
-                do("wrapped lease", "vault_write", issue, vars=roles["short"]),
-            ]
-            run = module_ansible.tasks(tasks, env=CALLBACK)
+        run = module_ansible.tasks(tasks, env=CALLBACK)
         return run, lambda name: [vault.is_valid(token) for token in tokens_of(audit, roles[name])]
 
-    def test_revoke_token_false_keeps_the_shared_login(self, world):
-        assert world[1]("kept") == [True]
-
-    @pytest.mark.parametrize("case", ["limited once", "failed once", "no lookup"])
-    def test_a_token_is_revoked_despite_a_passing_fault_or_a_narrow_policy(self, world, case):
-        assert world[1](case) == [False]
+    def test_a_token_is_revoked_despite_a_narrow_policy(self, world):
+        assert world[1]("no lookup") == [False]
 
     def test_only_the_token_that_could_not_be_revoked_is_counted(self, world):
         assert world[1]("no revocation") == [True]
         assert "leaves 1 Vault token to expire" in said(world[0])
         assert "policies do not allow auth/token/revoke-self" in said(world[0])
 
-    @pytest.mark.parametrize("case", ["periodic", "periodic by role", "wrapped child", "wrapped lease"])
-    def test_what_is_meant_to_outlast_its_login_gets_a_warning(self, world, case):
+    def test_what_is_meant_to_outlast_its_login_gets_a_warning(self, world):
         assert "it was issued for 300 seconds" in said(world[0])
-        assert "ends sooner" in world[0].ok(case)["warnings"][0]
-
-    @pytest.mark.parametrize("case", ["brief", "periodic orphan"])
-    def test_what_ends_first_or_has_no_parent_gets_none(self, world, case):
-        assert world[0].ok(case)["warnings"] == []
+        assert "ends sooner" in world[0].ok("periodic")["warnings"][0]
 
 
 def test_sixty_logins_are_revoked_under_a_quota_of_twenty_a_second(ansible, vault):

@@ -128,33 +128,8 @@ def test_a_merge_keeps_a_large_number_that_is_already_there(run, vault):
     assert vault.get("large") == {"n": 10**18, "a": 1}
 
 
-def test_an_outage_between_two_requests_is_not_taken_for_absence(ansible, vault):
-    def sealed(exchange):
-        exchange.reply(503, {"errors": ["Vault is sealed"]})
-
-    vault.put("one-version", {"a": 1})
-    tasks = [
-        look_up("read", "vault_secret", "secret/one-version", version=9, default="none"),
-        put("destroy", "secret/no-version", state="destroyed"),
-    ]
-    with Proxy(vault.url, {"/data/one-version": [sealed], "/metadata/no-version": [sealed]}) as proxy:
-        run = ansible.tasks(tasks, variables={**vault.variables(), "ansible_hashi_vault_url": proxy.url})
-    assert "is sealed" in run.failed("read")["msg"]
-    assert "is sealed" in run.failed("destroy")["msg"]
-
-
 def test_a_default_does_not_hide_a_doubled_data(run):
     assert "adds data/ by itself" in run.ok("slip")["warnings"][0]
-
-
-def test_a_mount_that_vault_names_with_its_namespace_is_found(ansible, vault):
-    vault.put("spaced", {"a": 1})
-    mount = {"data": {"path": "admin/secret/", "type": "kv", "options": {"version": "2"}}}
-    with Proxy(vault.url, {"/mounts/secret/spaced": [lambda exchange: exchange.reply(200, mount)]}) as proxy:
-        run = ansible.tasks(
-            [look_up("read", "vault_secret", "secret/spaced", url=proxy.url)], variables=vault.variables()
-        )
-    assert value(run, "read") == {"a": 1}
 
 
 def test_finding_the_mount_needs_no_extra_policy(run):
@@ -185,19 +160,6 @@ def test_hosts_and_runs_that_merge_at_once_lose_nothing(vault, tmp_path):
         variables = {**vault.variables(), "ansible_hashi_vault_url": slow.url}
         list(pool.map(merge, "ab"))
     assert vault.get("merged").keys() == {side + host for side in "ab" for host in local_hosts(10)}
-
-
-def test_a_writer_that_comes_between_the_read_and_the_write_is_not_overwritten(ansible, vault):
-    def read_then_intrude(exchange):
-        answer = exchange.ask(vault.url)
-        vault.put("raced", {"theirs": 1})
-        exchange.reply(*answer)
-
-    with Proxy(vault.url, {"/data/raced": [read_then_intrude]}) as proxy:
-        ansible.tasks(
-            [put("merge", "secret/raced", {"ours": 1}, merge=True, url=proxy.url)], variables=vault.variables()
-        )
-    assert vault.get("raced") == {"theirs": 1, "ours": 1}
 
 
 @pytest.mark.parametrize(

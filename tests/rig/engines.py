@@ -111,6 +111,11 @@ class DeadEnd(Server):
         super().__init__(refuse)
 
 
+def as_settings(variables):
+    """Turn the result of `Vault.approle` or `Vault.variables` into the settings of one task of a `Run`."""
+    return {name.removeprefix("ansible_hashi_vault_"): value for name, value in variables.items()}
+
+
 class Run(RunState):
     """Performs tasks as the broker of one Ansible run does, and notes the paths that they write to."""
 

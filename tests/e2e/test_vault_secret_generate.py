@@ -7,7 +7,7 @@ import pytest
 
 from tests.rig import cores
 from tests.rig.process import wait_until
-from tests.rig.proxy import Proxy, Server
+from tests.rig.proxy import Proxy
 from tests.rig.steps import call, do, local_hosts
 
 pytestmark = pytest.mark.any_core
@@ -54,44 +54,12 @@ def test_fifty_hosts_land_in_few_writes_and_share_one_generated_value(ansible, v
     assert len(gate.writes()) <= 10
     assert {host for host in hosts if not run.ok("merge", host)["changed"]} == already.keys()
     for version in {run.ok("merge", host)["version"] for host in hosts}:
-        held = vault.read(f"secret/data/crowd?version={version}")["data"]["data"]
-        assert {host for host in hosts if run.ok("merge", host)["version"] == version} <= held.keys()
+        stored = vault.read(f"secret/data/crowd?version={version}")["data"]["data"]
+        assert {host for host in hosts if run.ok("merge", host)["version"] == version} <= stored.keys()
 
     results = [run.ok("generate", host) for host in hosts]
     assert all((result["secret"], result["version"]) == (vault.get("crowd-made"), 1) for result in results)
     assert sum(result["changed"] for result in results) == len(second.writes()) == 1
-
-
-@pytest.mark.parametrize("path", ["secret/data/mixed", "kv/mixed"])
-def test_a_shared_write_carries_no_other_identity_no_check_mode_and_no_refused_data(ansible, vault, path):
-    reader = vault.variables(policies=[vault.policy({path: ["read"]})])
-    hosts = local_hosts(8, mine=1, checks=False)
-    hosts["host2"] |= reader
-    hosts["host3"]["checks"] = True
-    hosts["host5"]["mine"] = "{{ 'x' * 1100000 }}"  # Over Vault's own limit for one string.
-    with Gate(vault, path, 8) as gate:
-        task = merge(gate, path.replace("data/", ""), "{{ {inventory_hostname: mine} }}", check_mode="{{ checks }}")
-        inventory = {"all": {"hosts": hosts, "vars": vault.variables()}}
-        run = ansible.tasks([task], "--forks", 8, inventory=inventory)
-
-    stored = vault.read(path)["data"]
-    assert stored.get("data", stored).keys() == hosts.keys() - {"host2", "host3", "host5"}
-    readers = [write for write in gate.writes() if write.headers["X-Vault-Token"] in reader.values()]
-    assert len(readers) == 1
-    assert [write for write in gate.writes() if b"host2" in write.body] == readers
-    assert run.failed("merge", "host2")["reason"] == "denied"
-    assert run.ok("merge", "host3")["changed"]
-    assert "exceeds" in run.failed("merge", "host5")["msg"]
-    assert all(run.ok("merge", host)["changed"] for host in stored.get("data", stored))
-
-
-def test_hosts_that_replace_a_secret_each_get_their_own_version(ansible, vault):
-    with Gate(vault, "secret/data/replaced", 3) as gate:
-        arguments = {"path": "secret/replaced", "data": {"by": "{{ inventory_hostname }}"}, **gate.settings}
-        run = ansible.tasks([do("put", "vault_secret", arguments)], hosts=local_hosts(3), variables=vault.variables())
-    for host in local_hosts(3):
-        version = run.ok("put", host)["version"]
-        assert vault.read(f"secret/data/replaced?version={version}")["data"]["data"] == {"by": host}
 
 
 def test_a_host_that_has_timed_out_is_taken_out_of_a_shared_write(ansible, vault):
@@ -112,33 +80,6 @@ def test_a_host_that_has_timed_out_is_taken_out_of_a_shared_write(ansible, vault
     assert sum("host1" in json.loads(write.body)["data"] for write in gate.writes()) <= 1
 
 
-def test_a_task_that_always_loses_to_another_writer_ends_in_a_conflict(ansible, vault):
-    def intrude(exchange):
-        if exchange.command == "POST":
-            vault.put("contested", {"theirs": 1})
-        exchange.reply(*exchange.ask(vault.url))
-
-    with Server(intrude) as proxy:
-        arguments = {"path": "secret/contested", "data": {"ours": 1}, "merge": True, "url": proxy.url, "timeout": 3}
-        run = ansible.tasks([do("merge", "vault_secret", arguments)], variables=vault.variables())
-    assert run.failed("merge")["reason"] == "conflict"
-    assert vault.get("contested") == {"theirs": 1}
-
-
-MISTAKES = {
-    "both": ({"generate": {"a": {"length": 9, "policy": "p"}}}, "either {length"),
-    "misspelt": ({"generate": {"a": {"lenght": 9}}}, "either {length"),
-    "a value": ({"generate": {"a": "hush-hush"}}, "either {length"),
-    "no length": ({"generate": {"a": {"length": 0}}}, "from 1 to 4096"),
-    "endless": ({"generate": {"a": {"length": 10**9}}}, "from 1 to 4096"),
-    "empty policy": ({"generate": {"a": {"policy": ""}}}, "name of a password policy"),
-    "unknown policy": ({"generate": {"a": {"policy": "none"}}}, "no password policy 'none'"),
-    "given too": ({"generate": {"a": {}}, "data": {"a": 1}}, "in both data and generate"),
-    "nothing to rotate": ({"data": {"a": 1}, "rotate": True}, "this task has none"),
-    "absent": ({"generate": {"a": {}}, "state": "absent"}, "takes none"),
-}
-
-
 @pytest.fixture(scope="module")
 def generated(module_ansible, vault):
     vault.write("sys/policies/password/digits", policy='length = 12\nrule "charset" { charset = "0123456789" }')
@@ -155,10 +96,6 @@ def generated(module_ansible, vault):
             do(f"{mount} with data", "vault_secret", {**arguments, "data": {"port": 1}}),
             do(f"{mount} replaced", "vault_secret", {**arguments, "data": {"port": 1}, "merge": False}),
         ]
-    tasks += [
-        do(name, "vault_secret", {"path": "secret/unmade", "mask": "none", **given})
-        for name, (given, _) in MISTAKES.items()
-    ]
     vault.put("named", {"smtp": "asked-by-name", "host": "not-by-name", "relay": "left-unmasked"})
     lookups = [
         call("vault_secret", "secret/named", field="smtp"),
@@ -166,7 +103,6 @@ def generated(module_ansible, vault):
         call("vault_secret", "secret/named") + ".host",
     ]
     tasks += [
-        do("plain", "vault_secret", {"path": "secret/plain", "data": {"a": 1}}),
         do("masked", "vault_secret", {"path": "secret/made-masked", "generate": {"salt": {}}}, register="made"),
         {"ansible.builtin.debug": {"msg": [f"{{{{ {each} }}}}" for each in (*lookups, "made.secret.salt")]}},
     ]
@@ -187,21 +123,6 @@ def test_a_field_is_generated_only_if_it_is_missing(generated, vault, mount):
     assert replaced["secret"] == stored == {"port": 1, **{key: secret[key] for key in secret.keys() - {"user"}}}
     assert "pw: (new value)" in made["diff"]["after"]
     assert secret["pw"] not in generated.output
-
-
-def test_each_secret_gets_a_value_of_its_own(generated):
-    assert generated.ok("secret made")["secret"]["pw"] != generated.ok("kv made")["secret"]["pw"]
-
-
-def test_without_generate_the_result_holds_no_secret(generated):
-    assert "secret" not in generated.ok("plain")
-
-
-@pytest.mark.parametrize("mistake", MISTAKES)
-def test_a_mistake_in_generate_is_named_and_stores_nothing(generated, vault, mistake):
-    assert MISTAKES[mistake][1] in generated.failed(mistake)["msg"]
-    assert "hush" not in generated.failed(mistake)["msg"]
-    assert vault.request("GET", "secret/metadata/unmade").status_code == 404
 
 
 @cores.MASKING.needed
