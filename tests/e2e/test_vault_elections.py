@@ -1,14 +1,16 @@
 """A play through a standby of a real raft cluster, while the active node steps down, is sealed or dies."""
 
+import contextlib
+import threading
 import uuid
 
 import pytest
-import yaml
 
 from tests.rig import release
 from tests.rig.cluster import Cluster
 from tests.rig.postgres import CREATE_USER, postgres
-from tests.rig.proxy import Server
+from tests.rig.proxy import Balancer, Proxy, Server
+from tests.rig.sshd import sshd
 from tests.rig.steps import do
 
 pytestmark = pytest.mark.any_core
@@ -18,6 +20,8 @@ EVENTS = {
     "seal": lambda leader: leader.write("sys/seal"),
     "SIGKILL": lambda leader: leader.kill(),
 }
+CLOSED = "http://127.0.0.1:1"
+[NO_PROXY_RETRIES] = [block for block in release.code_blocks("docs/vault.md", "hcl") if "num_retries" in block]
 
 
 @pytest.fixture(scope="module")
@@ -78,20 +82,145 @@ def test_a_play_with_default_settings_outlives_an_election(ansible, cluster, eve
         assert "no active node" in str([result.get("warnings") for result in results.values()])
 
 
-def test_with_the_manuals_header_a_standby_forwards_no_write(ansible, cluster):
+@pytest.fixture(scope="module")
+def hidden_cluster(tmp_path_factory):
+    """A cluster whose api_addr the controller cannot reach."""
+    with Cluster(tmp_path_factory.mktemp("hidden"), api_addr=CLOSED) as cluster:
+        yield cluster
+
+
+def at(url, **settings):
+    """Return the variables of a host that reaches Vault at this address."""
+    settings = {f"ansible_hashi_vault_{name}": item for name, item in {"url": url, **settings}.items()}
+    return {"ansible_connection": "local", **settings}
+
+
+def write_before_and_after(ansible, cluster, event, hosts, trusted_urls=(), others=None):
+    """Let each host write once before the event and once right after it. Return the run, and the versions stored."""
+    leader, name = cluster.leader(), uuid.uuid4().hex
+
+    def disturb(exchange):
+        EVENTS[event](leader)
+        exchange.reply(200, {"data": {}})
+
+    def write(when):
+        return do(
+            when,
+            "vault_write",
+            {"path": f"secret/data/{name}/{{{{ inventory_hostname }}}}", "data": {"data": {"when": when}}},
+        )
+
+    with Server(disturb) as trigger:
+        disturbing = {"path": "now", "url": trigger.url, "auth_method": "none"}
+        tasks = [write("before"), do("disturb", "vault_read", disturbing, run_once=True), write("after")]
+        run = ansible.tasks(
+            tasks,
+            f"--forks={len(hosts)}",
+            inventory={"writers": {"hosts": hosts}, "all": {"hosts": others or {}}},
+            play={"hosts": "writers"},
+            variables={"ansible_hashi_vault_token": leader.token},
+            env={"ANSIBLE_HASHI_VAULT_TRUSTED_URLS": ",".join([trigger.url, *trusted_urls])} if trusted_urls else {},
+        )
     cluster.heal()
-    [setting] = [block for block in release.code_blocks("docs/vault.md", "yaml") if "No-Request-Forwarding" in block]
-    write = {"path": "kv/direct", "data": {"n": 1}}
-    no_redirects = {"environment": {"VAULT_DISABLE_REDIRECTS": "true"}}
-    tasks = [
-        do("direct", "vault_write", write, vars=yaml.safe_load(setting)),
-        do("not forwarded", "vault_write", write, vars=yaml.safe_load(setting), **no_redirects),
-        do("forwarded", "vault_write", write, **no_redirects),
-    ]
-    run = ansible.tasks(tasks, variables=cluster.standbys()[0].variables())
-    assert run.ok("direct")["changed"]
-    assert run.ok("forwarded")["changed"]
-    assert f"redirects to {cluster.leader().url}" in run.failed("not forwarded")["msg"]
+    vault = cluster.leader()
+    return run, {host: vault.read(f"secret/metadata/{name}/{host}")["data"]["current_version"] for host in hosts}
+
+
+@pytest.mark.parametrize("limit", ["api_addr is unreachable", "api_addr is not in trusted_urls"])
+def test_each_write_is_applied_once_without_a_route_to_the_active_node(ansible, hidden_cluster, tmp_path, limit):
+    cluster = hidden_cluster
+    cluster.heal()
+    leader, (standby, other) = cluster.leader(), cluster.standbys()
+    with contextlib.ExitStack() as stack:
+        bastion = stack.enter_context(sshd(tmp_path / "bastion"))
+        ansible.trust(bastion)
+        # The balancer's first pick is the active node, which must not pass for the only one.
+        balancer = stack.enter_context(Balancer([leader.url, standby.url, other.url]))
+        hosts = {
+            "standby": at(standby.url),
+            "balancer": at(balancer.url),
+            "via": at(standby.url, via="bastion"),
+            "proxy": at(stack.enter_context(standby.behind("proxy", NO_PROXY_RETRIES))),
+            "agent": at(stack.enter_context(standby.behind("agent", NO_PROXY_RETRIES))),
+        }
+        trusted_urls = []
+        if "trusted_urls" in limit:
+            del hosts["via"]  # With trusted_urls, a play may set via only for an https address.
+            trusted_urls = [host["ansible_hashi_vault_url"] for host in hosts.values()]
+        run, versions = write_before_and_after(
+            ansible, cluster, "SIGKILL", hosts, trusted_urls, others={"bastion": bastion.variables}
+        )
+
+    for host in hosts:
+        run.ok("after", host)
+    assert versions == dict.fromkeys(hosts, 2)
+    assert "no active node" in str([run.ok("after", host).get("warnings") for host in hosts])
+
+
+@pytest.mark.parametrize("event", EVENTS)
+def test_each_write_is_applied_once_behind_standbys_that_redirect_and_behind_vault_proxy(ansible, cluster, event):
+    cluster.heal()
+    leader, (standby, other) = cluster.leader(), cluster.standbys()
+    # Raft cannot run without forwarding. This header makes its standbys act as if it were off.
+    no_forwarding = {"X-Vault-No-Request-Forwarding": "true"}
+    with contextlib.ExitStack() as stack:
+        hosts = {
+            "redirecting": at(stack.enter_context(Balancer([standby.url], no_forwarding)).url),
+            "balancer": at(stack.enter_context(Balancer([standby.url, leader.url, other.url], no_forwarding)).url),
+            "own-header": at(standby.url, headers=no_forwarding),
+            # The manual advises this count for a sealed active node.
+            "proxy": at(stack.enter_context(standby.behind("proxy", NO_PROXY_RETRIES)), retries=7),
+            "agent": at(stack.enter_context(standby.behind("agent", NO_PROXY_RETRIES)), retries=7),
+        }
+        run, versions = write_before_and_after(ansible, cluster, event, hosts)
+
+    for host in hosts:
+        run.ok("after", host)
+    assert versions == dict.fromkeys(hosts, 2)
+
+
+def test_a_write_that_the_active_nodes_death_cuts_off_is_not_sent_again(ansible, cluster):
+    """Vault fetches a JWT mount's keys while it handles the write of their address. So the test can kill it there."""
+    cluster.heal()
+    leader, standby, name = cluster.leader(), cluster.standbys()[0], uuid.uuid4().hex
+    all_in_flight = threading.Barrier(2, action=leader.kill)
+
+    def serve_keys(exchange):
+        if leader.process.poll() is None:
+            all_in_flight.wait(60)
+        exchange.reply(200, {"keys": []})
+
+    with Server(serve_keys) as keys, standby.behind("proxy", NO_PROXY_RETRIES) as proxy:
+        hosts = {"standby": at(standby.url), "proxy": at(proxy)}
+        for host in hosts:
+            leader.write(f"sys/auth/{name}-{host}", type="jwt")
+        write = {"path": f"auth/{name}-{{{{ inventory_hostname }}}}/config", "data": {"jwks_url": keys.url}}
+        tasks = [
+            do("cut off", "vault_write", write),
+            do("next", "vault_write", {"path": f"kv/{name}", "data": {"n": 1}}),
+        ]
+        run = ansible.tasks(tasks, hosts=hosts, variables={"ansible_hashi_vault_token": leader.token})
+
+    for host in hosts:
+        assert run.failed("cut off", host)["reason"] == "unreachable"
+        assert "may have been applied, so it was not sent again" in run.failed("cut off", host)["msg"]
+        run.ok("next", host)
+    assert len(keys.requests) == len(hosts)
+
+
+def test_writes_to_the_active_node_need_no_probe(ansible, cluster):
+    cluster.heal()
+    writes = [do(f"write {number}", "vault_write", {"path": "kv/direct", "data": {"n": number}}) for number in range(2)]
+    leader = cluster.leader()
+    with Balancer([leader.url]) as balancer, Proxy(leader.url) as forward_proxy:
+        hosts = {"balanced": at(balancer.url), "direct": at(leader.url, proxies=forward_proxy.url)}
+        ansible.tasks(writes, hosts=hosts, variables={"ansible_hashi_vault_token": leader.token})
+
+    def paths(server):
+        return [request.path.partition("/v1/")[2] for request in server.requests]
+
+    assert paths(forward_proxy) == ["sys/leader", "kv/direct", "kv/direct"]
+    assert paths(balancer) == ["sys/leader"] * 3 + ["kv/direct", "kv/direct"]
 
 
 def test_a_cluster_without_a_quorum_is_unreachable_until_its_nodes_are_back(ansible, cluster):

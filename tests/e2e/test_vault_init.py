@@ -7,6 +7,7 @@ import stat
 import requests
 
 from tests.rig import cores, downloads, release
+from tests.rig.masking import UNMASKED
 from tests.rig.process import free_port, listening, serve
 
 [PLAYBOOK] = release.playbooks("docs/vault-init.md")
@@ -24,7 +25,7 @@ def test_a_new_server_is_initialised_once_and_unsealed_whenever_it_is_sealed(ans
 
     def play(check=True):
         files = ["-e", f"keys_file={keys}", "-e", f"audit_file={log}"]
-        return ansible.play(PLAYBOOK, "--diff", "-v", *files, env={"VAULT_ADDR": url}, check=check)
+        return ansible.play(PLAYBOOK, "--diff", "-v", *files, env={"VAULT_ADDR": url, **UNMASKED}, check=check)
 
     def changed(run):
         return [event["task"] for event in run.events if event["result"].get("changed")]

@@ -11,6 +11,7 @@ import uuid
 import pytest
 
 from tests.rig import tls
+from tests.rig.masking import UNMASKED
 from tests.rig.proxy import Proxy, Server, Tunnelling
 from tests.rig.steps import do
 from tests.rig.vault import Vault
@@ -74,7 +75,7 @@ def world(module_ansible, vault):
             write("by-header", vault.url, headers={"X-Vault-Wrap-TTL": "1m"}, path="auth/token/create", data={}),
             write("rewrap", vault.url, path="sys/wrapping/rewrap", data={"token": wrapping_token(vault)}),
         ]
-        return module_ansible.tasks(tasks, variables=vault.variables()), standby
+        return module_ansible.tasks(tasks, variables=vault.variables(), env=UNMASKED), standby
 
 
 def wrapping_token(vault):

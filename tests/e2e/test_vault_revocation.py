@@ -164,7 +164,8 @@ def test_a_database_user_that_a_look_at_a_path_fetched_is_revoked_with_a_warning
 
 def test_the_manuals_play_runs_under_its_least_policy_and_leaves_no_token(ansible, vault):
     [playbook] = release.playbooks("docs/vault.md")
-    (rules,), (cfg,) = (release.code_blocks("docs/vault.md", kind) for kind in ("hcl", "ini"))
+    [rules] = [block for block in release.code_blocks("docs/vault.md", "hcl") if "capabilities" in block]
+    [cfg] = release.code_blocks("docs/vault.md", "ini")
     vault.write("sys/policies/acl/manuals-login", policy=rules)
     vault.put("app", {"password": "shared"})
     vault.put("hosts/host0", {"password": "own"})

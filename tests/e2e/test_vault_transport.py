@@ -257,7 +257,7 @@ class TestFaults:
         assert vault.read(f"secret/metadata/{case}")["data"]["current_version"] == 1
 
     @pytest.mark.parametrize(("case", "version"), [("write limited", 1), ("write repeated on request", 2)])
-    def test_a_write_is_sent_again_if_it_was_turned_away_or_the_user_says_so(self, world, case, version):
+    def test_a_write_is_sent_again_if_it_was_not_processed_or_the_user_says_so(self, world, case, version):
         assert world[0].ok(case)["raw"]["data"]["version"] == version
 
     def test_a_writes_reply_that_is_not_json_is_text_with_a_warning(self, world):

@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 import http.client
 import http.server
+import itertools
 import json
 import select
 import socket
@@ -58,10 +59,15 @@ class Exchange(http.server.BaseHTTPRequestHandler):
 
     def ask(self, url):
         """Pass the request on, and return the status and the body."""
+        return self.ask_with_headers(url)[:2]
+
+    def ask_with_headers(self, url):
+        """Like `ask`, but also return the header that a redirect needs."""
         with contextlib.closing(http.client.HTTPConnection(urllib.parse.urlsplit(url).netloc)) as upstream:
             upstream.request(self.command, self.path[self.path.index("/v1/") :], self.seen.body, dict(self.headers))
             response = upstream.getresponse()
-            return response.status, response.read()
+            location = response.headers["Location"]
+            return response.status, response.read(), {"Location": location} if location else {}
 
     def stall(self):
         self.server.stopping.wait()
@@ -107,6 +113,33 @@ class Proxy(Server):
             if exchange.path.endswith(path_end) and answers:
                 return answers.pop(0)(exchange)
         return exchange.reply(*exchange.ask(self.upstream))
+
+
+class Standby(Proxy):
+    """Also says that it is a standby when it is asked."""
+
+    def _forward(self, exchange):
+        if exchange.path == "/v1/sys/leader":
+            return exchange.reply(200, {"ha_enabled": True, "is_self": False, "leader_address": self.upstream})
+        return super()._forward(exchange)
+
+
+class Balancer(Server):
+    """Passes each request to the next of `upstreams` that is running and unsealed, and adds `headers` to it."""
+
+    def __init__(self, upstreams, headers=None):
+        super().__init__(self._forward)
+        self._count, self._upstreams, self._headers = len(upstreams), itertools.cycle(upstreams), headers or {}
+
+    def _forward(self, exchange):
+        for name, text in self._headers.items():
+            exchange.headers[name] = text
+        for upstream in itertools.islice(self._upstreams, self._count):
+            with contextlib.suppress(ConnectionRefusedError):
+                status, body, headers = exchange.ask_with_headers(upstream)
+                if b"Vault is sealed" not in body:
+                    return exchange.reply(status, body, headers)
+        return exchange.reply(503, b"No server is available")
 
 
 class Tunnelling(Proxy):

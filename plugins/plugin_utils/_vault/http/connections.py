@@ -53,7 +53,7 @@ class Connections:
         return self._pools.get(origin) or self._pools.setdefault(origin, self._new_pool(origin))
 
     def reset(self) -> None:
-        """Drop the pools and the loaded CA certificates, since the play may install the CA that was missing."""
+        """Drop the pools. Drop the loaded CA certificates too, since the play may install a CA that was missing."""
         self._pools = {}
         vars(self).pop("_tls_options", None)
 
@@ -85,6 +85,7 @@ class Connections:
         return _pool_options(self._server.tls.context(), self._server.tls.server_name)
 
     def _new_pool(self, origin: Origin) -> urllib3.HTTPConnectionPool:
+        """Create the pool for a node, with the TLS settings for that node or for its proxy."""
         self._refuse_untrusted(origin)
         proxy = self._proxy(origin)
         if origin.scheme == "unix":
@@ -173,6 +174,7 @@ def _pool_options(context: ssl.SSLContext, server_name: str = "") -> dict[str, A
 
 
 def _manager(proxy: Address | None) -> urllib3.PoolManager:
+    """Return urllib3's factory of pools: for direct connections, for a SOCKS proxy or for an HTTP proxy."""
     if not proxy:
         return urllib3.PoolManager()
     if proxy.origin.scheme.startswith("socks"):
@@ -185,6 +187,7 @@ def _manager(proxy: Address | None) -> urllib3.PoolManager:
 
 
 def _open_unix(path: str, timeout: float) -> socket.socket:
+    """Connect to a unix socket, which urllib3 cannot do by itself."""
     connection = socket.socket(socket.AF_UNIX)
     try:
         connection.connect(path)

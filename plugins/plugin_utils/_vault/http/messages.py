@@ -28,6 +28,9 @@ WITHOUT_ENVELOPE = re.compile(
 # sys/health tells a load balancer by its status that the node is a standby, or not initialised. That is no error.
 HEALTH_REPORTS = (429, 472, 473, 474, 501)
 
+# Renewing or revoking something twice has the same effect as doing it once.
+IDEMPOTENT_WRITE = re.compile(r"auth/token/(renew|revoke)-self$|sys/leases/(renew|revoke)(/|$)")
+
 UPGRADING = ("Upgrading from non-versioned to versioned data", "Waiting for the primary to upgrade")
 WRONG_CREDENTIALS = re.compile(r"invalid (credentials|username|role|secret)|failed to bind as user", re.IGNORECASE)
 # A node says this in place of handling a request.
@@ -80,6 +83,11 @@ class Call:
         return self.method != "GET" and not (self.is_login or self.is_query)
 
     @property
+    def is_repeatable(self) -> bool:
+        """Whether it does no harm to send the call again after an election has cut it off."""
+        return not self.writes or bool(IDEMPOTENT_WRITE.match(self.path))
+
+    @property
     def verb(self) -> str:
         """What the call does, in the word that error messages use."""
         if ("list", "true") in self.query:
@@ -111,6 +119,8 @@ class Reply:
     content_type: str = ""
     retry_after: str | None = None
     location: str | None = None
+    has_cache_header: bool = False
+    """Whether it has the header X-Cache. Vault never sends that, and Vault Proxy and Vault Agent add it."""
     redirected_to: Origin | None = None
     """The node that answered, if a standby redirected the call to it."""
 
@@ -159,6 +169,11 @@ class Reply:
     @property
     def is_sealed(self) -> bool:
         return self.status == 503 and "sealed" in self.errors
+
+    @property
+    def is_standby_redirect(self) -> bool:
+        """Whether it is the kind of redirect by which a standby names the active node: a 307 to a whole URL."""
+        return self.status == 307 and (self.location or "").startswith(("http://", "https://"))
 
     @property
     def is_too_early(self) -> bool:
@@ -226,6 +241,7 @@ def parse_reply(call: Call, status: int, headers: Mapping[str, str], content: by
         content_type=headers.get("Content-Type", "").partition(";")[0],
         retry_after=headers.get("Retry-After"),
         location=headers.get("Location"),
+        has_cache_header="X-Cache" in headers,
     )
 
 

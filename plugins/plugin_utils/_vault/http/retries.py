@@ -7,20 +7,25 @@ Everything else follows the option `retries`, for which urllib3's `Retry` keeps 
 
 from __future__ import annotations
 
+import functools
 import time
 from collections.abc import Callable
+from typing import Union
 
 from ..errors import UnansweredError, UnsentError
 from ..libraries import HTTPError, Retry, urllib3
+from . import check_and_set
 from .messages import Call, Reply
 from .transport import ActiveNodeUnansweredError, ActiveNodeUnsentError
 
 LONGEST_PAUSE = 3600
 ELECTION_PAUSE = 0.5
 
+Outcome = Union[Reply, UnsentError, UnansweredError]
+
 
 def send(
-    attempt: Callable[[], Reply],
+    attempt: Callable[[Call], Reply],
     call: Call,
     retry: Retry,
     timeout: int,
@@ -31,16 +36,20 @@ def send(
     """Return the last reply that `attempt` gets, or raise its last error. `announce` is told why it is repeated."""
     waits_for_elections, election_deadline = retry.total != 0, None
     while True:
-        outcome: Reply | UnsentError | UnansweredError
+        outcome: Outcome
         try:
-            outcome = attempt()
+            outcome = attempt(call)
         except (UnsentError, UnansweredError) as error:
             outcome = error
 
-        if waits_for_elections and can_wait_for_election(call, outcome):
+        if waits_for_elections and _was_cut_off(outcome):
+            read = functools.partial(send, attempt, retry=retry, timeout=timeout, announce=announce, sleep=sleep)
+            outcome = _read_back(call, read) or outcome
+
+        if waits_for_elections and _can_wait_for_election(call, outcome):
             if election_deadline is None:
                 election_deadline = time.monotonic() + timeout
-                announce(_election_notice(call, outcome, timeout))
+                announce(f"Vault's cluster has no active node. Waiting up to {timeout} seconds for an election.")
             if time.monotonic() + ELECTION_PAUSE <= election_deadline:
                 sleep(ELECTION_PAUSE)
                 continue
@@ -54,24 +63,32 @@ def send(
         sleep(min(max(asked_pause, retry.get_backoff_time()), LONGEST_PAUSE))
 
 
-def can_wait_for_election(call: Call, outcome: Reply | Exception) -> bool:
+def _was_cut_off(outcome: Outcome) -> bool:
+    """Tell whether the active node was lost while it had the call."""
+    return outcome.lost_leadership if isinstance(outcome, Reply) else isinstance(outcome, ActiveNodeUnansweredError)
+
+
+def _read_back(write: Call, read: Callable[[Call], Reply]) -> Outcome | None:
+    """Return what really became of a check-and-set write that was cut off, or None if a read cannot tell."""
+    if not (read_call := check_and_set.read_of_new_version(write)):
+        return None
+    try:
+        reply = read(read_call)
+    except (UnsentError, UnansweredError):
+        return None
+    if check_and_set.was_not_applied(write, reply):
+        return ActiveNodeUnsentError(f"An election cut off the write to '{write.path}', and it was not applied.")
+    return check_and_set.lost_reply(write, reply)
+
+
+def _can_wait_for_election(call: Call, outcome: Outcome) -> bool:
     """Tell whether the call failed because the active node is changing, and sending it again can do no harm."""
-    if isinstance(outcome, Reply):
-        return outcome.has_no_active_node or (outcome.lost_leadership and not call.writes)
-    if isinstance(outcome, ActiveNodeUnansweredError):
-        return not call.writes
-    return isinstance(outcome, ActiveNodeUnsentError)
+    if _was_cut_off(outcome):
+        return call.is_repeatable
+    return outcome.has_no_active_node if isinstance(outcome, Reply) else isinstance(outcome, ActiveNodeUnsentError)
 
 
-def _election_notice(call: Call, outcome: Reply | Exception, timeout: int) -> str:
-    notice = f"Vault's cluster has no active node. Waiting up to {timeout} seconds for an election."
-    if call.writes and isinstance(outcome, ActiveNodeUnsentError):
-        # A standby gives the same redirect for a write that it never forwarded, and for one that was cut off.
-        notice += " If the active node died while a standby was forwarding this write, it may be applied twice."
-    return notice
-
-
-def _count_retry(retry: Retry, call: Call, outcome: Reply | UnsentError | UnansweredError) -> Retry | None:
+def _count_retry(retry: Retry, call: Call, outcome: Outcome) -> Retry | None:
     """Return what is left of the policy after one more retry, or None if it allows none for this outcome."""
     # `Retry` repeats a GET. It repeats a POST only if the user lists that method.
     method = "POST" if call.writes else "GET"
@@ -90,7 +107,7 @@ def _count_retry(retry: Retry, call: Call, outcome: Reply | UnsentError | Unansw
     return None
 
 
-def _asked_pause(retry: Retry, outcome: Reply | Exception) -> float:
+def _asked_pause(retry: Retry, outcome: Outcome) -> float:
     """Return the seconds that the reply's Retry-After header asks for."""
     if not (isinstance(outcome, Reply) and outcome.retry_after and retry.respect_retry_after_header):
         return 0
@@ -100,7 +117,7 @@ def _asked_pause(retry: Retry, outcome: Reply | Exception) -> float:
         return 0
 
 
-def _give_up(call: Call, outcome: Reply | UnsentError | UnansweredError) -> Reply:
+def _give_up(call: Call, outcome: Outcome) -> Reply:
     if isinstance(outcome, Reply):
         return outcome
     if call.writes and isinstance(outcome, UnansweredError):

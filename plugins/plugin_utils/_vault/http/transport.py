@@ -10,7 +10,6 @@ import json
 import os
 import re
 import threading
-import time
 import urllib.parse
 from collections.abc import Callable
 
@@ -32,6 +31,7 @@ from ..errors import (
 from ..paths import UNAUTHENTICATED
 from . import connections
 from .messages import Call, Reply, parse_reply
+from .route import ASK_FOR_LEADER, BALANCER_SAMPLES, PROBE, Peer, Route
 
 LARGEST_REPLY = 16 * 1024 * 1024
 REDIRECTS = (301, 302, 307, 308)
@@ -40,11 +40,25 @@ HEADERS = {"User-Agent": "gatehouse.core", "X-Vault-Request": "true"}
 
 
 class ActiveNodeUnsentError(UnsentError):
-    """A standby redirected the call to the active node, and we could not or would not connect to that node."""
+    """The call has not reached the active node, because that node is gone or we would not connect to it."""
 
 
 class ActiveNodeUnansweredError(UnansweredError):
-    """A standby redirected the call to the active node, and no complete answer came back from that node."""
+    """A standby forwarded or redirected the call to the active node, and no complete answer came back from there."""
+
+
+@dataclasses.dataclass(frozen=True)
+class _Request:
+    """Holds a call with all that is needed to send it."""
+
+    call: Call
+    token: str = dataclasses.field(repr=False)
+    timeout: int
+    is_cancelled: Callable[[], bool]
+    follows_standby: bool = True
+    """False if a standby's redirect is to be returned as the reply."""
+    active_node_url: str | None = None
+    """Where to send the call in place of the server's address, as though a standby had redirected it there."""
 
 
 class Transport:
@@ -53,74 +67,133 @@ class Transport:
     def __init__(self, server: Server, index: ConsistencyIndex, tunnel: Tunnel | None) -> None:
         self._server, self._index = server, index
         self._connections = connections.Connections(server, tunnel)
-        self._forwarded_at: float | None = None
-        """When the active node last answered a call that was sent to the server's address, without a redirect."""
+        self._route = Route(server)
 
     def send(self, call: Call, token: str, timeout: int, is_cancelled: Callable[[], bool] = lambda: False) -> Reply:
         """Return the reply, whatever its status. Once this has returned or is cancelled, nothing more is sent."""
+        request = _Request(call, token, timeout, is_cancelled)
+        if call.is_repeatable or call.path in UNAUTHENTICATED:  # A standby answers those paths by itself.
+            return self._send(request)
+        return self._send_write(request)
+
+    def _send_write(self, write: _Request) -> Reply:
+        """Send a write so that a failure shows whether the active node may have seen it. `route.py` explains how."""
+        route = self._route
+        self._identify_peer(write)
+        if route.peer is Peer.NEVER_FORWARDS:
+            return self._send(write)
+        if route.peer is not Peer.ACTIVE:
+            probe = self._probe(write)
+            if probe.has_no_active_node or probe.is_sealed:
+                return dataclasses.replace(probe, call=write.call)
+        reply = self._send(dataclasses.replace(write, follows_standby=False, active_node_url=route.active_node_url))
+        if route.was_cut_off(reply):
+            raise ActiveNodeUnansweredError(f"{self._server.url} lost the active node while it forwarded a write.")
+        return reply
+
+    def _identify_peer(self, write: _Request) -> None:
+        """Ask whether the address leads to a standby, unless that is known. Only a run that writes needs to know."""
+        for sample in range(BALANCER_SAMPLES):
+            if self._route.peer is not Peer.UNKNOWN:
+                return
+            if sample > 0:
+                self._connections.reset()  # A load balancer may pick a node only once for each connection.
+            reply = self._ask_before(write, ASK_FOR_LEADER)
+            self._route.notice_leader(reply)
+            if not reply.ok:
+                return
+
+    def _probe(self, write: _Request) -> Reply:
+        """Ask whether the active node answers, and return the reply. A redirect of the probe shows where to write."""
+        reply = self._ask_before(write, PROBE)
+        while reply.ok and not self._route.knows_where_to_write:
+            reply = self._ask_before(write, PROBE)
+        return reply
+
+    def _ask_before(self, write: _Request, read: Call) -> Reply:
+        """Send a read that must precede a write. However the read fails, the write itself is still unsent."""
+        try:
+            reply = self._send(dataclasses.replace(write, call=read, token=""))
+        except ActiveNodeUnansweredError as error:
+            raise ActiveNodeUnsentError(str(error)) from None
+        except UnansweredError as error:
+            raise UnsentError(str(error)) from None
+        if reply.lost_leadership:
+            raise ActiveNodeUnsentError(f"{self._server.url} lost the active node before the write was sent.")
+        return reply
+
+    def _send(self, request: _Request) -> Reply:
+        """Send a request and follow its redirects, within its timeout."""
         is_waiting = True
 
         def raise_if_cancelled() -> None:
-            if not is_waiting or is_cancelled():
+            if not is_waiting or request.is_cancelled():
                 raise CancelledError
 
         def work() -> Reply:
             connections.RAISE_IF_CANCELLED.set(raise_if_cancelled)
-            return self._follow_redirects(call, token, timeout)
+            return self._follow_redirects(request)
 
         try:
             # The socket's own timeout comes first, because it knows whether a connection was made.
-            return within(timeout + 0.5, work)
+            return within(request.timeout + 0.5, work)
         except TimeoutError:
-            raise self._connections.timeout_error(self._server.address.origin, timeout) from None
+            raise self._connections.timeout_error(self._server.address.origin, request.timeout) from None
         finally:
             is_waiting = False
 
-    def _follow_redirects(self, call: Call, token: str, timeout: int) -> Reply:
-        """Send the call to the server's address, and then to the active node if a standby redirects it there."""
+    def _follow_redirects(self, request: _Request) -> Reply:
+        """Send a request to the server's address, and then to the active node if a standby redirects it there."""
         first = self._server.address.origin
-        origin, target = first, self._server.address.target + call.target
-        sent_at = time.monotonic()
-        reply = self._send_to(origin, target, call, token, timeout)
-        was_forwarded = self._may_have_been_forwarded(call, sent_at)
+        origin, target = first, self._server.address.target + request.call.target
+        has_met_standby = bool(request.active_node_url)
+        if request.active_node_url:
+            location = request.active_node_url + request.call.target
+            origin, target, reply = self._follow(origin, target, location, request)
+        else:
+            reply = self._send_to(origin, target, request)
         redirects = 0
         while reply.status in REDIRECTS and reply.location:
+            if reply.is_standby_redirect and not request.follows_standby:
+                self._route.forget_active_node()
+                return reply
+            has_met_standby |= reply.is_standby_redirect
             redirects += 1
             if redirects > MOST_REDIRECTS:
-                raise VaultError(
+                # Where api_addr names a load balancer, an election sends a call from one standby to the next.
+                kind = ActiveNodeUnsentError if has_met_standby else VaultError
+                raise kind(
                     f"{self._server.url} redirected more than {MOST_REDIRECTS} times. Check each node's api_addr.",
                     reason="unreachable",
                 )
-            try:
-                origin, target = self._redirect(origin, target, reply.location)
-                reply = self._send_to(origin, target, call, token, timeout)
-            except (UnsentError, UnansweredError) as error:
-                if origin == first:
-                    raise
-                is_unsent = isinstance(error, UnsentError) and not was_forwarded
-                kind = ActiveNodeUnsentError if is_unsent else ActiveNodeUnansweredError
-                raise kind(f"The standby {first} redirected to {origin} as the active node. {error}") from None
-            except (ForbiddenAddressError, UntrustedError) as error:
-                if self._forwarded_at is None:
-                    raise
-                # A standby that usually forwards calls redirects them only while the active node is changing.
-                raise ActiveNodeUnsentError(f"The standby {first} has stopped forwarding calls. {error}") from None
+            origin, target, reply = self._follow(origin, target, reply.location, request)
+        if has_met_standby and (reply.has_no_active_node or reply.is_sealed):
+            self._route.forget_active_node()
+        elif has_met_standby:
+            self._route.active_node_url = str(origin) + target.partition("/v1/")[0]
         if origin != first:
             return dataclasses.replace(reply, redirected_to=origin)
-        if reply.status < 500 and call.path not in UNAUTHENTICATED:  # A standby answers those by itself.
-            self._forwarded_at = time.monotonic()
+        if reply.status < 500 and request.call.path not in UNAUTHENTICATED:
+            self._route.has_answered_without_redirect = True
         return reply
 
-    def _may_have_been_forwarded(self, call: Call, sent_at: float) -> bool:
-        """Tell whether a standby that has just redirected a call had most likely forwarded it first.
-
-        A standby gives the same redirect in both cases. But if it has answered another call since this one left, the
-        active node was still alive then. A write with check-and-set can be sent again in any case.
-        """
-        options = (call.body or {}).get("options")
-        if isinstance(options, dict) and "cas" in options:
-            return False
-        return self._forwarded_at is not None and self._forwarded_at > sent_at
+    def _follow(self, origin: Origin, target: str, location: str, request: _Request) -> tuple[Origin, str, Reply]:
+        """Follow one redirect. Return where it has led, and the reply from there."""
+        first = self._server.address.origin
+        try:
+            origin, target = self._redirect(origin, target, location)
+            return origin, target, self._send_to(origin, target, request)
+        except (UnsentError, UnansweredError) as error:
+            if origin == first:
+                raise
+            self._route.forget_active_node()
+            kind = ActiveNodeUnsentError if isinstance(error, UnsentError) else ActiveNodeUnansweredError
+            raise kind(f"The standby {first} redirected to {origin} as the active node. {error}") from None
+        except (ForbiddenAddressError, UntrustedError) as error:
+            if not self._route.has_answered_without_redirect:
+                raise
+            # A standby that usually forwards calls redirects them only while the active node is changing.
+            raise ActiveNodeUnsentError(f"The standby {first} has stopped forwarding calls. {error}") from None
 
     def _redirect(self, origin: Origin, target: str, location: str) -> tuple[Origin, str]:
         """Return where a Location header leads, or refuse to go there."""
@@ -146,30 +219,31 @@ class Transport:
             return origin if str(to.origin) == base else to.origin, to.target or "/"
         raise ForbiddenAddressError(f"{origin} redirects {problem}", reason="unreachable")
 
-    def _send_to(self, origin: Origin, target: str, call: Call, token: str, timeout: int) -> Reply:
+    def _send_to(self, origin: Origin, target: str, request: _Request) -> Reply:
         """Send the call to one node. If the node refuses our request to forward it, send it again without that."""
         try:
-            reply = self._exchange(origin, target, call, token, timeout)
+            reply = self._exchange(origin, target, request)
             if reply.status == 400 and reply.errors.startswith("forwarding via header X-Vault-Inconsistent"):
                 self._index.stop_asking_to_forward()
-                reply = self._exchange(origin, target, call, token, timeout)
+                reply = self._exchange(origin, target, request)
         except UntrustedError:
             self._connections.reset()
             raise
         except connections.FAILURES as error:
-            raise self._connections.explain(error, origin, timeout) from None
+            raise self._connections.explain(error, origin, request.timeout) from None
+        self._route.notice_reply(reply)
         return reply
 
-    def _exchange(self, origin: Origin, target: str, call: Call, token: str, timeout: int) -> Reply:
+    def _exchange(self, origin: Origin, target: str, request: _Request) -> Reply:
         """Make one HTTP request, and read its response up to the size limit."""
         connections.RAISE_IF_CANCELLED.get()()
-        pool, index_headers = self._connections.pool_for(origin), self._index.headers
+        call, pool, index_headers = request.call, self._connections.pool_for(origin), self._index.headers
         response = pool.urlopen(
             call.method,
             f"{origin}{target}" if pool.proxy and origin.scheme == "http" else target,
             body=None if call.body is None else json.dumps(call.body).encode(),
-            headers=index_headers | self._headers(origin, call, token),
-            timeout=timeout,
+            headers=index_headers | self._headers(origin, request),
+            timeout=request.timeout,
             retries=False,
             redirect=False,
             assert_same_host=False,
@@ -188,8 +262,9 @@ class Transport:
             self._index.advance(response.headers.get("X-Vault-Index"), sent=index_headers)
         return reply
 
-    def _headers(self, origin: Origin, call: Call, token: str) -> dict[str, str]:
-        server = self._server
+    def _headers(self, origin: Origin, request: _Request) -> dict[str, str]:
+        """Return the headers of a request to one node."""
+        server, call = self._server, request.call
         headers = HEADERS | dict(server.headers)
         if origin == server.address.origin:
             # A user and password in the URL are for a proxy in front of that address, and for no other node.
@@ -199,7 +274,11 @@ class Transport:
         if call.method != "GET" or call.is_probe:
             # A caching Vault Proxy answers equal requests with one token or lease, which is then not ours to revoke.
             headers["X-Gatehouse-Nonce"] = os.urandom(12).hex()
-        optional = {"X-Vault-Token": token, "X-Vault-Namespace": server.namespace, "X-Vault-Wrap-Ttl": call.wrap_ttl}
+        optional = {
+            "X-Vault-Token": request.token,
+            "X-Vault-Namespace": server.namespace,
+            "X-Vault-Wrap-Ttl": call.wrap_ttl,
+        }
         return headers | {name: text for name, text in optional.items() if text}
 
 

@@ -138,8 +138,8 @@ class NewLease:
     def store(self, write: Callable[[], bool], is_stored: Callable[[], bool]) -> bool:
         """Write the record, and return whether it is stored.
 
-        A write whose reply was lost, or that was sent twice, seems to fail although it was applied. So after any
-        failure, `is_stored` reads the store to find out.
+        A write whose reply was lost seems to fail although it was applied. So after any failure, `is_stored` reads
+        the store to find out.
         """
         with self._lock:
             if self._is_settled:
