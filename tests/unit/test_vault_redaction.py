@@ -13,6 +13,9 @@ KEY = "-----BEGIN EC PRIVATE KEY-----\nMHcCAQEE\n-----END EC PRIVATE KEY-----"
         *("bindpass", "jwt", "pin", "pem_bundle", "service_account_json", "token_reviewer_jwt", "keytab", "role_id"),
         *("password", "DB_PASS", "password_hash", "apiKey", "userPin", "token2", "secret_id", "aws-credentials"),
         *("private_key_pem", "secret_key_base", "key_base64", "tokenValue", "db_pw", "unicodePwd", "password_old"),
+        *("API_KEY_STRIPE", "SECRET_KEY_PROD", "DB_PASS_RO", "secret_old", "token_v2", "rootpw", "github_pat", "creds"),
+        *("id_rsa", "id_ed25519", "keystore_b64", "server.p12", ".dockerconfigjson", "totp_seed", "recovery_codes"),
+        *("plaintext", "barcode", "key_material"),
     ],
 )
 def test_a_secret_name_is_masked_and_hidden_in_diffs_and_messages(name):
@@ -29,6 +32,7 @@ def test_a_secret_name_is_masked_and_hidden_in_diffs_and_messages(name):
     [
         *("user", "key_type", "public_key", "publicKey", "public_key_pem", "token_policies", "bypass", "spin"),
         *("secret_id_ttl", "password_policy", "jwt_validation_pubkeys", "audit_non_hmac_request_keys", "account"),
+        *("public_key_old", "api_key_type", "compat", "signature_bits", "allow_plaintext_backup", "env_prod"),
     ],
 )
 def test_an_ordinary_name_is_shown(name):
@@ -63,6 +67,27 @@ def test_an_ordinary_name_is_shown(name):
         ("ALTER ROLE a PASSWORD '%s' VALID UNTIL 'b'", "it''s"),
         ("CREATE USER a identified with sha2 by '%s'", "hush"),
         ("CREATE USER a IDENTIFIED BY %s;", "hush"),
+        ("create user a identified by %s;", "hush"),
+        ("ALTER ROLE a PASSWORD E'%s'", "hush"),
+        ("ALTER ROLE a PASSWORD $$%s$$", "it's two"),
+        ("SET PASSWORD FOR 'a'@'b' = '%s'", "hush"),
+        ('system/"%s"@db:1521/app', "two words"),
+        ('Server=db;Password="%s";User Id=sa', 'a""b'),
+        ("https://%s@git.example/app.git", "0123456789abcdef0123"),
+        ("https://files.example/a?sv=1&sig=%s", "hush"),
+        ("dn: cn=a\nuserPassword:%s\ncn: a", "hush"),
+        ("dn: cn=a\nuserPassword;binary::%s\ncn: a", "aHVzaA=="),
+        ("dn: cn=a\nuserPassword:: %s\ncn: a", "aHVz\n aA=="),
+        ("users:\n  - password: %s\n    name: a", "hush"),
+        ("db:\n  password: |\n    %s\n  user: a", "hush\n    hush"),
+        ("{user: a, password: %s, port: 1}", "two words"),
+        ('{"user": "a", "pin": %s}', "123456"),
+        (r'{"config": "{\"password\": \"%s\"}"}', "hush"),
+        ("['user' => 'a', 'password' => '%s']", "hush"),
+        ("<server><password>%s</password></server>", "two words"),
+        ("mysqldump --password %s --all-databases", "hush"),
+        ("curl -H 'Authorization: Bearer %s' https://example.com", "hush"),
+        ("# created: today\n%s\n", "AGE-SECRET-KEY-1QQQQQQQQ"),
         ("certificate\n%s\n", KEY),
         ("log in with %s", "hvs.CAESIabcdefgh"),
     ],
@@ -90,6 +115,13 @@ def test_a_secret_within_text_is_masked_and_hidden_in_diffs_and_messages(templat
         "https://example.com:8443/users/me@example.com",
         "Ask at https://example.com:8443 or mailto:ops@example.com",
         "Contact: ops@example.com",
+        "https://git@git.example/app.git",
+        "postgres://the-applications-own-user@db/app",
+        "People are identified by name",
+        "secret:app/db",
+        "mysql --password --user a",
+        "Vault refused, token: expired",
+        "<password>{{password}}</password>",
         "nginx:stable@sha256:0123",
         "HTTP/web.example.com@EXAMPLE.COM",
         "No such secret: 'secret/app'. Set token_type=service.",
@@ -102,6 +134,13 @@ def test_text_without_a_secret_is_shown(text):
 def test_a_message_keeps_the_cause_that_follows_a_secret():
     message = 'cannot parse "root:hush@tcp(db)/?password=hush": no such host'
     assert redaction.redact(message) == f'cannot parse "root:{HIDDEN}@tcp(db)/?password={HIDDEN}": no such host'
+
+
+@pytest.mark.parametrize(
+    "spelling", [r"a \"b\"\n&é", r"a \"b\"\n&\u00e9", "a%20%22b%22%0A%26%C3%A9", "a+%22b%22%0A%26%C3%A9"]
+)
+def test_a_server_may_quote_a_secret_with_escapes(spelling):
+    assert redaction.without(f"cannot parse {spelling}: bad", ['a "b"\n&é']) == f"cannot parse {HIDDEN}: bad"
 
 
 def test_a_url_password_can_be_replaced_as_vault_does():

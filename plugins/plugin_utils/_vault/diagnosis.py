@@ -305,7 +305,12 @@ def server_trouble(settings: Settings, reply: Reply) -> VaultError | None:
     return VaultError(message, reason=reason, status=reply.status)
 
 
+def without_secrets(settings: Settings, call: Call, text: str) -> str:
+    """Return Vault's words about a call, without the secrets that they may quote from it."""
+    return redaction.without(text, [*settings.credentials, *redaction.in_request(call.body)])
+
+
 def _quoted_errors(settings: Settings, reply: Reply) -> str:
-    """Return Vault's errors as a sentence, without the secrets that they may quote from the call."""
-    text = redaction.without(reply.errors, [*settings.credentials, *redaction.in_request(reply.call.body)])[:500]
+    """Return Vault's errors as a sentence that holds no secret."""
+    text = without_secrets(settings, reply.call, reply.errors)[:500]
     return f"{text.rstrip('.') or f'status {reply.status}'}."

@@ -7,7 +7,9 @@ string has (`secrets_in_text`). The rest of this file applies those two rules.
 
 from __future__ import annotations
 
+import json
 import re
+import urllib.parse
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -15,24 +17,31 @@ from .._util.json_values import Json, leaves, same_json
 
 HIDDEN = "********"
 
-# These two match a name in snake case. Mostly its end decides: `api_key` is secret, and `key_type` is not.
+# The patterns for names match snake case. Mostly a name's end decides: `api_key` is secret, and `key_type` is not.
+# These words may follow that end. They say how a value is encoded, or which of several it is.
+NAME_SUFFIXES = r"""
+    (_?(b64|base|data|hex|json|material|pem|value))?
+    (_(old|new|previous|current|next|prod|production|staging|dev|test|admin|ro|rw|v))? [\d_]* $
+"""
 SECRET_NAME = re.compile(
     r"""
-    pass_?(word|wd|phrase|code)
-    | ( (?<!by)(?<!com)pass | pwd | (?<![a-z])(pw|pin|psk) | secret | (secret|role)_?id | token | jwt | credential
-      | key | keytab | kubeconfig | hash | bundle | authorization | service_?account | account_?json
-      ) s? (_?(b64|base|data|hex|json|pem|value))? [\d_]* $
-    """,
+    pass_?(word|wd|phrase|code) | (api|secret)_?key
+    | ( (?<!by)(?<!com)pass | pwd? | (?<![a-z])(pin|psk|pat|sig) | secret | (secret|role)_?id | token | jwt
+      | (?<![a-z])cred | credential | hash | bundle | authorization | service_?account | account_?json
+      | key | keytab | keystore | kubeconfig | dockerconfig | id_(rsa|ecdsa|ed25519) | p12 | pfx
+      | seed | barcode | recovery_?code | plaintext
+      ) s?
+    """
+    + NAME_SUFFIXES,
     re.VERBOSE,
 )
 # These only look secret. They are public, or they describe a secret.
 HARMLESS_NAME = re.compile(
-    r"pub(lic)?_?keys?(_?(b64|base|data|hex|json|pem|value))?[\d_]*$"
-    r"|_(request|response|managed)_keys$"
-    r"|_(policy|type|length|ttl|authentication)$"
+    r"_(request|response|managed)_keys$ | _(policy|type|length|ttl|authentication)$ | pub(lic)?_?keys?" + NAME_SUFFIXES,
+    re.VERBOSE,
 )
 
-# Each pattern below that finds a secret has it in the one group that takes part in the match.
+# Each pattern below that finds a secret has it in the last group that takes part in the match.
 URL_PASSWORD = re.compile(
     r"""
     ://[^\s/:\[]{0,256}:
@@ -49,31 +58,51 @@ SECRET_IN_TEXT = re.compile(
       \A (?!mailto:) [\w.{}%@+-]{1,128} : (?!\s|//) ((?:(?!://).){1,256}) @(?!sha256:)
     | (?<![^\s"'`=]) (?!mailto:) [\w.{}%@+-]{1,128} : (?!//) ((?:(?!://)\S){1,256}) @(?!sha256:)
     # Oracle's DSN: user/PASSWORD@host:1521
-    | \A [\w{}]{1,128} / (\S{1,256}) @[\w.-]*[:/(]
+    | \A [\w{}]{1,128} / (?: "([^"\n]{1,256})" | (\S{1,256}) ) @[\w.-]*[:/(]
+    # A token in place of a URL's user, and a header
+    | \b https?:// ([\w.~%-]{20,256}) @
+    | \b Authorization:[ ] (?:Bearer|Basic) [ ] ([^\s"']+)
     # SQL
-    | \b (?i: password | identified \s+ (?:with\s+\S+\s+)? by ) [\s(]+ (?: '((?:[^'\n]|'')+)' | "([^"\n]+)" )
-    | \b IDENTIFIED \s+ BY \s+ ([^\s;'"]+)
-    # A private key, a Vault token, a JWT
+    | \b (?i: password (?:\s+for\s+\S+\s*=)? | identified \s+ (?:with\s+\S+\s+)? by ) [\s(]+
+      (?: [EN]?'((?:[^'\n]|'')+)' | "([^"\n]+)" | \$\$(.{1,256}?)\$\$ )
+    | \b (?: IDENTIFIED \s+ BY | (?i: (?:create|alter) \s+ user \s+ \S+ \s+ identified \s+ by ) ) \s+ ([^\s;'"]+)
+    # A private key, a Vault token, a JWT, a key of age
     | (-----BEGIN[A-Z ]*PRIVATE[ ]KEY (?s:.*?) (?:-----END[A-Z ]*-----|\Z))
-    | \b (hv[sbr]\.[\w.-]{8,} | [sb]\.[A-Za-z0-9]{24,} | eyJ[\w-]{1,4096}\.[\w.-]+)
+    | \b (hv[sbr]\.[\w.-]{8,} | [sb]\.[A-Za-z0-9]{24,} | eyJ[\w-]{1,4096}\.[\w.-]+ | AGE-SECRET-KEY-\w+)
     """,
     re.VERBOSE,
 )
-# A name that is given a value: `name=` in a connection string or a query, `"name":` in JSON, `name:` in LDIF or YAML.
+# A name that is given a value. The group is the name, and `ASSIGNED_VALUE` finds where the value ends.
 ASSIGNMENT = re.compile(
-    r"""(?<![\w.-])([\w.-]{1,64})[ \t]*=[ \t]*|["']([\w.-]{1,64})["']\s*:\s*(?=["'])|^[ \t]*([\w.-]{1,64})::?[ \t]+""",
-    re.MULTILINE,
+    r"""
+      (?<![\w.-]) ([\w.-]{1,64}) [ \t]* = [ \t]*            # A connection string, a query or a shell
+    | ["'] ([\w.-]{1,64}) ["'] \s* (?::|=>) \s* (?=["'])    # JSON or PHP
+    | ^ [ \t]* (?:-[ ])? ([\w.-]{1,64}) ::? [ \t]+          # YAML or LDIF
+    | (?<=\n) ([\w.-]{1,64}) (?:;[\w-]+)? ::? [ \t]*        # LDIF needs no space, and its name can have an option.
+    """,
+    re.VERBOSE | re.MULTILINE,
 )
 ASSIGNED_VALUE = re.compile(
     r"""
       ( \{\{.{0,256}?\}\} | %7B%7B\w+%7D%7D ) (?![^\s;&,%])
-    | '((?:\\.|''|[^'\\\n])*)' | "((?:\\.|[^"\\\n])*)" | \{([^{}\n]{1,256})\}(?=;|$)
+    | '((?:\\.|''|[^'\\\n])*)' | "((?:\\.|""|[^"\\\n])*)" | \{([^{}\n]{1,256})\}(?=;|$)
+    # A block of YAML, and a folded line of LDIF
+    | [|>][+-]? \r?\n (?P<indent>[ ]+) (.* (?:\n(?P=indent).*)*)
+    | ([\w+/={}]+ (?:\r?\n[ ][\w+/=]+(?=\r?$))+)
     # Without quotes, it ends at the next name, at the end of the line, or at the quote that closes the whole text.
     | (?![;&]) (.{1,256}?)
       (?= (?:[;& ]|%20) [ ]? [\w.-]+= | ;[ ]? (?:[A-Z][\w ]+|user[ ]id)= | ;?\r?$ | ["'`][\s.,:] )
     | ([^\s;&]+)
     """,
     re.VERBOSE | re.MULTILINE,
+)
+# In these forms a value has an end of its own. The groups are the name and the value.
+NAMED_VALUES = (
+    re.compile(r"<([\w.-]{1,64})>([^<]{1,256})</"),  # XML
+    re.compile(r"(?<!\S)--([\w-]{1,64}) +([^\s-]\S*)"),  # A command line
+    re.compile(r'"([\w.-]{1,64})": ?(\d+)'),  # A number in JSON
+    re.compile(r'\\"([\w.-]{1,64})\\": ?\\"(.{0,256}?)\\"'),  # JSON within JSON
+    re.compile(r"""[{,] ?([\w.-]{1,64}): ["']?([^,{}\n"']{1,256})(?=[^{}\n]{0,256}\})"""),  # YAML in braces
 )
 # A placeholder that Vault fills in, such as `{{password}}`; a flag; or nothing. Quotes in braces hold a literal.
 NO_SECRET = re.compile(r"(\{\{|%7B%7B)[\w .|]*(\}\}|%7D%7D)|(?i:true|false)|")
@@ -105,6 +134,7 @@ def secrets_in_text(text: str) -> list[str]:
 def _secret_spans(text: str) -> list[tuple[int, int]]:
     """Return where each secret in a text starts and ends, in order. Two of them can overlap."""
     matches = [*URL_PASSWORD.finditer(text), *SECRET_IN_TEXT.finditer(text)]
+    matches += [match for pattern in NAMED_VALUES for match in pattern.finditer(text) if is_secret_name(match[1])]
     position = 0
     while assignment := ASSIGNMENT.search(text, position):
         position = assignment.end()
@@ -116,7 +146,7 @@ def _secret_spans(text: str) -> list[tuple[int, int]]:
 
 
 def _group(match: re.Match[str]) -> int:
-    """Return the number of the one group that took part in a match."""
+    """Return the number of the last group that took part in a match."""
     return match.lastindex or 0
 
 
@@ -230,12 +260,20 @@ def in_request(body: Any, name: str = "") -> Iterator[str]:
 
 def without(text: str, secrets: Iterable[str]) -> str:
     """Remove secrets from a server's text, which may quote what it was sent. A short one counts only as a word."""
-    for secret in sorted(filter(None, secrets), key=len, reverse=True):
+    spellings = {spelling for secret in secrets if secret for spelling in _spellings(secret)}
+    for secret in sorted(spellings, key=len, reverse=True):
         if len(secret) > 5:
             text = text.replace(secret, HIDDEN)
         else:
             text = re.sub(rf"(?<!\w){re.escape(secret)}(?!\w)", HIDDEN, text)
     return text
+
+
+def _spellings(secret: str) -> list[str]:
+    """Return a secret as it is, with the escapes of a quoted string, and with those of a URL."""
+    quoted = [json.dumps(secret, ensure_ascii=is_ascii)[1:-1] for is_ascii in (True, False)]
+    in_url = urllib.parse.quote(secret, safe="", errors="replace")
+    return [secret, *quoted, in_url, in_url.replace("%20", "+")]
 
 
 def _replace_spans(text: str, spans: Iterable[tuple[int, int]], replacement: str) -> str:

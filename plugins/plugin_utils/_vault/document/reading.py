@@ -93,6 +93,11 @@ def names_in(client: Client, folder: str) -> list[str]:
             listing = client.list_all(Call("GET", f"{folder}/{prefix}".rstrip("/")))
         except AbsentError:
             continue
+        except VaultError as error:
+            if not (prefix and error.status == 405):
+                raise
+            names.append(prefix)  # It is no folder, but a name that ends in a slash.
+            continue
         for key in (listing.get("data") or {}).get("keys") or ():
             if key.endswith("/"):
                 prefixes.append(prefix + key)

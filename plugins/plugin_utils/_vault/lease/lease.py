@@ -8,6 +8,7 @@ import json
 from collections.abc import Iterable
 from typing import TypedDict
 
+from ..._broker.caller import CURRENT, NOBODY
 from ..._util.json_values import Json
 from .. import paths, redaction
 from ..client import Client
@@ -207,8 +208,8 @@ class LeaseTask:
         """Issue a credential and store it. Return None if another run has stored its own first."""
         client, old = self._client, before.record
         replaced = self._live(old.leases) if old else ()
-        if old and self._options["revoke_replaced"]:
-            self._still_in_use.add(old.lease.lease_id)
+        if old and old.lease in replaced and self._options["revoke_replaced"]:
+            self._spare(old.lease)
         with lease_token.NewLease(client, self._path, self._options.get("token_role")) as new_lease:
             record = dataclasses.replace(new_lease.fetch(), replaced=replaced)
             # A login that may not look the lease up fails now, and not in every later run.
@@ -222,6 +223,16 @@ class LeaseTask:
                 return None
         self._warn_after_issuing(old.lease if old else None, replaced)
         return after
+
+    def _spare(self, lease: Lease) -> None:
+        """Keep the run's other hosts from revoking a lease that is about to be replaced. Only the broker can."""
+        if CURRENT.get() is NOBODY:
+            raise VaultError(
+                f"The lease in '{self.place.path}' has to be replaced. Without the broker, the next host would revoke "
+                "the old one while it is in use, so nothing was issued. Run the task without revoke_replaced, roll the "
+                "new credential out, and then revoke."
+            )
+        self._still_in_use.add(lease.lease_id)
 
     def _is_stored(self, lease: Lease) -> bool:
         """Tell whether the record names a lease. Another run may have replaced it already, and may still use it."""

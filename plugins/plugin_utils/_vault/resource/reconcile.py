@@ -13,7 +13,7 @@ from typing import Literal, TypedDict
 
 from ..._broker.caller import CURRENT, NOBODY
 from ..._util.json_values import Json, given
-from .. import paths, redaction
+from .. import diagnosis, paths, redaction
 from ..client import Client
 from ..errors import VaultError, with_advice
 from ..http.messages import Call, api_call
@@ -379,7 +379,7 @@ def _write(client: Client, path: str, plan: Plan) -> None:
             raise error.with_message(f"{error} {hint}") from None
         raise
     for warning in answer.get("warnings") or ():
-        client.warn(f"Vault says of '{path}': {warning}")
+        client.warn(f"Vault says of '{path}': {diagnosis.without_secrets(client.settings, reply.call, str(warning))}")
 
 
 def report(client: Client, path: str, plan: Plan, after: Json | None) -> Json:
