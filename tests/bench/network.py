@@ -20,7 +20,8 @@ def far_away(url):
         # On loopback, connecting takes no time. TCP's own handshake would take one round trip.
         await asyncio.sleep(ROUND_TRIP)
         server_reader, server_writer = await asyncio.open_connection(server.hostname, server.port)
-        await asyncio.gather(_carry(client_reader, server_writer), _carry(server_reader, client_writer))
+        with contextlib.suppress(asyncio.CancelledError):
+            await asyncio.gather(_carry(client_reader, server_writer), _carry(server_reader, client_writer))
 
     loop = asyncio.new_event_loop()
     listener = loop.run_until_complete(asyncio.start_server(relay, "127.0.0.1", 0, backlog=256))
@@ -32,6 +33,12 @@ def far_away(url):
         loop.call_soon_threadsafe(loop.stop)
         thread.join()
         listener.close()
+        # The last run's connections are still closing.
+        while relays := asyncio.all_tasks(loop):
+            for each in relays:
+                each.cancel()
+            loop.run_until_complete(asyncio.wait(relays))
+        loop.close()
 
 
 async def _carry(reader, writer):

@@ -13,6 +13,7 @@ from cryptography.hazmat.primitives import serialization
 from tests.rig import aws_front as faults
 from tests.rig import mitogen
 from tests.rig.aws_proofs import altering_python
+from tests.rig.masking import UNMASKED
 from tests.rig.pki import write_key
 
 ENROLL = "Enroll the node"
@@ -61,7 +62,7 @@ class Site:
         common = {"node_enroll_roles": "web-node", "app_path": f"secret/{self.path}", **self.login}
         common |= {"ansible_ssh_transfer_method": "sftp", "ansible_sftp_executable": "false"}
         inventory = self.ansible.write("inventory.yml", {"all": {"hosts": hosts, "vars": common}})
-        env = {**self.aws.env, "ANSIBLE_LOG_PATH": self.ansible.folder / "log", **(env or {})}
+        env = {**self.aws.env, **UNMASKED, "ANSIBLE_LOG_PATH": self.ansible.folder / "log", **(env or {})}
         return self.ansible.run("playbook", "-i", inventory, playbook, *arguments, env=env, check=False)
 
     def certificate(self, host):

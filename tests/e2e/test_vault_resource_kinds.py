@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import pytest
 
+from tests.rig.masking import UNMASKED
 from tests.rig.postgres import ADMIN, ADMIN_PASSWORD, CREATE_USER, postgres
 from tests.rig.vault import Vault
 
@@ -213,7 +214,7 @@ def life(module_ansible, tmp_path_factory):
                 }
                 for name, (_, checked) in steps.items()
             ]
-            done = module_ansible.tasks(tasks, "--diff", variables=variables)
+            done = module_ansible.tasks(tasks, "--diff", variables=variables, env=UNMASKED)
             output.append(done.output)
             for name, (items, _) in steps.items():
                 results[name] = dict(zip((item["path"] for item in items), done.event(name)["result"]["results"]))

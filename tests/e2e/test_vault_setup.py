@@ -7,6 +7,7 @@ import pytest
 from cryptography import x509
 
 from tests.rig import release
+from tests.rig.masking import UNMASKED
 from tests.rig.postgres import postgres
 from tests.rig.vault import Vault
 
@@ -25,12 +26,7 @@ def setup(module_ansible, tmp_path_factory):
         database.add_user("vault", PASSWORD, "CREATEROLE")
         vault.write("sys/policies/acl/setup", policy=POLICY)
         token = vault.variables(policies=["setup"], no_default_policy=True)["ansible_hashi_vault_token"]
-        env = {
-            "VAULT_ADDR": vault.url,
-            "VAULT_TOKEN": token,
-            "PGPASSWORD": PASSWORD,
-            "ANSIBLE_HASHI_VAULT_MASK": "none",
-        }
+        env = {"VAULT_ADDR": vault.url, "VAULT_TOKEN": token, "PGPASSWORD": PASSWORD, **UNMASKED}
         address = f"postgres_address=127.0.0.1:{database.port}/postgres"
 
         def play(*arguments):
