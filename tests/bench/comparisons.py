@@ -1,5 +1,6 @@
 """What `make bench` compares. Each function sets up its servers on `stack`, and returns a comparison."""
 
+import dataclasses
 import functools
 import itertools
 import json
@@ -274,12 +275,27 @@ def idle_callback(ansible, stack):
     return Comparison("50 hosts x 4 tasks that use none of our plugins", local_hosts(50), variants)
 
 
+def without_winrm(comparison):
+    """Hide the venv's packages for Windows hosts. With them, Ansible imports `requests` once for all its workers."""
+
+    def set_up(ansible, stack):
+        for package in ("winrm", "pypsrp"):
+            ansible.write(f"hidden/{package}.py", "raise ImportError")
+        ansible.env["PYTHONPATH"] = ansible.folder / "hidden"
+        measured = comparison(ansible, stack)
+        return dataclasses.replace(measured, title=f"{measured.title}, without pywinrm")
+
+    return set_up
+
+
 COMPARISONS = {
     "lookups": lookups,
     "lookups-500": functools.partial(lookups, hosts=500),
     "lookups-distant": functools.partial(lookups, distant=True),
+    "lookups-distant-no-winrm": without_winrm(functools.partial(lookups, distant=True)),
     "tasks": tasks,
     "one-lookup": one_lookup,
+    "one-lookup-no-winrm": without_winrm(one_lookup),
     "via": via,
     "via-500": functools.partial(via, hosts=500),
     "tree": tree,
