@@ -62,12 +62,8 @@ def _reads(lookup):
     return [_set(f"[lookup('{lookup}', 'a').secret.password, lookup('{lookup}', 'b').secret.password]")] * 4
 
 
-def lookups(ansible, stack, hosts=50, distant=False):
+def lookups(ansible, stack, hosts=50):
     vault, count = _vault(ansible, stack)
-    variables = vault.approle()
-    if distant:
-        url = stack.enter_context(far_away(vault.tls_url))
-        variables |= {"ansible_hashi_vault_url": url, "ansible_hashi_vault_ca_cert": str(vault.ca.cert)}
     variants = [
         Variant("a constant", _reads("constant")),
         Variant(OURS, _reads(f"{OURS}.vault_kv2_get")),
@@ -77,8 +73,17 @@ def lookups(ansible, stack, hosts=50, distant=False):
         cached = {**CALLBACK, "ANSIBLE_HASHI_VAULT_CACHE_TTL": "60"}
         variants.append(Variant("with the callback and cache_ttl", _reads(f"{OURS}.vault_kv2_get"), cached))
         variants.append(Variant(THEIRS, _reads(f"{THEIRS}.vault_kv2_get")))
-    title = f"{hosts} hosts x 4 tasks x 2 KV lookups" + ", 20 ms away over TLS" * distant
-    return Comparison(title, local_hosts(hosts), variants, variables, count)
+    return Comparison(f"{hosts} hosts x 4 tasks x 2 KV lookups", local_hosts(hosts), variants, vault.approle(), count)
+
+
+def distant_lookups(ansible, stack):
+    vault, count = _vault(ansible, stack)
+    url = stack.enter_context(far_away(vault.tls_url))
+    variables = {**vault.approle(), "ansible_hashi_vault_url": url, "ansible_hashi_vault_ca_cert": str(vault.ca.cert)}
+    variants = [Variant(side, _reads(f"{side}.vault_kv2_get")) for side in (THEIRS, OURS)]
+    variants.append(Variant("a constant", _reads("constant")))
+    title = "50 hosts x 4 tasks x 2 KV lookups, 20 ms away over TLS"
+    return Comparison(title, local_hosts(50), variants, variables, count)
 
 
 def tasks(ansible, stack):
@@ -291,8 +296,8 @@ def without_winrm(comparison):
 COMPARISONS = {
     "lookups": lookups,
     "lookups-500": functools.partial(lookups, hosts=500),
-    "lookups-distant": functools.partial(lookups, distant=True),
-    "lookups-distant-no-winrm": without_winrm(functools.partial(lookups, distant=True)),
+    "lookups-distant": distant_lookups,
+    "lookups-distant-no-winrm": without_winrm(distant_lookups),
     "tasks": tasks,
     "one-lookup": one_lookup,
     "one-lookup-no-winrm": without_winrm(one_lookup),
