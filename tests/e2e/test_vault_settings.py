@@ -176,3 +176,18 @@ def test_a_remote_host_gets_no_token_of_the_controllers_machine_identity_unasked
         assert "would give web a token of the controller's identity" in run.failed(module)["msg"]
     assert run.ok("machine login here")["changed"]
     assert run.ok("other login")["changed"]
+
+
+def test_a_comment_in_an_ini_inventory_gets_a_warning_whose_advice_works(ansible, vault):
+    vault.put("commented", {"user": "app"})
+    variables = "".join(f"{name}={value}\n" for name, value in vault.approle().items())
+
+    def read(more):
+        inventory = ansible.write("hosts.ini", f"web ansible_connection=local\n[all:vars]\n{variables}{more}\n")
+        return ansible.tasks([do("read", "vault_kv2_get", {"path": "commented"})], inventory=inventory)
+
+    commented = read("ansible_hashi_vault_mount_point=approle # as in production")
+    assert "ansible_hashi_vault_mount_point seems to end in a comment" in commented.failed("read")["warnings"][0]
+    mended = read("# as in production\nansible_hashi_vault_mount_point=approle")
+    assert mended.ok("read")["secret"] == {"user": "app"}
+    assert "comment." not in mended.output

@@ -107,8 +107,9 @@ class Options:
                     value = self._read(name)
                 finally:
                     _being_read.discard(name)
-                if isinstance(value, str) and "choices" in definition:
-                    value = value.strip()
+                if isinstance(value, str):
+                    _warn_of_comment(name, value)
+                    value = value.strip() if "choices" in definition else value
                 if value is not None:
                     return value, name
         return None
@@ -121,6 +122,15 @@ class Options:
         from .fact_guard.guard import read_variable
 
         return read_variable(self.templar, self.variables, name)
+
+
+def _warn_of_comment(variable: str, text: str) -> None:
+    """Warn if a variable's text seems to end in a comment. A password may hold anything, so it is not judged."""
+    if any(start in text for start in (" #", "\t#", " ;", "\t;")) and not variable.endswith("_password"):
+        Display().warning(
+            f"The variable {variable} seems to end in a comment. Ansible keeps that as part of the value in the vars "
+            "section of an INI inventory. Put the comment on a line of its own."
+        )
 
 
 def load_lookup(name: str, templar: Any) -> Any:
