@@ -9,6 +9,7 @@ import pytest
 from tests.rig import release
 from tests.rig.cluster import Cluster
 from tests.rig.postgres import CREATE_USER, postgres
+from tests.rig.process import wait_until
 from tests.rig.proxy import Balancer, Proxy, Server
 from tests.rig.sshd import sshd
 from tests.rig.steps import do
@@ -22,6 +23,7 @@ EVENTS = {
 }
 CLOSED = "http://127.0.0.1:1"
 [NO_PROXY_RETRIES] = [block for block in release.code_blocks("docs/vault.md", "hcl") if "num_retries" in block]
+[HEALTH_CHECK] = [block for block in release.code_blocks("docs/vault.md", "text") if "sys/health" in block]
 
 
 @pytest.fixture(scope="module")
@@ -235,6 +237,10 @@ def test_a_cluster_without_a_quorum_is_unreachable_until_its_nodes_are_back(ansi
     assert result["reason"] == "unreachable"
     assert "standby" in result["msg"]
     assert "may have been applied" not in result["msg"]
+
+    # The manual's health check keeps this standby in a load balancer's pool. The usual one does not.
+    wait_until(lambda: standby.request("GET", "sys/health?standbyok=true").status_code == 474, "a lost heartbeat")
+    assert standby.request("GET", HEALTH_CHECK.strip().removeprefix("/v1/")).status_code == 200
 
     cluster.heal()
     ansible.tasks([write], variables=variables).ok("write")

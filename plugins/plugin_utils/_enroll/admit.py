@@ -6,6 +6,8 @@
 3. A login that accepts only those keys shows that the ssh server holds one. Delivery reuses that login.
 4. The registry records the node.
 5. The keys are pinned.
+
+Without a registry, an attestor that has a proof gets its keys pinned before step 3 already.
 """
 
 from __future__ import annotations
@@ -95,6 +97,7 @@ class _Admission:
 
     def attempt(self) -> Admitted:
         """Go through the steps once."""
+        # A withdrawn node is refused by its ID before it is contacted, and by its keys once those are known.
         expected_id = self._attestor.expected_id()
         record = self._admissible_record(expected_id) if expected_id else None
         self._refuse_old_host(record)

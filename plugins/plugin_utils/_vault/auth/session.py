@@ -130,8 +130,10 @@ class Session:
     def send(self, call: Call, requester: Requester) -> Reply:
         """Send a call with the current token. If Vault has dropped that token, log in again and repeat the call."""
         token, reply = self._send_once(call, requester)
+        # A lease that spends a token's last use is revoked with it. A new token may have uses to spare.
         if reply.lease_was_revoked and not self._tokens[token].is_single_use and self._discard(token):
             token, reply = self._send_once(call, requester)
+        # The token may have expired, or someone may have revoked it.
         is_refused = self._is_refused(token, reply, requester)
         if is_refused and self._discard(token):
             token, reply = self._send_once(call, requester)

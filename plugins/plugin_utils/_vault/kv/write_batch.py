@@ -117,7 +117,11 @@ class WriteQueue:
                 self._condition.wait(seconds_left)
 
     def _wait_for_latecomers(self, timeout: float) -> None:
-        """Pause while changes keep arriving. Ansible starts its forks one by one, and a slow write is worth saving."""
+        """Pause while changes keep arriving. Ansible starts its forks one by one, and a slow write is worth saving.
+
+        The pause scales with the last write's duration, so a fast Vault hardly waits. It ends once nothing has arrived
+        for half of that duration. It lasts at most four times that duration, and at most a quarter of the timeout.
+        """
         deadline = time.monotonic() + min(4 * self._batch_seconds, timeout / 4)
         while (pause := min(self._waiting[-1].arrived_at + self._batch_seconds / 2, deadline) - time.monotonic()) > 0:
             self._condition.wait(pause)
