@@ -67,6 +67,7 @@ class LookupModule(Lookup):
     """Returns the Vault settings whose names match the terms."""
 
     def find(self, terms: list[Any], variables: dict[str, Any], options_given: dict[str, Any]) -> list[Any]:
+        """Return one entry: the values of the plugin's options whose names the terms select."""
         if not all(isinstance(term, str) for term in terms):
             raise GatehouseError("Each term of vault_ansible_settings is one pattern. To pass a list, write *patterns.")
         own = Options(self._load_name, self._templar, variables, options_given).values(self.option_definitions)

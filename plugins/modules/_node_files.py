@@ -151,6 +151,7 @@ STEPS = {"survey": survey, "install": install, "discard": discard}
 
 
 def main() -> None:
+    """Perform one step of a delivery, and report a failure with its cause."""
     module = AnsibleModule(
         argument_spec={
             "step": {"type": "str", "choices": list(STEPS), "required": True},

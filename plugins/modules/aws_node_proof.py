@@ -88,6 +88,7 @@ def metadata_endpoints(given: Optional[str]) -> Sequence[str]:
 
 
 def main() -> None:
+    """Sign the controller's nonce and this node's host keys with the instance's credentials."""
     module = AnsibleModule(
         argument_spec={
             "nonce": {"type": "str", "required": True},

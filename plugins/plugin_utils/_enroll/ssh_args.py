@@ -68,6 +68,7 @@ class SshArgs:
         return f"{self._trust(find_file).ssh_args(self._login_user())} {configured('ssh_args') or ''}"
 
     def _trust(self, find_file: Callable[[str], str]) -> Trust:
+        """Return what ssh is to accept: the node's pin, a certificate of the host CA, or no key at all."""
         host_ca = self._text("host_ca")
         if not host_ca and self._keywords.get("domain"):
             raise GatehouseError("pinned_ssh_args has a domain, but no host_ca. Give the CA's public key, or its file.")

@@ -107,6 +107,7 @@ class Tunnel:
         return self._logins.run_in_turn("login", current_or_new)
 
     def _log_in(self, timeout: float) -> Child:
+        """Start an ssh master to the host, in place of any earlier one. If it fails, raise ssh's own words."""
         if self._master:
             self._master.stop()
         self._master = master = Child()

@@ -46,6 +46,7 @@ def ssh_command(hosts: Hosts, name: str) -> dict[str, Any]:
 
 
 def _resolve(hosts: Hosts, name: str) -> dict[str, Any]:
+    """Return the parts of the ssh command that reaches this host, through its jump hosts if it has any."""
     host = hosts.target(name, as_hop=True)
     if problem := why_ssh_cannot_reach(host, "Name an ssh host, since only ssh can carry a connection"):
         raise GatehouseError(f"that host {problem}, or leave via empty.")
