@@ -179,3 +179,17 @@ def test_the_audit_fails_for_a_deleted_record_and_an_overdue_certificate(ansible
     expired, deleted = run.failed("Fail if something must be rotated or renewed")["msg"].splitlines()
     assert expired.startswith("web1: its tls certificate expired")
     assert "web2' is deleted" in deleted
+
+
+def test_the_audit_of_a_misspelt_registry_warns_that_it_has_no_records(ansible, vault):
+    name = uuid.uuid4().hex
+    vault.put(f"{name}/nodes/web1", record("web1"))
+
+    def audit(folder):
+        variables = json.dumps({**vault.variables(), "node_enroll_registry": f"secret/{name}/{folder}"})
+        return ansible.run("playbook", "gatehouse.core.audit", "-e", variables).output
+
+    assert "has no records. Check node_enroll_registry." in " ".join(audit("ndoes").split())
+    spelt = audit("nodes")
+    assert "web1" in spelt
+    assert "Check node_enroll_registry" not in " ".join(spelt.split())

@@ -9,6 +9,7 @@ import uuid
 import pytest
 
 from tests.rig import pki
+from tests.rig.proxy import Proxy
 from tests.rig.steps import do, local_hosts
 
 HOST = {"ansible_python_interpreter": sys.executable}
@@ -307,3 +308,16 @@ def test_a_size_that_does_not_suit_the_type_is_refused_before_a_key_is_made(site
     result = site.run(site.task("unsuitable", key_bits=4096)).failed("unsuitable")
     assert "key_bits 4096 does not suit key_type ec" in result["msg"]
     assert not site.key("unsuitable").parent.exists()
+
+
+def test_a_key_that_is_lost_while_vault_signs_fails_the_task_and_running_it_again_works(site):
+    def remove_key_and_sign(exchange):
+        [pending] = (site.root / "lost").iterdir()
+        pending.unlink()
+        exchange.reply(*exchange.ask(site.vault.url))
+
+    with Proxy(site.vault.url, {"/sign/any": [remove_key_and_sign]}) as proxy:
+        run = site.run(site.task("lost", url=proxy.url), site.task("again", "lost"))
+    assert "was changed while Vault was signing. Run the task again." in run.failed("lost")["msg"]
+    assert run.ok("again")["changed"]
+    assert pki.leaf(site.crt("lost")).public_key() == pki.public_key(site.key("lost"))

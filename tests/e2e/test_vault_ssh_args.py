@@ -17,6 +17,16 @@ from tests.rig.steps import call, do, evaluate, value
 
 MOUNT = "ssh-client-signer"
 BOTH = {"permit-pty": "", "permit-port-forwarding": ""}
+# Makes `cryptography` refuse as it does under OpenSSL's FIPS mode.
+WITHOUT_ED25519 = """
+from cryptography.exceptions import UnsupportedAlgorithm
+from cryptography.hazmat.primitives.asymmetric import ed25519
+
+def refuse():
+    raise UnsupportedAlgorithm("FIPS")
+
+ed25519.Ed25519PrivateKey.generate = refuse
+"""
 ROLES = {
     "ops": {"default_extensions": BOTH},
     "brief": {"default_extensions": BOTH, "ttl": "4s"},
@@ -274,3 +284,14 @@ def test_a_hop_that_is_down_is_named_and_the_manuals_command_shows_one_that_cann
     assert [each["web1"].count(refused) for each in (shared, found)] == [1, 1]
     assert symptom.strip() in shared["web2"]
     assert "Session open refused by peer" in found["web2"]
+
+
+def test_a_controller_that_cannot_make_ed25519_keys_works_with_another_key_type(ansible, vault, authority):
+    ansible.write("fips/sitecustomize.py", WITHOUT_ED25519)
+    tasks = [
+        evaluate(key_type, call("vault_ssh_args", "ops", mount=MOUNT, key_type=key_type, principals=["node"]))
+        for key_type in ("ed25519", "ecdsa")
+    ]
+    run = ansible.tasks(tasks, variables=vault.variables(), env={"PYTHONPATH": ansible.folder / "fips"})
+    assert "cannot make an ed25519 key (FIPS). Set another key_type." in run.failed("ed25519")["msg"]
+    assert "CertificateFile" in value(run, "ecdsa")
