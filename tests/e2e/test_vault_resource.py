@@ -5,6 +5,7 @@ from types import SimpleNamespace
 
 import pytest
 
+from tests.rig.masking import UNMASKED
 from tests.rig.proxy import Proxy
 from tests.rig.steps import do, local_hosts
 from tests.rig.vault import Vault
@@ -17,7 +18,6 @@ CONNECTION = {"plugin_name": "postgresql-database-plugin", "verify_connection": 
 URL = "postgresql://vault:password-in-url@postgres.invalid/app"
 LDIF = "dn: cn=a\nchangetype: add\n"
 # The newest cores would hide a secret even if the task showed it.
-UNMASKED = {"module_defaults": {"gatehouse.core.vault_resource": {"mask": "none"}}}
 
 
 def keep(name, path, data=None, *, check_mode=False, **arguments):
@@ -127,7 +127,7 @@ def played(module_ansible, vault):
         keep("denied", f"{ROLE}/plain", state="absent", token=no_rights["ansible_hashi_vault_token"]),
     ]
     audit = vault.watch()
-    run = module_ansible.tasks(tasks, "--diff", variables=vault.variables(), play=UNMASKED)
+    run = module_ansible.tasks(tasks, "--diff", variables=vault.variables(), env=UNMASKED)
     requests = [entry["request"] for entry in audit.entries() if entry["request"]["operation"] != "help"]
 
     def sent(path):

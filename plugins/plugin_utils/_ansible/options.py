@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import functools
 import os
+import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -25,6 +26,10 @@ from .internals.versions import ansible_cfg, is_template, might_be_fact, native
 TYPE_NAMES = {"int": "an integer", "bool": "true or false", "dict": "a mapping", "list": "a list"}
 # An invalid value is quoted only up to this length. A longer one could be a credential that was put in the wrong place.
 LONGEST_QUOTED = 20
+COMMENT_ADVICE = (
+    "Ansible keeps that as part of the value in the vars section of an INI inventory. "
+    "Put the comment on a line of its own."
+)
 # A variable's template may call the very lookup that is reading it. That inner call must take the variable for unset.
 _being_read: set[str] = set()
 
@@ -107,9 +112,11 @@ class Options:
                     value = self._read(name)
                 finally:
                     _being_read.discard(name)
-                if isinstance(value, str):
-                    _warn_of_comment(name, value)
-                    value = value.strip() if "choices" in definition else value
+                # A password may hold anything.
+                if isinstance(value, str) and ends_in_comment(value) and not name.endswith("_password"):
+                    Display().warning(f"The variable {name} seems to end in a comment. {COMMENT_ADVICE}")
+                if isinstance(value, str) and "choices" in definition:
+                    value = value.strip()
                 if value is not None:
                     return value, name
         return None
@@ -124,13 +131,10 @@ class Options:
         return read_variable(self.templar, self.variables, name)
 
 
-def _warn_of_comment(variable: str, text: str) -> None:
-    """Warn if a variable's text seems to end in a comment. A password may hold anything, so it is not judged."""
-    if any(start in text for start in (" #", "\t#", " ;", "\t;")) and not variable.endswith("_password"):
-        Display().warning(
-            f"The variable {variable} seems to end in a comment. Ansible keeps that as part of the value in the vars "
-            "section of an INI inventory. Put the comment on a line of its own."
-        )
+def ends_in_comment(text: str) -> bool:
+    """Tell whether a value has white space before a # or a ;, as a comment in an INI inventory does."""
+    # The first test saves nearly every worker from compiling the pattern.
+    return ("#" in text or ";" in text) and bool(re.search(r"\s[#;]", text))
 
 
 def load_lookup(name: str, templar: Any) -> Any:

@@ -40,3 +40,8 @@ class Caller:
 NOBODY = Caller()
 # The caller of the request that this thread is answering.
 CURRENT = contextvars.ContextVar("caller", default=NOBODY)
+
+
+def runs_in_broker() -> bool:
+    """Tell whether this request is served by the broker, and so shares what it remembers with the run's others."""
+    return CURRENT.get() is not NOBODY

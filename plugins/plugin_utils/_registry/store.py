@@ -9,11 +9,11 @@ from __future__ import annotations
 
 import contextlib
 import random
-import re
 import time
 from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import Any, NamedTuple
 
+from .._ansible.options import COMMENT_ADVICE, ends_in_comment
 from .._util.errors import GatehouseError
 from .._vault.worker.request import Ask
 from . import changes
@@ -52,11 +52,8 @@ class Registry:
                 f"The registry is {folder!r}, which is empty or has an empty segment. Give a folder in a KV version 2 "
                 "mount, such as secret/nodes, and check the variable that it is built from."
             )
-        if re.search(r"\s[#;]", self.folder):
-            raise GatehouseError(
-                f"The registry is {folder!r}, which ends in a comment. Ansible keeps that as part of the value in the "
-                "vars section of an INI inventory. Put the comment on a line of its own."
-            )
+        if ends_in_comment(self.folder):
+            raise GatehouseError(f"The registry is {folder!r}, which ends in a comment. {COMMENT_ADVICE}")
 
     def read(self, node_id: str, *, cached: bool = False) -> Record | None:
         """Return a node's record, or None if it has none.

@@ -8,7 +8,7 @@ import json
 from collections.abc import Iterable
 from typing import TypedDict
 
-from ..._broker.caller import CURRENT, NOBODY
+from ..._broker.caller import runs_in_broker
 from ..._util.json_values import Json
 from .. import paths, redaction
 from ..client import Client
@@ -226,7 +226,7 @@ class LeaseTask:
 
     def _spare(self, lease: Lease) -> None:
         """Keep the run's other hosts from revoking a lease that is about to be replaced. Only the broker can."""
-        if CURRENT.get() is NOBODY:
+        if not runs_in_broker():
             raise VaultError(
                 f"The lease in '{self.place.path}' has to be replaced. Without the broker, the next host would revoke "
                 "the old one while it is in use, so nothing was issued. Run the task without revoke_replaced, roll the "

@@ -11,7 +11,7 @@ import re
 from collections.abc import Callable, Collection
 from typing import Literal, TypedDict
 
-from ..._broker.caller import CURRENT, NOBODY
+from ..._broker.caller import runs_in_broker
 from ..._util.json_values import Json, given
 from .. import diagnosis, paths, redaction
 from ..client import Client
@@ -265,7 +265,7 @@ def _expected_writes(client: Client) -> set[str]:
 
 def misses_earlier_plans(client: Client) -> bool:
     """Tell whether an earlier task may have planned what this one cannot see. That is so without the broker."""
-    return client.check_mode and CURRENT.get() is NOBODY
+    return client.check_mode and not runs_in_broker()
 
 
 # Applying
