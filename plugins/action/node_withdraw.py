@@ -32,7 +32,7 @@ class ActionModule(VaultAction):
         return argument != "note"
 
     def perform(self, args: dict[str, Any], task_vars: dict[str, Any]) -> dict[str, Any]:
-        """Withdraw or readmit the chosen nodes. If none are chosen, review those that are already withdrawn."""
+        """Withdraw or readmit the chosen nodes. If none are chosen, only report on the existing records."""
         check_arguments(args)
         folder = registry_folder(args["registry"], self._templar, task_vars)
         registry = Registry(self.vault(args, task_vars), folder, check_mode=self._task.check_mode)

@@ -306,7 +306,7 @@ def vault(tmp_path_factory):
         assert server.outside == []
 
 
-def complaints(result):
+def messages(result):
     """Return a task's error and its warnings, as one text."""
     return "\n".join([result.get("msg", ""), *result["warnings"]]).strip()
 
@@ -316,8 +316,8 @@ def follow(vault, advice, token=None):
         return Run(vault.url, token or vault.token).task(*task)
 
     assert ["msg" in perform(task) for task in advice.given] == [False] * len(advice.given)
-    assert advice.words in complaints(perform(advice.mistake))
-    assert [complaints(perform(task)) for task in advice.remedy] == [""] * len(advice.remedy)
+    assert advice.words in messages(perform(advice.mistake))
+    assert [messages(perform(task)) for task in advice.remedy] == [""] * len(advice.remedy)
 
 
 @pytest.mark.parametrize(
@@ -368,7 +368,7 @@ def test_where_a_token_does_not_tell_its_role_prune_works_with_a_login_or_anothe
             "prune leaves 'auth/userpass/users/runner'" in Run(proxy.url, None).task(*task, **own_login)["warnings"][0]
         )
         assert vault.data("auth/userpass/users/runner")
-        assert complaints(Run(proxy.url, vault.token).task(*task)) == ""
+        assert messages(Run(proxy.url, vault.token).task(*task)) == ""
     assert vault.data("auth/userpass/users?list=true")["keys"] == ["kept"]
 
 
@@ -377,23 +377,21 @@ def test_prune_works_once_a_name_with_a_spare_slash_is_removed_by_hand(vault):
     run, task = Run(vault.url, vault.token), document(entities=[{"name": "kept"}], prune=["identity/entity/name"])
     assert "Remove it by hand" in run.task(*task)["msg"]
     assert vault.request("DELETE", f"identity/entity/id/{identifier}").ok
-    assert complaints(run.task(*task)) == ""
+    assert messages(run.task(*task)) == ""
 
 
 def test_without_the_broker_the_run_works_if_a_task_mounts_first(vault):
     run, task = Run(vault.url, vault.token), resource("unplanned/keys/a")
-    assert "unless a task mounts it first" in complaints(run.task(*task, check=True, caller=NOBODY))
-    assert [complaints(run.task(*each, caller=NOBODY)) for each in (mount("unplanned", type="transit"), task)] == [
-        "",
-        "",
-    ]
+    assert "unless a task mounts it first" in messages(run.task(*task, check=True, caller=NOBODY))
+    assert messages(run.task(*mount("unplanned", type="transit"), caller=NOBODY)) == ""
+    assert messages(run.task(*task, caller=NOBODY)) == ""
 
 
 def test_a_type_from_the_list_in_the_error_can_be_mounted(vault):
     run = Run(vault.url, vault.token)
     listed = run.task(*mount("typed", type="pik"), check=True)["msg"].partition("It has: ")[2]
     assert "pki" in listed.split(", ")
-    assert complaints(run.task(*mount("typed", type="pki"))) == ""
+    assert messages(run.task(*mount("typed", type="pki"))) == ""
 
 
 def test_the_template_lookup_fills_in_what_the_file_lookup_leaves(ansible, vault):
@@ -416,4 +414,4 @@ def test_a_warning_of_vault_hides_what_it_quotes_as_an_error_does(vault):
 
     with Proxy(vault.url, {"users/weak": [quote_the_password] * 9}) as proxy:
         result = Run(proxy.url, vault.token).task(*resource("auth/userpass/users/weak", {"password": "hush-hush"}))
-    assert complaints(result) == "Vault says of 'auth/userpass/users/weak': ******** is weak"
+    assert messages(result) == "Vault says of 'auth/userpass/users/weak': ******** is weak"

@@ -119,6 +119,9 @@ class TestCutOffWrites:
         def apply(exchange):
             exchange.ask(vault.url)
 
+        def forward(exchange):
+            exchange.reply(*exchange.ask(vault.url))
+
         def overtake(_exchange):
             vault.put("cut/overtaken", {"other": "writer"})
 
@@ -141,13 +144,10 @@ class TestCutOffWrites:
             "/v1/secret/data/cut/cas-unapplied": [cut],
             "/v1/secret/data/cut/write-only": [after(apply, cut)],
             # vault_secret reads before it writes.
-            "/v1/secret/data/cut/applied": [lambda it: it.reply(*it.ask(vault.url)), after(apply, cut)],
-            "/v1/secret/data/cut/lost": [
-                lambda it: it.reply(*it.ask(vault.url)),
-                after(apply, fail("leadership lost")),
-            ],
-            "/v1/secret/data/cut/unapplied": [lambda it: it.reply(*it.ask(vault.url)), cut],
-            "/v1/secret/data/cut/overtaken": [lambda it: it.reply(*it.ask(vault.url)), after(overtake, cut)],
+            "/v1/secret/data/cut/applied": [forward, after(apply, cut)],
+            "/v1/secret/data/cut/lost": [forward, after(apply, fail("leadership lost"))],
+            "/v1/secret/data/cut/unapplied": [forward, cut],
+            "/v1/secret/data/cut/overtaken": [forward, after(overtake, cut)],
             "/renew-self": [cut],
         }
         write_only = vault.variables(policies=[vault.policy({"secret/data/*": ["create", "update"]})])

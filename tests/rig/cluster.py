@@ -80,10 +80,8 @@ class Node(Vault):
     def serves(self):
         """Whether the node answers a request, itself or by forwarding it."""
         headers = {"X-Vault-Token": self.token}
-        return (
-            self._http.get(f"{self.url}/v1/sys/mounts", headers=headers, allow_redirects=False, timeout=60).status_code
-            == 200
-        )
+        reply = self._http.get(f"{self.url}/v1/sys/mounts", headers=headers, allow_redirects=False, timeout=60)
+        return reply.status_code == 200
 
 
 class Cluster:

@@ -7,7 +7,7 @@
 4. The registry records the node.
 5. The keys are pinned.
 
-Without a registry, an attestor that has a proof gets its keys pinned before step 3 already.
+There is one exception. If the node has signed its keys, as on EC2, and there is no registry, step 5 comes before 3.
 """
 
 from __future__ import annotations

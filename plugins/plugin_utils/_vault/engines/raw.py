@@ -155,8 +155,8 @@ def _write(client: Client, call: Call) -> Json:
 
 
 def _send_in_turn(client: Client, call: Call) -> Reply:
-    """Let one host at a time rotate a credential. Of two rotations at once, one would log in with a stale one."""
-    # The task may already hold the lock of the path itself, for `creates`.
+    """Let one host at a time rotate a credential. Otherwise Vault would log in with a password it has replaced."""
+    # This lock has a name of its own, because a task with `creates` may already hold the lock of the path.
     with client.write_lock(f"rotation at {call.path}"):
         return client.send(call)
 

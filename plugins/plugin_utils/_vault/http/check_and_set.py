@@ -1,7 +1,7 @@
 # GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
 """Finds out whether a check-and-set write that an election cut off was applied.
 
-Such a write to KV version 2 can only have made one version: the one after `cas`. So a read of that version tells.
+Such a write to KV version 2 can only have made one version: the one after `cas`. Reading that one settles it.
 """
 
 from __future__ import annotations

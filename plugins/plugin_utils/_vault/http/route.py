@@ -1,5 +1,5 @@
 # GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
-"""Learns what stands at Vault's address, so that an election makes us neither repeat a write nor give it up.
+"""Finds out whether Vault's address leads to a standby, so that a write can safely wait out an election.
 
 A standby forwards a write to the active node. If forwarding fails, the standby answers with a redirect. That answer
 is the same for a write that never left and for one that the active node's death cut off. So before each write through
