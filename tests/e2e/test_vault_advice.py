@@ -415,3 +415,14 @@ def test_a_warning_of_vault_hides_what_it_quotes_as_an_error_does(vault):
     with Proxy(vault.url, {"users/weak": [quote_the_password] * 9}) as proxy:
         result = Run(proxy.url, vault.token).task(*resource("auth/userpass/users/weak", {"password": "hush-hush"}))
     assert messages(result) == "Vault says of 'auth/userpass/users/weak': ******** is weak"
+
+
+def test_a_login_can_be_ended_at_vaults_own_address_if_a_proxy_drops_the_accessor(vault):
+    vault.write("auth/userpass/users/node", password="a")
+    entity = vault.write("auth/userpass/login/node", password="a")["auth"]["entity_id"]
+    task = "login_end", {"auth": "userpass", "name": "node"}
+    faults = {"/ui/mounts/auth/userpass": [lambda exchange: exchange.reply(200, {"data": {"type": "userpass"}})]}
+    with Proxy(vault.url, faults) as proxy:
+        assert "run the task against Vault's own address" in Run(proxy.url, vault.token).task(*task)["msg"]
+    assert Run(vault.url, vault.token).task(*task)["changed"]
+    assert vault.request("GET", f"identity/entity/id/{entity}").status_code == 404

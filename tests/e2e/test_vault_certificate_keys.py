@@ -321,3 +321,11 @@ def test_a_key_that_is_lost_while_vault_signs_fails_the_task_and_running_it_agai
     assert "was changed while Vault was signing. Run the task again." in run.failed("lost")["msg"]
     assert run.ok("again")["changed"]
     assert pki.leaf(site.crt("lost")).public_key() == pki.public_key(site.key("lost"))
+
+
+def test_a_role_whose_certificates_cannot_be_parsed_is_named_and_works_once_its_extension_is_mended(site):
+    site.role("odd", key_usage=["EncipherOnly"])  # X.509 allows that only beside KeyAgreement.
+    task = site.task("odd", role="odd")
+    assert "Check what the PKI role 'odd' adds to its subject and extensions" in site.run(task).failed("odd")["msg"]
+    site.role("odd", key_usage=["EncipherOnly", "KeyAgreement"])
+    assert site.run(task).ok("odd")["changed"]

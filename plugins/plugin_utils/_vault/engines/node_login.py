@@ -51,7 +51,10 @@ def end(client: Client, options: EndOptions) -> Json:
     """Delete the entity that a name has at an auth method. There is none if it has not logged in."""
     mount = client.fetch(Call("GET", join(mounts.ENDPOINT, "auth", options["auth"])))
     if not (accessor := (mount.get("data") or {}).get("accessor")):
-        raise VaultError(f"Vault does not tell the accessor of auth/{options['auth']}. Check the token's policy.")
+        raise VaultError(
+            f"The description of auth/{options['auth']} has no accessor, although Vault always gives one. "
+            "If a proxy stands in between, run the task against Vault's own address."
+        )
     reply: Reply = Identity(client.adapter(is_query=True)).lookup_entity(
         alias_name=options["name"], alias_mount_accessor=accessor
     )
