@@ -10,7 +10,7 @@ from tests.rig import downloads, mitogen
 from tests.rig.aws import Ec2Node
 from tests.rig.aws_proofs import altering_python
 from tests.rig.connection import JUMP_ARGS
-from tests.rig.process import serve, wait_until
+from tests.rig.process import listening_on_socket, serve, wait_until
 from tests.rig.sshd import sshd
 
 ENROLL = "Enroll the node"
@@ -67,7 +67,9 @@ class Fleet:
 
         self.agent = ansible.tmp / "agent"
         command = [downloads.program("ssh-agent"), "-D", "-a", self.agent]
-        stack.enter_context(serve(command, log=folder / "agent.log", ready=self.agent.exists, env={}))
+        stack.enter_context(
+            serve(command, log=folder / "agent.log", ready=lambda: listening_on_socket(self.agent), env={})
+        )
 
     def hosts(self):
         folder, good = self.ansible.folder, self.good.variables

@@ -22,6 +22,11 @@ def listening(address, port):
     return True
 
 
+def listening_on_socket(path):
+    with socket.socket(socket.AF_UNIX) as probe:
+        return probe.connect_ex(str(path)) == 0
+
+
 def wait_until(condition, what, timeout=60):
     """Return the first true value of `condition()`."""
     deadline = time.monotonic() + timeout

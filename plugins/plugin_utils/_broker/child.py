@@ -5,6 +5,7 @@ from __future__ import annotations
 
 import os
 import shutil
+import socket
 import subprocess
 import time
 from collections.abc import Mapping, Sequence
@@ -27,7 +28,7 @@ class Child:
         self._process: subprocess.Popen[bytes] | None = None
 
     def start(self, command: Sequence[str], timeout: float, environment: Mapping[str, str] | None = None) -> bool:
-        """Start the program, and return whether it has made its socket in time."""
+        """Start the program, and return whether it accepts connections in time."""
         with self._log.open("ab") as log:
             self._process = subprocess.Popen(
                 ["/bin/sh", "-c", SUPERVISOR, self.folder, *command],
@@ -38,13 +39,15 @@ class Child:
                 start_new_session=True,
             )
         deadline = time.monotonic() + timeout
-        while self._process.poll() is None and time.monotonic() < deadline and not os.path.exists(self.socket):
+        while self._process.poll() is None and time.monotonic() < deadline:
+            if _accepts_connections(self.socket):
+                return True
             time.sleep(0.005)
-        return self.serves
+        return False
 
     @property
     def serves(self) -> bool:
-        """Whether the program is running and has made its socket."""
+        """Whether a program that has started is still running, and still has its socket."""
         return self._process is not None and self._process.poll() is None and os.path.exists(self.socket)
 
     def said(self) -> list[str]:
@@ -58,3 +61,9 @@ class Child:
             self._process.stdin.close()
             self._process.wait()
         shutil.rmtree(self.folder, ignore_errors=True)
+
+
+def _accepts_connections(path: str) -> bool:
+    """Tell whether a program listens on a socket. The file alone does not show that, since it appears earlier."""
+    with socket.socket(socket.AF_UNIX) as probe:
+        return probe.connect_ex(path) == 0

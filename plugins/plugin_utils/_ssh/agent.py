@@ -60,7 +60,7 @@ def _start(key_type: KeyType) -> tuple[Child, AgentKey]:
     process = Child()
     try:
         if not process.start(["ssh-agent", "-D", "-a", process.socket], TIMEOUT):
-            raise _failure("ssh-agent", " ".join(process.said()))
+            raise _failure("ssh-agent", " ".join(process.said()) or "it did not start to listen")
         _add(private_key, process.socket)
         public_key_file = str(process.folder / "key.pub")
         write_atomically(public_key_file, public_key)
