@@ -112,13 +112,17 @@ def test_a_static_role_takes_another_user_once_it_is_removed(vault, leases):
     assert run.resource(path, role | {"username": "second"})["data"]["username"] == "second"
 
 
-def test_hosts_take_turns_to_rotate_with_vault_write(vault, leases):
+def test_hosts_take_turns_to_rotate_whichever_task_they_use(vault, leases):
     leases.database.add_user("shared", "first-password", "SUPERUSER")
     connection = {"plugin_name": "postgresql-database-plugin", "connection_url": leases.database.connection_url}
     vault.write("advised/config/shared", **connection, username="shared", password="first-password", allowed_roles="*")
     vault.write("advised/roles/shared", db_name="shared", creation_statements=[CREATE_USER])
-    with Proxy(vault.url, delay=0.1) as proxy, ThreadPoolExecutor(5) as hosts:
-        run, task = Run(proxy.url, vault.token), {"path": "advised/rotate-root/shared", "data": {}}
-        results = list(hosts.map(lambda _host: run.task("vault_write", task), range(5)))
-    assert [result.get("msg") for result in results] == [None] * 5
+    tasks = 3 * [
+        ("vault_write", {"path": "advised/rotate-root/shared", "data": {}}),
+        ("vault_database_rotate_root_credentials", {"engine_mount_point": "advised", "connection_name": "shared"}),
+    ]
+    with Proxy(vault.url, delay=0.1) as proxy, ThreadPoolExecutor(len(tasks)) as hosts:
+        run = Run(proxy.url, vault.token)
+        results = list(hosts.map(lambda task: run.task(*task), tasks))
+    assert [result.get("msg") for result in results] == [None] * len(tasks)
     assert vault.request("GET", "advised/creds/shared").ok

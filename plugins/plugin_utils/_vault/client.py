@@ -5,6 +5,7 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
+import re
 import threading
 import time
 from collections.abc import Iterable, Iterator
@@ -24,6 +25,7 @@ from .mounts import Mount
 from .run_state import RunState
 
 MOST_KEYS = 1_000_000
+ROTATION = re.compile(r"/rotate(-[a-z]+)?(/|$)")
 
 
 @dataclasses.dataclass
@@ -71,10 +73,18 @@ class Client:
         try:
             if call.path in paths.UNAUTHENTICATED:
                 return self.send_with_token(call, self.settings.auth.token)
+            if call.writes and ROTATION.search(call.path):
+                return self._send_rotation(call)
             return self._identity.session.send(call, self)
         finally:
             if call.writes:
                 self.run.notice_write(call.path)
+
+    def _send_rotation(self, call: Call) -> Reply:
+        """Let one host at a time rotate a credential. Otherwise Vault would log in with a password it has replaced."""
+        # This lock has a name of its own, because the task may already hold the lock of the path.
+        with self.write_lock(f"rotation at {call.path}"):
+            return self._identity.session.send(call, self)
 
     def send_cached(self, call: Call) -> Reply:
         """Send the read of a KV secret, unless `cache_ttl` allows an earlier reply to be used."""

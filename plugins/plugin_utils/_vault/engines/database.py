@@ -173,7 +173,7 @@ def rotate_static_role(client: Client, options: RoleName) -> Json:
 
 @contextlib.contextmanager
 def _one_host_at_a_time(client: Client, path: str) -> Iterator[None]:
-    """Let one host at a time act on an object. Of two rotations at once, one would log in with a stale password.
+    """Let one host at a time act on a connection or a role, so that none uses a password that is being replaced.
 
     In check mode the action is skipped, and the task still gets its diff.
     """

@@ -16,7 +16,6 @@ from ..mounts import Mount
 from ..resource import reconcile
 
 REVOKES_BY_PREFIX = re.compile(r"sys/(leases/)?revoke-(prefix|force)/")
-ROTATION = re.compile(r"/rotate(-[a-z]+)?(/|$)")
 
 # The rest is for the option `creates`. These paths tell by one field whether the thing has happened.
 EXISTENCE_FLAGS = {
@@ -143,7 +142,7 @@ def _write(client: Client, call: Call) -> Json:
         if mount := _mount_created_by(call):
             reconcile.expect_mount(client, mount)
         return result
-    reply = _send_in_turn(client, call) if ROTATION.search(call.path) else client.send(call)
+    reply = client.send(call)
     response = _response_or_text(client, reply)
     if isinstance(response, str):
         client.warn(f"Vault's reply to '{call.path}' is not JSON, so it is returned as text.")
@@ -152,13 +151,6 @@ def _write(client: Client, call: Call) -> Json:
     if not is_confirmed and "/data/" in call.path and _kv_endpoint(client, call.path) == (2, "data"):
         raise store.incomplete(call, reply.status, "the secret's version")
     return result | {"data": response}
-
-
-def _send_in_turn(client: Client, call: Call) -> Reply:
-    """Let one host at a time rotate a credential. Otherwise Vault would log in with a password it has replaced."""
-    # This lock has a name of its own, because a task with `creates` may already hold the lock of the path.
-    with client.write_lock(f"rotation at {call.path}"):
-        return client.send(call)
 
 
 def _mount_created_by(call: Call) -> str | None:
