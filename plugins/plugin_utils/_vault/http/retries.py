@@ -7,14 +7,15 @@ Everything else follows the option `retries`, for which urllib3's `Retry` keeps 
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 import time
 from collections.abc import Callable
 from typing import Union
 
+from ..._util.json_values import same_json
 from ..errors import UnansweredError, UnsentError
 from ..libraries import HTTPError, Retry, urllib3
-from . import check_and_set
 from .messages import Call, Reply
 from .transport import ActiveNodeUnansweredError, ActiveNodeUnsentError
 
@@ -69,16 +70,35 @@ def _was_cut_off(outcome: Outcome) -> bool:
 
 
 def _read_back(write: Call, read: Callable[[Call], Reply]) -> Outcome | None:
-    """Return what really became of a check-and-set write that was cut off, or None if a read cannot tell."""
-    if not (read_call := check_and_set.read_of_new_version(write)):
+    """Return what really became of a check-and-set write that was cut off, or None if a read cannot tell.
+
+    Such a write to KV version 2 can only have made one version: the one after `cas`. Reading that one settles it.
+    """
+    if not (read_call := _read_of_new_version(write)):
         return None
     try:
         reply = read(read_call)
     except (UnsentError, UnansweredError):
         return None
-    if check_and_set.was_not_applied(write, reply):
-        return ActiveNodeUnsentError(f"An election cut off the write to '{write.path}', and it was not applied.")
-    return check_and_set.lost_reply(write, reply)
+    not_applied = ActiveNodeUnsentError(f"An election cut off the write to '{write.path}', and it was not applied.")
+    if reply.is_not_found:
+        was_deleted = bool(reply.data)  # A version that was deleted since then may have been ours.
+        return None if was_deleted else not_applied
+    if not (reply.ok and isinstance(reply.data.get("metadata"), dict)):
+        return None
+    if not same_json(reply.data.get("data"), (write.body or {}).get("data")):
+        return not_applied  # Another writer has made that version.
+    # The version is ours, and its metadata is what the lost reply held.
+    return dataclasses.replace(reply, call=write, body={**(reply.body or {}), "data": reply.data["metadata"]})
+
+
+def _read_of_new_version(write: Call) -> Call | None:
+    """Return the read of the version that a write would make, or None if it is no check-and-set write."""
+    options = (write.body or {}).get("options")
+    cas = options.get("cas") if isinstance(options, dict) else None
+    if write.method != "POST" or "/data/" not in write.path or write.wrap_ttl or not isinstance(cas, int):
+        return None
+    return Call("GET", write.path, query=(("version", str(cas + 1)),))
 
 
 def _can_wait_for_election(call: Call, outcome: Outcome) -> bool:
