@@ -5,6 +5,7 @@ import types
 
 import pytest
 
+from tests.rig.engines import Run
 from tests.rig.leases import Leases
 from tests.rig.postgres import postgres
 from tests.rig.process import wait_until
@@ -156,6 +157,40 @@ def test_many_hosts_and_tasks_rotate_a_lease_once(first):
     [lease_id] = {result["lease_id"] for result in results}
     assert lease_id != first.result("twice old")["lease_id"]
     assert (first.result("predicted")["action"], first.result("predicted")["data"]) == ("issued", {})
+
+
+def overtaken(vault, api_path, task, options):
+    """Return the results of two hosts. The fast one does its whole task while the slow one awaits its read."""
+    results = {}
+
+    def overtake(exchange):
+        reply = exchange.ask(vault.url)
+        # Another spelling of the address has a queue and a lock of its own.
+        results["fast"] = run.task(task, options, url=proxy.url.replace("http", "HTTP"))
+        exchange.reply(*reply)
+
+    with Proxy(vault.url, {api_path: [overtake]}) as proxy:
+        run = Run(proxy.url, vault.token)
+        results["slow"] = run.task(task, options)
+        run.close()
+    return results["fast"], results["slow"]
+
+
+def test_a_host_that_is_overtaken_by_the_rotation_gets_the_new_lease(ansible, vault, leases):
+    options = {"path": leases.role("overtaken"), "store": "secret/rotating/overtaken"}
+    ansible.tasks([do("old", "vault_lease", options)], variables=vault.variables()).ok("old")
+    options |= {"state": "present", "rotate": True, "revoke_replaced": False}
+    fast, slow = overtaken(vault, "secret/data/rotating/overtaken", "vault_lease", options)
+    assert (fast["action"], slow["action"]) == ("issued", "kept")
+    assert slow["lease_id"] == fast["lease_id"]
+
+
+def test_a_host_that_is_overtaken_by_the_rotation_gets_the_new_secret(vault):
+    vault.put("overtaken", OLD)
+    options = {"path": "secret/overtaken", "generate": {"password": None}, "state": "present", "rotate": True}
+    fast, slow = overtaken(vault, "secret/data/overtaken", "vault_secret", options)
+    assert (fast["changed"], slow["changed"]) == (True, False)
+    assert slow["secret"] == fast["secret"] == vault.get("overtaken") != OLD
 
 
 def test_after_two_rotations_every_credential_works_and_the_record_names_the_old_ones(first, second, leases):

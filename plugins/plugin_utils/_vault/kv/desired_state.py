@@ -50,8 +50,8 @@ class Recipe(NamedTuple):
 class Rotation:
     """Remembers which fields of a secret the run has rotated, so that each is replaced once, however many hosts ask.
 
-    A field counts as rotated once a task has confirmed that. It also counts if it holds a value that this run has
-    proposed for it. That covers a write whose reply was lost, and hosts that reach one Vault by different addresses.
+    A field counts as rotated if a task confirmed that before this one began. It also counts if it holds a value that
+    this run has proposed for it. That covers hosts that run at the same time, and a write whose reply was lost.
     """
 
     def __init__(self, client: Client, path: str) -> None:
@@ -59,11 +59,13 @@ class Rotation:
         self._confirmed: set[str] = client.run.get_or_create(
             ("rotated fields", server.address.origin, server.namespace, path), set
         )
+        # A later confirmation may be newer than what this task has read, and would let the old value pass as rotated.
+        self._confirmed_earlier = self._confirmed.copy()
         self._proposed: list[tuple[str, object]] = client.run.get_or_create(("rotated values", path), list)
 
     def is_due(self, field: str, current: object) -> bool:
         """Tell whether a field, which now has the value `current`, has yet to be rotated in this run."""
-        return field not in self._confirmed and (field, current) not in self._proposed
+        return field not in self._confirmed_earlier and (field, current) not in self._proposed
 
     def propose(self, field: str, value: str) -> None:
         """Note a field's new value, before it is written."""
