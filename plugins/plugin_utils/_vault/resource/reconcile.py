@@ -11,13 +11,12 @@ import re
 from collections.abc import Callable, Collection
 from typing import Literal, TypedDict
 
-from ..._broker.caller import runs_in_broker
 from ..._util.json_values import Json, given
 from .. import diagnosis, paths, redaction
 from ..client import Client
 from ..errors import VaultError, with_advice
 from ..http.messages import Call, api_call
-from . import refusals
+from . import earlier_plans, refusals
 from .plan import Plan
 from .schema import Schema, UnmountedError, schema_of
 
@@ -169,7 +168,7 @@ def _plan_change(client: Client, desired: Desired) -> Change:
     if "delete" not in schema.methods:
         raise VaultError(f"Vault cannot remove '{path}'. Set its fields to their defaults, or remove what holds it.")
     current, flag = read_current(client, path, schema), schema.quirks.removal_needs
-    may_get_flag = is_write_expected(client, f"{path}/config") or misses_earlier_plans(client)
+    may_get_flag = earlier_plans.is_write_expected(client, f"{path}/config") or earlier_plans.may_be_incomplete(client)
     if current and flag and not current.get(flag) and not may_get_flag:
         raise VaultError(f"Vault does not remove '{path}' until {flag} is true at '{path}/config'.", status=400)
     return _removal(desired, schema, current)
@@ -177,7 +176,7 @@ def _plan_change(client: Client, desired: Desired) -> Change:
 
 def _plan_below_missing_mount(client: Client, desired: Desired, error: UnmountedError) -> Change:
     """Plan a path whose mount is missing. To write there, an earlier plan must create that mount."""
-    is_expected = is_mount_expected(client, desired.path)
+    is_expected = earlier_plans.is_mount_expected(client, desired.path)
     if desired.fields is None:
         if not is_expected:
             client.warn(f"Nothing is mounted at the start of '{desired.path}', so nothing is removed. Check the path.")
@@ -185,7 +184,7 @@ def _plan_below_missing_mount(client: Client, desired: Desired, error: Unmounted
     if not is_expected:
         if not client.check_mode:
             raise error
-        if not misses_earlier_plans(client):
+        if not earlier_plans.may_be_incomplete(client):
             raise error.with_message(f"{error} No earlier task of this run plans that mount either.")
         client.warn(
             f"Nothing is mounted at the start of '{desired.path}'. The run fails unless a task mounts it first."
@@ -204,7 +203,7 @@ def _planned_write(client: Client, desired: Desired, schema: Schema, current: Js
         client.warn(warning)
     if planned.is_done:
         return Change(desired, data=_shown(schema, current))
-    expect_write(client, path)
+    earlier_plans.expect_write(client, path)
     note = ""
     if planned.rewritten:
         note = f"Only a write can tell whether {', '.join(planned.rewritten)} would change."
@@ -230,42 +229,6 @@ def _removal(desired: Desired, schema: Schema, current: Json | None) -> Change:
 
 def _shown(schema: Schema, current: Json | None) -> Json:
     return {name: schema.field(name).show(value) for name, value in (current or {}).items()}
-
-
-# What earlier plans of this run will have done
-
-
-def expect_mount(client: Client, mount: str) -> None:
-    """Note that a plan creates this mount, such as `pki` or `auth/sso`, so that paths below it can be planned too."""
-    _expected_mounts(client).add(mount)
-
-
-def is_mount_expected(client: Client, path: str) -> bool:
-    """Tell whether an earlier plan of this run creates the mount that a path lies in."""
-    return any(path.startswith(f"{mount}/") for mount in tuple(_expected_mounts(client)))
-
-
-def _expected_mounts(client: Client) -> set[str]:
-    return client.run.get_or_create(("expected mounts", client.settings.server.address.origin), set)
-
-
-def expect_write(client: Client, path: str) -> None:
-    """Note that a plan writes to this path, since that can be what a later plan needs."""
-    _expected_writes(client).add(path)
-
-
-def is_write_expected(client: Client, path: str) -> bool:
-    """Tell whether an earlier plan of this run writes to a path."""
-    return path in _expected_writes(client)
-
-
-def _expected_writes(client: Client) -> set[str]:
-    return client.run.get_or_create(("expected writes", client.settings.server.address.origin), set)
-
-
-def misses_earlier_plans(client: Client) -> bool:
-    """Tell whether an earlier task may have planned what this one cannot see. That is so without the broker."""
-    return client.check_mode and not runs_in_broker()
 
 
 # Applying
