@@ -5,7 +5,7 @@ import threading
 import pytest
 
 from tests.rig import tls
-from tests.rig.proxy import Proxy, Server
+from tests.rig.proxy import Proxy, Server, forward
 from tests.rig.steps import do, evaluate
 
 CALLBACK = {"ANSIBLE_CALLBACKS_ENABLED": "gatehouse.core.controller"}
@@ -18,9 +18,6 @@ def test_nothing_more_is_sent_for_a_task_that_has_timed_out(ansible, vault):
 
     def held(answer):
         return lambda exchange: (ended.wait(120), answer(exchange))
-
-    def forward(exchange):
-        exchange.reply(*exchange.ask(vault.url))
 
     class SlowHandshake(Proxy):
         def finish_request(self, *arguments):

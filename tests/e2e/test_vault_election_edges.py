@@ -7,7 +7,7 @@ import uuid
 
 import pytest
 
-from tests.rig.proxy import Proxy, Standby
+from tests.rig.proxy import Proxy, Standby, forward
 from tests.rig.steps import do
 
 pytestmark = pytest.mark.any_core
@@ -118,9 +118,6 @@ class TestCutOffWrites:
 
         def apply(exchange):
             exchange.ask(vault.url)
-
-        def forward(exchange):
-            exchange.reply(*exchange.ask(vault.url))
 
         def overtake(_exchange):
             vault.put("cut/overtaken", {"other": "writer"})

@@ -10,7 +10,7 @@ from tests.rig.leases import Leases
 from tests.rig.playbook import Ansible
 from tests.rig.postgres import postgres
 from tests.rig.process import kill_tree, wait_until
-from tests.rig.proxy import Proxy, Server
+from tests.rig.proxy import Proxy, Server, forward
 from tests.rig.steps import do, value
 
 UNDONE = ("refused", "unsent", "creds-lost", "timed-out", "no-lookup", "no-renewal")
@@ -31,9 +31,6 @@ def faulty(module_ansible, tmp_path_factory, vault, leases):
     for case in (*UNDONE, "rival", "rival-v1", "reply-lost", "stuck", "reissued", "unknown"):
         leases.role(case)
     task_has_ended = threading.Event()
-
-    def forward(exchange):
-        exchange.reply(*exchange.ask(vault.url))
 
     def lose_reply(exchange):
         exchange.ask(vault.url)

@@ -17,7 +17,6 @@ KUBERNETES = {"kubernetes_host": "https://kubernetes.invalid", "disable_local_ca
 CONNECTION = {"plugin_name": "postgresql-database-plugin", "verify_connection": False, "username": "vault"}
 URL = "postgresql://vault:password-in-url@postgres.invalid/app"
 LDIF = "dn: cn=a\nchangetype: add\n"
-# The newest cores would hide a secret even if the task showed it.
 
 
 def keep(name, path, data=None, *, check_mode=False, **arguments):

@@ -9,7 +9,7 @@ from tests.rig.engines import Run
 from tests.rig.leases import Leases
 from tests.rig.postgres import postgres
 from tests.rig.process import wait_until
-from tests.rig.proxy import Proxy
+from tests.rig.proxy import Proxy, forward
 from tests.rig.steps import do, local_hosts, value
 
 HOSTS = local_hosts(3)
@@ -28,9 +28,6 @@ def secrets(module_ansible, vault):
     for name in ("rotated", "by-field", "lost", "undone"):
         vault.put(name, OLD)
     vault.write("kv/rotated", **OLD)
-
-    def forward(exchange):
-        exchange.reply(*exchange.ask(vault.url))
 
     def lose_reply(exchange):
         exchange.ask(vault.url)

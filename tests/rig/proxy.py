@@ -100,6 +100,11 @@ class Server(http.server.ThreadingHTTPServer):
         return sum(request.path.endswith(path_end) for request in self.requests)
 
 
+def forward(exchange):
+    """Answer as a `Proxy` does without a fault. In a list of faults, this lets one request through."""
+    exchange.reply(*exchange.ask(exchange.server.upstream))
+
+
 class Proxy(Server):
     """Forwards to `upstream`. `faults` maps the end of a path to answers that its next requests get, in turn."""
 
@@ -112,7 +117,7 @@ class Proxy(Server):
         for path_end, answers in self.faults.items():
             if exchange.path.endswith(path_end) and answers:
                 return answers.pop(0)(exchange)
-        return exchange.reply(*exchange.ask(self.upstream))
+        return forward(exchange)
 
 
 class Standby(Proxy):
