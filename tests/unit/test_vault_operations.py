@@ -6,11 +6,11 @@ import typing
 
 import pytest
 import yaml
-from ansible_collections.gatehouse.core.plugins.plugin_utils._vault.operations import KV_OPERATIONS, other_operations
+from ansible_collections.gatehouse.core.plugins.plugin_utils._vault import operations
 
 from tests.rig import release
 
-OPERATIONS = KV_OPERATIONS | other_operations()
+OPERATIONS = operations.compat_operations() | operations.secret_operations() | operations.other_operations()
 PLUGINS = "ansible_collections.gatehouse.core.plugins"
 
 

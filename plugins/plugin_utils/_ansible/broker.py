@@ -87,7 +87,7 @@ def stop() -> None:
     """End this run's broker, if it has one. Wait until it has cleaned up, and warn of what it had to leave behind."""
     if not os.path.islink(_link()):
         return
-    from .._broker.launch import remove_socket
+    from .._broker.start import remove_socket
 
     with contextlib.suppress(socket.timeout):
         for warning in _command("stop", 3 * TIMEOUT):
@@ -121,7 +121,7 @@ def _connect_or_start() -> socket.socket:
     if main_pid not in (os.getpid(), os.getppid()):
         # This worker has outlived the main process, and so the broker. A new one would log in for nobody.
         raise GatehouseError("The run is ending.")
-    from .._broker.launch import start
+    from .._broker.start import start
 
     try:
         return start(_link(), main_pid, _connect)

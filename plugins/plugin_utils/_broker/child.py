@@ -11,7 +11,7 @@ import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from .launch import socket_folder
+from .start import socket_folder
 
 # This shell script starts the program, and then reads from a pipe that only the broker holds. When the pipe closes or
 # the program ends, it kills its whole process group, and so a ProxyCommand too.

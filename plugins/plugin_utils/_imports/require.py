@@ -35,7 +35,8 @@ def require(name: str) -> ModuleType:
     """Import one of `PACKAGES`, or raise an error that says how to install it. After an error, it tries afresh."""
     if name not in _imported:
         with _lock:
-            _imported[name] = _import(name)
+            if name not in _imported:  # Another thread may have imported it while this one waited.
+                _imported[name] = _import(name)
     return _imported[name]
 
 

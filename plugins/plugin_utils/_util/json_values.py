@@ -4,7 +4,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping
-from decimal import Decimal
 from typing import Any
 
 Json = dict[str, Any]
@@ -22,6 +21,8 @@ def same_json(one: Any, other: Any) -> bool:
     if isinstance(one, list) and isinstance(other, list):
         return len(one) == len(other) and all(map(same_json, one, other))
     if {type(one), type(other)} == {int, float}:
+        from decimal import Decimal
+
         return Decimal(repr(one)) == Decimal(repr(other))
     return bool(one == other) and isinstance(one, bool) == isinstance(other, bool)
 

@@ -28,7 +28,7 @@ MOST_KEYS = 1_000_000
 ROTATION = re.compile(r"/rotate(-[a-z]+)?(/|$)")
 
 
-@dataclasses.dataclass
+@dataclasses.dataclass(eq=False, repr=False)
 class Notes:
     """Collects what a request tells the worker beside its results, also when it fails."""
 

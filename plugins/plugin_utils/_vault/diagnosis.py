@@ -19,12 +19,10 @@ from .mounts import Mount
 
 KV2_ENDPOINTS = ("data", "metadata", "delete", "undelete", "destroy", "config", "subkeys", "detailed-metadata")
 CAPABILITIES = {"read": "read", "list": "list", "delete": "delete", "patch": "patch", "write": "create or update"}
-CONFLICT = re.compile(r"check-and-set|already (in use|exists|configured)")
+CONFLICT = r"check-and-set|already (in use|exists|configured)"
 # These paths exist to return a wrapping token, whether or not the call asks for one.
-ALWAYS_WRAPPED = re.compile(r"(^|/)sys/(wrapping/(re)?wrap|replication/.*/secondary-token)$")
-SUDO = re.compile(
-    r"sys/(auth/|audit|plugins/catalog|leases/(lookup/|revoke-)|remount|raw|rotate|seal$)|auth/token/accessors"
-)
+ALWAYS_WRAPPED = r"(^|/)sys/(wrapping/(re)?wrap|replication/.*/secondary-token)$"
+SUDO = r"sys/(auth/|audit|plugins/catalog|leases/(lookup/|revoke-)|remount|raw|rotate|seal$)|auth/token/accessors"
 # Plays that were written for community.hashi_vault look for these words in a message.
 MISSING = "(Invalid or missing path: it doesn't seem to exist.)"
 DENIED = "(Forbidden: Permission Denied.)"
@@ -50,7 +48,7 @@ def explain(client: Asker, reply: Reply, kv_version: int | None = None) -> Vault
         return type(error)(f"{error} {MISSING}", reason="not_found", status=reply.status)
     if reply.status == 403:
         return VaultError(f"{error} {DENIED}", reason="denied", status=403)
-    is_conflict = reply.status in (409, 412) or CONFLICT.search(reply.errors)
+    is_conflict = reply.status in (409, 412) or re.search(CONFLICT, reply.errors)
     return VaultError(str(error), reason="conflict" if is_conflict else "rejected", status=reply.status)
 
 
@@ -86,7 +84,7 @@ def _refusal(client: Asker, reply: Reply, kv_version: int | None) -> VaultError:
         mount_is_known = is_built_in or isinstance(mount, Mount)
         return VaultError(
             f"Permission denied on '{call.path}'. The token needs a policy with {CAPABILITIES[call.verb]} on that path"
-            + (", and sudo where Vault protects it." if SUDO.match(call.path) else ".")
+            + (", and sudo where Vault protects it." if re.match(SUDO, call.path) else ".")
             + ("" if mount_is_known else f" If it should have that, check the mount's name.{kv_mounts(client)}")
         )
     if reply.errors or call.writes:
@@ -219,7 +217,7 @@ def unfinished_warning(reply: Reply) -> str | None:
 
 def _asked_for_wrapping(settings: Settings, call: Call) -> bool:
     has_header = "X-Vault-Wrap-Ttl" in dict(settings.server.headers)
-    return bool(call.wrap_ttl or has_header or ALWAYS_WRAPPED.search(call.path))
+    return bool(call.wrap_ttl or has_header or re.search(ALWAYS_WRAPPED, call.path))
 
 
 def failed_login(settings: Settings, reply: Reply) -> VaultError:

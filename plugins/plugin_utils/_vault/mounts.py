@@ -3,8 +3,8 @@
 
 from __future__ import annotations
 
-import dataclasses
 from collections.abc import Callable
+from typing import NamedTuple
 
 from .._util.json_values import Json
 from .._util.singleflight import SingleFlight
@@ -17,8 +17,7 @@ ENDPOINT = "sys/internal/ui/mounts"
 Send = Callable[[Call], Reply]
 
 
-@dataclasses.dataclass(frozen=True)
-class Mount:
+class Mount(NamedTuple):
     """Describes a mounted secrets engine or auth method."""
 
     path: str

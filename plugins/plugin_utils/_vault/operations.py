@@ -16,7 +16,6 @@ from .client import Client, Notes
 from .config.settings import settings_from
 from .config.sources import Sources
 from .errors import CheckModeStop
-from .kv import compat, secret
 from .libraries import TokenApi
 from .redaction import redact
 from .run_state import RunState
@@ -26,7 +25,7 @@ MOST_AT_ONCE = 8
 Options = TypeVar("Options")
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True, eq=False, repr=False)
 class Operation(Generic[Options]):
     """Describes what the broker does for one Vault task or lookup."""
 
@@ -38,22 +37,40 @@ class Operation(Generic[Options]):
     """Its result, beside `changed`, where check mode has stopped it at its first write."""
 
 
+# The table has three parts. Each is imported on first use, so that a run's first read waits only for the code it needs.
 # A task's row has the task's name. So has a lookup's, if it does the same as a task.
-KV_OPERATIONS: dict[str, Operation[Any]] = {
-    "hashi_vault": Operation(compat.hashi_vault),
-    "secret_get": Operation(secret.get),
-    "secret_tree": Operation(secret.get_tree),
-    "vault_kv1_get": Operation(compat.kv1_get),
-    "vault_kv2_delete": Operation(compat.kv2_delete, writes=True, check_mode_result={"data": {}}),
-    "vault_kv2_get": Operation(compat.kv2_get),
-    "vault_kv2_write": Operation(compat.kv2_write, writes=True),
-    "vault_secret": Operation(secret.ensure, writes=True),
-}
+Table = dict[str, Operation[Any]]
 
 
 @cache
-def other_operations() -> dict[str, Operation[Any]]:
-    """Return the rest of the table. It is imported on first use, so that a run's first KV read need not wait for it."""
+def compat_operations() -> Table:
+    """Return the rows for the KV plugins that community.hashi_vault also has."""
+    from .kv import compat
+
+    return {
+        "hashi_vault": Operation(compat.hashi_vault),
+        "vault_kv1_get": Operation(compat.kv1_get),
+        "vault_kv2_delete": Operation(compat.kv2_delete, writes=True, check_mode_result={"data": {}}),
+        "vault_kv2_get": Operation(compat.kv2_get),
+        "vault_kv2_write": Operation(compat.kv2_write, writes=True),
+    }
+
+
+@cache
+def secret_operations() -> Table:
+    """Return the rows for `vault_secret` and `vault_secret_tree`."""
+    from .kv import secret
+
+    return {
+        "secret_get": Operation(secret.get),
+        "secret_tree": Operation(secret.get_tree),
+        "vault_secret": Operation(secret.ensure, writes=True),
+    }
+
+
+@cache
+def other_operations() -> Table:
+    """Return the rest of the table."""
     from .document import export, task
     from .engines import database, node_login, pki, raw, registry, ssh, token
     from .lease import lease
@@ -112,7 +129,7 @@ def other_operations() -> dict[str, Operation[Any]]:
 
 def operation_named(name: str) -> Operation[Any]:
     """Return a row of the table."""
-    return KV_OPERATIONS.get(name) or other_operations()[name]
+    return compat_operations().get(name) or secret_operations().get(name) or other_operations()[name]
 
 
 class Item(TypedDict):

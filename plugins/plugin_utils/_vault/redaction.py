@@ -82,8 +82,7 @@ ASSIGNMENT = re.compile(
     """,
     re.VERBOSE | re.MULTILINE,
 )
-ASSIGNED_VALUE = re.compile(
-    r"""
+ASSIGNED_VALUE = r"""(?xm)
       ( \{\{.{0,256}?\}\} | %7B%7B\w+%7D%7D ) (?![^\s;&,%])
     | '((?:\\.|''|[^'\\\n])*)' | "((?:\\.|""|[^"\\\n])*)" | \{([^{}\n]{1,256})\}(?=;|$)
     # A block of YAML, and a folded line of LDIF
@@ -93,9 +92,7 @@ ASSIGNED_VALUE = re.compile(
     | (?![;&]) (.{1,256}?)
       (?= (?:[;& ]|%20) [ ]? [\w.-]+= | ;[ ]? (?:[A-Z][\w ]+|user[ ]id)= | ;?\r?$ | ["'`][\s.,:] )
     | ([^\s;&]+)
-    """,
-    re.VERBOSE | re.MULTILINE,
-)
+"""
 # In these forms a value has an end of its own. The groups are the name and the value.
 NAMED_VALUES = (
     re.compile(r"<([\w.-]{1,64})>([^<]{1,256})</"),  # XML
@@ -108,13 +105,13 @@ NAMED_VALUES = (
 NO_SECRET = re.compile(r"(\{\{|%7B%7B)[\w .|]*(\}\}|%7D%7D)|(?i:true|false)|")
 
 # In a message, a URL's user is hidden too, since people put a token there.
-URL_USER = re.compile(r"(?<=://)\S+(?=@)")
+URL_USER = r"(?<=://)\S+(?=@)"
 # These fields say what a thing is or may do, so an error that quotes them is of use, and harmless.
-DESCRIPTIVE_NAME = re.compile(
+DESCRIPTIVE_NAME = (
     r"(?:type|name|san|domain|policy|policies|role|path|format|method|algorithm|principal|cidr|version|usage|bit"
     r"|extension|alias|visibility|ref|mount|scope|audience|^cas)e?s?$"
 )
-QUANTITY_NAME = re.compile(r"(?:ttl|period|duration|interval|increment|uses|length|after|timeout)$")
+QUANTITY_NAME = r"(?:ttl|period|duration|interval|increment|uses|length|after|timeout)$"
 
 
 # The two rules
@@ -138,7 +135,8 @@ def _secret_spans(text: str) -> list[tuple[int, int]]:
     position = 0
     while assignment := ASSIGNMENT.search(text, position):
         position = assignment.end()
-        if is_secret_name(assignment[_group(assignment)]) and (value := ASSIGNED_VALUE.match(text, position)):
+        name = assignment[_group(assignment)]
+        if is_secret_name(name) and (value := re.compile(ASSIGNED_VALUE).match(text, position)):
             matches.append(value)
             position = value.end()
     spans = {match.span(_group(match)) for match in matches}
@@ -242,7 +240,7 @@ def replace_url_passwords(text: str, replacement: str) -> str:
 
 def redact(message: str) -> str:
     """Hide the secrets within an error or a warning. They get there in Vault's words, or typed into a path."""
-    return URL_USER.sub(HIDDEN, _replace_spans(message, _secret_spans(message), HIDDEN))
+    return re.sub(URL_USER, HIDDEN, _replace_spans(message, _secret_spans(message), HIDDEN))
 
 
 def in_request(body: Any, name: str = "") -> Iterator[str]:
@@ -253,7 +251,7 @@ def in_request(body: Any, name: str = "") -> Iterator[str]:
         return
     for text in texts(body):
         yield from secrets_in_text(text)
-        is_harmless = DESCRIPTIVE_NAME.search(name) or (QUANTITY_NAME.search(name) and re.match(r"-?\d", text))
+        is_harmless = re.search(DESCRIPTIVE_NAME, name) or (re.search(QUANTITY_NAME, name) and re.match(r"-?\d", text))
         if is_secret_name(name) or not is_harmless:
             yield text
 

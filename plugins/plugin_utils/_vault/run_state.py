@@ -9,10 +9,8 @@ import math
 import threading
 import time
 from collections.abc import Callable, Hashable
-from typing import Any, TypeVar
+from typing import Any, Protocol, TypeVar
 
-from .._ssh.agent import Agent
-from .._ssh.tunnel import Tunnel
 from .._util.singleflight import Once, SingleFlight
 from .._util.threads import run_in_parallel
 from .auth.session import BACKGROUND_TIMEOUT, CLOSE_TIMEOUT, Session, leftover_warnings
@@ -27,7 +25,17 @@ from .redaction import redact
 T = TypeVar("T")
 
 
-@dataclasses.dataclass(eq=False)
+class SshProcess(Protocol):
+    """Stands for a tunnel or an agent, which keeps a process running until it is closed."""
+
+    def close(self) -> None:
+        """Stop the process."""
+
+
+Process = TypeVar("Process", bound=SshProcess)
+
+
+@dataclasses.dataclass(eq=False, repr=False)
 class Identity:
     """Holds what belongs to one set of credentials on one server. No identity sees what another has learnt."""
 
@@ -51,12 +59,11 @@ class RunState:
     def __init__(self) -> None:
         self.cache = ReadCache()
         self.single_flight = SingleFlight()
-        self.agent = Agent()
         self._lock = threading.RLock()
         self._objects: dict[Hashable, Any] = {}
         self._results = Once()
         self._identities: dict[tuple[Server, Auth], Identity] = {}
-        self._tunnels: list[Tunnel] = []
+        self._ssh_processes: dict[Hashable, SshProcess] = {}
         self._exit_jobs: list[Callable[[], object]] = []
 
     def identity(self, server: Server, auth: Auth) -> Identity:
@@ -75,6 +82,11 @@ class RunState:
                 self._objects[key] = create()
             found: T = self._objects[key]
             return found
+
+    def ssh_process(self, key: Hashable, create: Callable[[], Process]) -> Process:
+        """Return the run's tunnel or agent for a key. It is closed last, since a revocation may need the tunnel."""
+        self._ssh_processes[key] = process = self.get_or_create(key, create)
+        return process
 
     def once(self, key: Hashable, work: Callable[[], T]) -> T:
         """Do some work once in this run, however many tasks ask, and return its result. A failure does not count."""
@@ -111,9 +123,8 @@ class RunState:
         run_in_parallel([functools.partial(session.close, deadline) for session in sessions], deadline)
         warnings += leftover_warnings(token for session in sessions for token in session.token_states())
 
-        for tunnel in self._tunnels:
-            tunnel.close()
-        self.agent.close()
+        for process in list(self._ssh_processes.values()):
+            process.close()
         return [redact(warning) for warning in warnings]
 
     def _new_transport(self, server: Server) -> Transport:
@@ -121,12 +132,12 @@ class RunState:
         index = self.get_or_create(("index", server.address.origin), ConsistencyIndex)
         if not (via := server.via):
             return Transport(server, index, None)
-        tunnel = self.get_or_create(("tunnel", via), lambda: Tunnel(via))
-        self._tunnels.append(tunnel)
-        return Transport(server, index, tunnel)
+        from .._ssh.tunnel import Tunnel
+
+        return Transport(server, index, self.ssh_process(("tunnel", via), lambda: Tunnel(via)))
 
 
-@dataclasses.dataclass(eq=False)
+@dataclasses.dataclass(eq=False, repr=False)
 class _CacheEntry:
     """Holds one cached reply, and the time at which it was asked for."""
 

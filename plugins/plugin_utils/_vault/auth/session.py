@@ -38,11 +38,11 @@ RENEWAL = re.compile(r"(sys|sys/leases|auth/token)/renew")
 INDEPENDENT = re.compile(r"sys/|auth/(?!token/create(/|$))")
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True, repr=False)
 class TokenState:
     """Holds what the run knows of a token. Only a `Session` replaces it. Times are values of `time.monotonic`."""
 
-    accessor: str | None = dataclasses.field(default=None, repr=False)
+    accessor: str | None = None
     lifetime: float = math.inf
     """The seconds for which it was issued."""
     expires: float = math.inf

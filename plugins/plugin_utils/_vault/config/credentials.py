@@ -7,8 +7,7 @@ import dataclasses
 import json
 import os
 import re
-import subprocess
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..._util.singleflight import Once
 from .. import redaction
@@ -23,15 +22,14 @@ AWS_HEADERS = ("region", "aws_iam_server_id", "aws_access_key", "aws_security_to
 DEFAULT_TOKEN_FILE = ".vault-token"
 COMMAND_CONFIGURATIONS = {"VAULT_CONFIG_PATH": "~/.vault", "BAO_CONFIG_PATH": "~/.bao"}
 # The command's configuration is HCL or JSON with this one key. Comments match too, so that they are passed over.
-TOKEN_HELPER = re.compile(r'#[^\n]*|//[^\n]*|/\*.*?\*/|\btoken_helper"?\s*[=:]\s*("(?:[^"\\\n]|\\["\\])*")', re.DOTALL)
+TOKEN_HELPER = r'(?s)#[^\n]*|//[^\n]*|/\*.*?\*/|\btoken_helper"?\s*[=:]\s*("(?:[^"\\\n]|\\["\\])*")'
 TOKEN_HELPER_TIMEOUT = 60
 
 # A token helper may ask a keychain or its user. So it runs once for each address, until Vault refuses its token.
 tokens_from_helpers = Once()
 
 
-@dataclasses.dataclass(frozen=True)
-class Method:
+class Method(NamedTuple):
     """Lists the options of an auth method."""
 
     default_mount: str = ""
@@ -86,13 +84,13 @@ METHODS = {
 }
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True, repr=False)
 class Auth:
     """Holds an auth method with its credentials. Requests share a login only if this is equal."""
 
     method: str
     mount: str
-    values: tuple[tuple[str, str], ...] = dataclasses.field(repr=False)
+    values: tuple[tuple[str, str], ...]
     """Only the options that the method uses, so that a difference in another option costs no second login."""
     is_wrapped: bool = False
     """Whether `secret_id` is a wrapping token."""
@@ -205,7 +203,7 @@ def _token_helper() -> str:
     """Return the program that the `vault` command's configuration names as token_helper, or an empty string."""
     for variable, default in COMMAND_CONFIGURATIONS.items():
         if os.path.isfile(path := os.path.expanduser(os.environ.get(variable) or default)):
-            found = filter(None, TOKEN_HELPER.findall(read_text(path, "configuration file")))
+            found = filter(None, re.findall(TOKEN_HELPER, read_text(path, "configuration file")))
             if helper := json.loads(next(found, '""'), strict=False):
                 return os.path.abspath(str(helper))
     return ""
@@ -221,6 +219,8 @@ def _token_from_helper(helper: str, url: str, namespace: str) -> str:
 
 def _run_token_helper(helper: str, url: str, namespace: str) -> str:
     """Run the helper as the `vault` command does, and return the token that it prints."""
+    import subprocess
+
     # A helper stores a token under the address as it was spelt at `vault login`.
     spelt = os.environ.get("VAULT_ADDR", "")
     address = spelt if spelt.rstrip("/") == url else url

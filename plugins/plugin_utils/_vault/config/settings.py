@@ -7,10 +7,8 @@ import dataclasses
 import functools
 import math
 import re
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from ..._ssh.tunnel import Via
-from ..._util.durations import seconds_in
 from .. import redaction
 from ..errors import VaultError
 from ..libraries import Retry
@@ -19,6 +17,9 @@ from .address import Address, Origin
 from .credentials import Auth, auth_from
 from .sources import Sources, as_mapping, fits_a_header
 from .tls import Tls, tls_from
+
+if TYPE_CHECKING:
+    from ..._ssh.tunnel import Via
 
 Pairs = tuple[tuple[str, str], ...]
 
@@ -37,24 +38,24 @@ RETRY_LISTS = {
 }
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True, repr=False)
 class Server:
     """Says where Vault is and how to reach it. Requests share connections only if this is equal."""
 
-    url: str = dataclasses.field(repr=False)
-    address: Address = dataclasses.field(repr=False)
+    url: str
+    address: Address
     namespace: str
     tls: Tls
-    proxies: Pairs = dataclasses.field(repr=False)
+    proxies: Pairs
     use_proxy: bool
-    headers: Pairs = dataclasses.field(repr=False)
+    headers: Pairs
     follows_redirects: bool
     via: Via | None
     trusted: frozenset[Origin] | None
     """The setting trusted_urls, or None if any address is allowed."""
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True, repr=False)
 class Settings:
     """Holds all the settings of one request, checked and typed."""
 
@@ -151,6 +152,8 @@ def _via(sources: Sources, where: Address, tls: Tls) -> Via | None:
     """Return the ssh host through which Vault is reached. The worker has worked out its ssh command."""
     if not (given := sources.get("via")):
         return None
+    from ..._ssh.tunnel import Via
+
     via = Via(**{**given["ssh"], "options": tuple(given["ssh"]["options"])})
     if where.origin.scheme == "unix":
         raise VaultError(f"A unix:// address cannot be reached via {via.name}. Use http or https, or leave via empty.")
@@ -166,6 +169,8 @@ def _timeout(sources: Sources) -> int:
     """Return the timeout in seconds. The option is a number, and VAULT_CLIENT_TIMEOUT is a duration."""
     timeout = sources.get("timeout", "CLIENT_TIMEOUT")
     if isinstance(timeout, str):
+        from ..._util.durations import seconds_in
+
         seconds = seconds_in(timeout.strip())
         timeout = -1 if seconds is None else math.ceil(seconds) or None
     if timeout is not None and not 0 < timeout <= LONGEST_TIMEOUT:

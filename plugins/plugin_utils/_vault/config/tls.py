@@ -20,7 +20,7 @@ PARTIAL_CHAIN = 0x80000
 MOST_FILES = 2000
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True, repr=False)
 class Tls:
     """Holds the TLS settings of a connection, and makes SSL contexts from them."""
 

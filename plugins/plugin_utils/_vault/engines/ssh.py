@@ -14,7 +14,7 @@ import threading
 import time
 from typing import TypedDict
 
-from ..._ssh.agent import RSA_BITS, KeyType
+from ..._ssh.agent import RSA_BITS, Agent, KeyType
 from ..._ssh.certificate import read_certificate
 from ..._util.errors import GatehouseError
 from ..._util.files import write_atomically
@@ -90,7 +90,7 @@ def user_certificate(client: Client, options: UserCertificateOptions) -> Json:
     if own_key := options.get("public_key"):
         public_key, identity = _read_own_key(own_key)
     else:
-        agent, public_key, identity = client.run.agent.key(options["key_type"])
+        agent, public_key, identity = client.run.ssh_process("agent", Agent).key(options["key_type"])
     path = join(options["mount"], "sign", options["role"])
     request = {
         "public_key": public_key,

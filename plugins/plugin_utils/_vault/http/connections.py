@@ -11,15 +11,17 @@ import socket
 import ssl
 import time
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ..._imports.require import require
-from ..._ssh.tunnel import Tunnel, TunnelError
 from ..config import address
 from ..config.address import Address, Origin
 from ..config.settings import Server
 from ..errors import ForbiddenAddressError, UnansweredError, UnsentError, UntrustedError, VaultError
 from ..libraries import HTTPError, get_environ_proxies, urllib3
+
+if TYPE_CHECKING:
+    from ..._ssh.tunnel import Tunnel
 
 CONNECTIONS = 64
 # Load balancers forget an idle connection without a word, and the next request on it is then lost.
@@ -113,7 +115,7 @@ class Connections:
             def _new_conn(self) -> socket.socket:
                 """Open the socket. Every socket to Vault is opened here."""
                 if tunnel:
-                    return tunnel.connect(origin.host, origin.port, self.timeout)
+                    return _open_through(tunnel, origin, self.timeout)
                 return _open_unix(origin.host, self.timeout) if origin.scheme == "unix" else super()._new_conn()
 
             def _connect_tls_proxy(self, hostname: str, sock: socket.socket) -> ssl.SSLSocket:
@@ -128,8 +130,6 @@ class Connections:
             def connect(self) -> None:
                 try:
                     super().connect()
-                except TunnelError as error:
-                    raise UnsentError(str(error)) from None
                 except FAILURES as error:
                     raise _tls_error(error, tls_peer) or _connect_error(error, server, origin, proxy) from None
                 RAISE_IF_CANCELLED.get()()
@@ -184,6 +184,16 @@ def _manager(proxy: Address | None) -> urllib3.PoolManager:
         user, _colon, password = proxy.user_and_password.partition(":")
         return SOCKSProxyManager(str(proxy.origin), user or None, password or None)
     return urllib3.ProxyManager(str(proxy.origin), proxy_headers=proxy.basic_auth("Proxy-Authorization"))
+
+
+def _open_through(tunnel: Tunnel, origin: Origin, timeout: float) -> socket.socket:
+    """Return a socket that the ssh host has connected to Vault."""
+    from ..._ssh.tunnel import TunnelError
+
+    try:
+        return tunnel.connect(origin.host, origin.port, timeout)
+    except TunnelError as error:
+        raise UnsentError(str(error)) from None
 
 
 def _open_unix(path: str, timeout: float) -> socket.socket:

@@ -20,7 +20,7 @@ DEEPEST = 64
 
 ENVELOPE_PARTS = ("data", "auth", "wrap_info")
 # These paths answer without Vault's JSON envelope. They work while it is sealed, or they follow another standard.
-WITHOUT_ENVELOPE = re.compile(
+WITHOUT_ENVELOPE = (
     r"(^|/)sys/(health|init|seal-|unseal|leader|rekey|generate-|metrics|in-flight-req|internal/specs"
     r"|storage/raft/(join|bootstrap)|replication/)"
     r"|(^|/)(identity/oidc/|\.well-known/|acme/|jwks)"
@@ -29,20 +29,20 @@ WITHOUT_ENVELOPE = re.compile(
 HEALTH_REPORTS = (429, 472, 473, 474, 501)
 
 # Renewing or revoking something twice has the same effect as doing it once.
-IDEMPOTENT_WRITE = re.compile(r"auth/token/(renew|revoke)-self$|sys/leases/(renew|revoke)(/|$)")
+IDEMPOTENT_WRITE = r"auth/token/(renew|revoke)-self$|sys/leases/(renew|revoke)(/|$)"
 
 UPGRADING = ("Upgrading from non-versioned to versioned data", "Waiting for the primary to upgrade")
-WRONG_CREDENTIALS = re.compile(r"invalid (credentials|username|role|secret)|failed to bind as user", re.IGNORECASE)
+WRONG_CREDENTIALS = r"(?i)invalid (credentials|username|role|secret)|failed to bind as user"
 # A node says this in place of handling a request.
-NO_ACTIVE_NODE = re.compile(
+NO_ACTIVE_NODE = (
     r"local node not active but active cluster node not found|no active Vault instance found|Vault is in standby mode"
 )
 # A node says this when it stops being the active one in the middle of a request.
-LEADERSHIP_LOST = re.compile(r"leadership lost|leadership transfer in progress|node is not the leader|context canceled")
+LEADERSHIP_LOST = r"leadership lost|leadership transfer in progress|node is not the leader|context canceled"
 # Vault Proxy and Vault Agent say this when the node that they asked, or were redirected to, gave them no answer.
 PROXY_FAILED = "failed to get the response: "
 # Some engines report a missing object with status 400, or even 500.
-NOT_THERE = re.compile(
+NOT_THERE = (
     r"No (secret engine mount|auth engine) at .*"
     r"|cannot fetch sysview for path .*"
     r"|no default (issuer|key) currently configured"
@@ -56,14 +56,14 @@ NOT_THERE = re.compile(
 )
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True, repr=False)
 class Call:
     """Describes one HTTP request to Vault, without the token and the address."""
 
     method: str
     path: str
     """The path below /v1/, not URL-encoded."""
-    body: Json | None = dataclasses.field(default=None, repr=False)
+    body: Json | None = None
     query: tuple[tuple[str, str], ...] = ()
     wrap_ttl: str | None = None
     is_login: bool = False
@@ -85,7 +85,7 @@ class Call:
     @property
     def is_repeatable(self) -> bool:
         """Whether it does no harm to send the call again after an election has cut it off."""
-        return not self.writes or bool(IDEMPOTENT_WRITE.match(self.path))
+        return not self.writes or bool(re.match(IDEMPOTENT_WRITE, self.path))
 
     @property
     def verb(self) -> str:
@@ -106,15 +106,15 @@ def api_call(method: str, target: str, **fields: Any) -> Call:
     return Call(method, paths.join(paths.path_of(target)), query=paths.query_of(target), **fields)
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True, eq=False, repr=False)
 class Reply:
     """Holds the answer to a call, whatever its status."""
 
     call: Call
     status: int
-    body: Json | None = dataclasses.field(repr=False)
+    body: Json | None
     """None unless the reply is Vault's JSON. What a gateway or a captive portal says never gets a body."""
-    text: str = dataclasses.field(default="", repr=False)
+    text: str = ""
     """The content of a reply that is no JSON."""
     content_type: str = ""
     retry_after: str | None = None
@@ -164,7 +164,7 @@ class Reply:
         """
         if self.status == 204 or self.is_not_found or self.is_unmounted:
             return True
-        return self.status in (400, 404, 500) and bool(NOT_THERE.fullmatch(self.errors))
+        return self.status in (400, 404, 500) and bool(re.fullmatch(NOT_THERE, self.errors))
 
     @property
     def is_sealed(self) -> bool:
@@ -192,14 +192,14 @@ class Reply:
             return self.redirected_to is not None
         if self.is_proxy_failure:
             return self.errors.endswith("connect: connection refused")
-        return self.status >= 500 and bool(NO_ACTIVE_NODE.search(self.errors))
+        return self.status >= 500 and bool(re.search(NO_ACTIVE_NODE, self.errors))
 
     @property
     def lost_leadership(self) -> bool:
         """Whether the active node was lost during the call. A write may or may not have been applied."""
         if self.is_proxy_failure:
             return self.errors.endswith(("EOF", "connection reset by peer"))
-        return self.status >= 500 and bool(LEADERSHIP_LOST.search(self.errors))
+        return self.status >= 500 and bool(re.search(LEADERSHIP_LOST, self.errors))
 
     @property
     def was_not_processed(self) -> bool:
@@ -212,7 +212,7 @@ class Reply:
     def refuses_credentials(self) -> bool:
         """Whether a login was refused. Vault 1.13.0 to 1.14.0 answers a wrong password with 500, or 204 for LDAP."""
         if self.status == 500:
-            return bool(WRONG_CREDENTIALS.search(self.errors))
+            return bool(re.search(WRONG_CREDENTIALS, self.errors))
         return self.status == 204 or (400 <= self.status < 500 and not self.was_not_processed)
 
     @property
@@ -256,7 +256,7 @@ def _is_from_vault(call: Call, status: int, body: Any) -> bool:
         return True
     if status >= 300:
         return isinstance(body.get("errors"), list)
-    return bool(WITHOUT_ENVELOPE.search(call.path)) or "help" in dict(call.query)
+    return bool(re.search(WITHOUT_ENVELOPE, call.path)) or "help" in dict(call.query)
 
 
 def _refuse_deep_nesting(value: Any, what: str) -> None:

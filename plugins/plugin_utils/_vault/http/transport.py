@@ -12,8 +12,8 @@ import re
 import threading
 import urllib.parse
 from collections.abc import Callable
+from typing import TYPE_CHECKING
 
-from ..._ssh.tunnel import Tunnel
 from ..._util.threads import within
 from ..config import address
 from ..config.address import Origin
@@ -33,6 +33,9 @@ from . import connections
 from .messages import Call, Reply, parse_reply
 from .route import ASK_FOR_LEADER, BALANCER_SAMPLES, PROBE, Peer, Route
 
+if TYPE_CHECKING:
+    from ..._ssh.tunnel import Tunnel
+
 LARGEST_REPLY = 16 * 1024 * 1024
 REDIRECTS = (301, 302, 307, 308)
 MOST_REDIRECTS = 5
@@ -47,12 +50,12 @@ class ActiveNodeUnansweredError(UnansweredError):
     """A standby forwarded or redirected the call to the active node, and no complete answer came back from there."""
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True, eq=False, repr=False)
 class _Request:
     """Holds a call with all that is needed to send it."""
 
     call: Call
-    token: str = dataclasses.field(repr=False)
+    token: str
     timeout: int
     is_cancelled: Callable[[], bool]
     follows_standby: bool = True
