@@ -25,7 +25,7 @@ from .mounts import Mount
 from .run_state import RunState
 
 MOST_KEYS = 1_000_000
-ROTATION = re.compile(r"/rotate(-[a-z]+)?(/|$)")
+ROTATION = r"/rotate(-[a-z]+)?(/|$)"
 
 
 @dataclasses.dataclass(eq=False, repr=False)
@@ -73,7 +73,7 @@ class Client:
         try:
             if call.path in paths.UNAUTHENTICATED:
                 return self.send_with_token(call, self.settings.auth.token)
-            if call.writes and ROTATION.search(call.path):
+            if call.writes and re.search(ROTATION, call.path):
                 return self._send_rotation(call)
             return self._identity.session.send(call, self)
         finally:

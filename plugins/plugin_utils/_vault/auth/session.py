@@ -35,7 +35,7 @@ CLOSE_TIMEOUT = 12
 
 RENEWAL = re.compile(r"(sys|sys/leases|auth/token)/renew")
 # What these paths issue does not depend on the token that asked for it.
-INDEPENDENT = re.compile(r"sys/|auth/(?!token/create(/|$))")
+INDEPENDENT = r"sys/|auth/(?!token/create(/|$))"
 
 
 @dataclasses.dataclass(frozen=True, repr=False)
@@ -364,7 +364,7 @@ def _longer_life(token: TokenState, reply: Reply, now: float) -> str | None:
     """Return the words for how long the dependant is meant to last, if that may be longer than the token."""
     path, asked, body = reply.call.path, reply.call.body or {}, reply.body or {}
     if body.get("wrap_info"):
-        is_independent = INDEPENDENT.match(path) or asked.get("no_parent")
+        is_independent = re.match(INDEPENDENT, path) or asked.get("no_parent")
         return None if is_independent else "is wrapped, and may be a lease or a token that is meant to last"
     child = body.get("auth") or {}
     seconds = (child or body).get("lease_duration")

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 Pairs = tuple[tuple[str, str], ...]
 
-HEADER_NAME = re.compile(r"(?!(?:content-length|transfer-encoding)$)[\w!#$%&'*+.^`|~-]+", re.ASCII | re.IGNORECASE)
+HEADER_NAME = r"(?ai)(?!(?:content-length|transfer-encoding)$)[\w!#$%&'*+.^`|~-]+"
 LONGEST_TIMEOUT = 10_000_000
 
 BACKOFF = 0.3
@@ -199,7 +199,7 @@ def _headers(sources: Sources) -> Pairs:
     if headers is None:
         raise VaultError(f"{name} must be a mapping of names to values.")
     pairs = {str(header).title(): str(text).strip() for header, text in headers.items()}
-    if not all(HEADER_NAME.fullmatch(header) and fits_a_header(text) for header, text in pairs.items()):
+    if not all(re.fullmatch(HEADER_NAME, header) and fits_a_header(text) for header, text in pairs.items()):
         raise VaultError(f"{name} holds a name or a value that HTTP does not allow, such as a line break.")
     if mfa := sources.text("", "MFA"):
         if not fits_a_header(mfa):

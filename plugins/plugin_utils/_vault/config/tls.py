@@ -14,7 +14,7 @@ from ..errors import VaultError
 from ..names import BUNDLES
 from .sources import Sources, read_text
 
-CERTIFICATE = re.compile(r"-----BEGIN CERTIFICATE-----[A-Za-z0-9+/=\s]+-----END CERTIFICATE-----", re.ASCII)
+CERTIFICATE = r"(?a)-----BEGIN CERTIFICATE-----[A-Za-z0-9+/=\s]+-----END CERTIFICATE-----"
 # OpenSSL's X509_V_FLAG_PARTIAL_CHAIN, which Python names from 3.10 on: an issuing CA is trusted without its root.
 PARTIAL_CHAIN = 0x80000
 MOST_FILES = 2000
@@ -129,6 +129,6 @@ def _read_all(path: str) -> str:
 
 def _certificates(text: str, place: str) -> str:
     """Return the PEM certificates in a text, without the comments around them."""
-    if found := CERTIFICATE.findall(text):
+    if found := re.findall(CERTIFICATE, text):
         return "\n".join(found)
     raise VaultError(f"{place} holds no PEM certificate. Point ca_cert or VAULT_CACERT at the CA that signed Vault's.")

@@ -29,7 +29,7 @@ WITHOUT_ENVELOPE = (
 HEALTH_REPORTS = (429, 472, 473, 474, 501)
 
 # Renewing or revoking something twice has the same effect as doing it once.
-IDEMPOTENT_WRITE = r"auth/token/(renew|revoke)-self$|sys/leases/(renew|revoke)(/|$)"
+IDEMPOTENT_WRITE = re.compile(r"auth/token/(renew|revoke)-self$|sys/leases/(renew|revoke)(/|$)")
 
 UPGRADING = ("Upgrading from non-versioned to versioned data", "Waiting for the primary to upgrade")
 WRONG_CREDENTIALS = r"(?i)invalid (credentials|username|role|secret)|failed to bind as user"
@@ -85,7 +85,7 @@ class Call:
     @property
     def is_repeatable(self) -> bool:
         """Whether it does no harm to send the call again after an election has cut it off."""
-        return not self.writes or bool(re.match(IDEMPOTENT_WRITE, self.path))
+        return not self.writes or bool(IDEMPOTENT_WRITE.match(self.path))
 
     @property
     def verb(self) -> str:
