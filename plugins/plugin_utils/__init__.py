@@ -2,17 +2,17 @@
 """Has the code below this package imported through a bytecode cache, which `_ansible/internals/bytecode.py` keeps.
 
 Ansible compiles this file again in every worker, so it does the least that it can. The cache cannot hold its own code.
-Python's loader keeps that in the run's temporary directory, and outside a run it keeps it nowhere. The broker has no
-`ansible.constants` to name that directory, so `_broker/launch.py` names it in our parent package.
+Python's loader keeps that in the run's temporary directory, and outside a run it keeps it nowhere.
 """
 
 import sys
 from importlib.machinery import SourceFileLoader
 from types import ModuleType
 
-_run = sys.modules.get("ansible.constants") or sys.modules.get(__name__.rpartition(".")[0])
+# The broker does not import Ansible, so `_broker/launch.py` sets DEFAULT_LOCAL_TMP on our parent package instead.
+_constants = sys.modules.get("ansible.constants") or sys.modules.get(__name__.rpartition(".")[0])
 _prefix = sys.pycache_prefix
-sys.pycache_prefix = getattr(_run, "DEFAULT_LOCAL_TMP", "/dev/null")
+sys.pycache_prefix = getattr(_constants, "DEFAULT_LOCAL_TMP", "/dev/null")
 try:
     _code = SourceFileLoader("bytecode", f"{__path__[0]}/_ansible/internals/bytecode.py").get_code("bytecode")
 finally:

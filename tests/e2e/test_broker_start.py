@@ -40,5 +40,7 @@ def test_a_kv_read_loads_no_code_for_ssh_or_for_other_features(ansible, vault):
 
 
 def test_another_task_loads_that_code(ansible, vault):
-    _run, imported = imported_by_the_broker(ansible, vault, do("list", "vault_list", {"path": "sys/policies/acl"}))
-    assert {"_ssh.agent", "_vault.engines.raw", "_vault.resource.plan"} <= imported
+    run, imported = imported_by_the_broker(ansible, vault, do("list", "vault_list", {"path": "sys/policies/acl"}))
+    run.ok("list")
+    # The first is for large numbers, and the second for `via`.
+    assert LOADED_ON_DEMAND - imported == {"decimal", "_ssh.tunnel"}

@@ -9,7 +9,7 @@ import math
 import threading
 import time
 from collections.abc import Callable, Hashable
-from typing import Any, Protocol, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from .._util.singleflight import Once, SingleFlight
 from .._util.threads import run_in_parallel
@@ -22,17 +22,12 @@ from .http.transport import ConsistencyIndex, Transport
 from .mounts import Mounts
 from .redaction import redact
 
+if TYPE_CHECKING:
+    from .._ssh.agent import Agent
+    from .._ssh.tunnel import Tunnel
+
 T = TypeVar("T")
-
-
-class SshProcess(Protocol):
-    """Stands for a tunnel or an agent, which keeps a process running until it is closed."""
-
-    def close(self) -> None:
-        """Stop the process."""
-
-
-Process = TypeVar("Process", bound=SshProcess)
+SshProcess = TypeVar("SshProcess", bound="Agent | Tunnel")
 
 
 @dataclasses.dataclass(eq=False, repr=False)
@@ -63,7 +58,7 @@ class RunState:
         self._objects: dict[Hashable, Any] = {}
         self._results = Once()
         self._identities: dict[tuple[Server, Auth], Identity] = {}
-        self._ssh_processes: dict[Hashable, SshProcess] = {}
+        self._ssh_processes: dict[Hashable, Agent | Tunnel] = {}
         self._exit_jobs: list[Callable[[], object]] = []
 
     def identity(self, server: Server, auth: Auth) -> Identity:
@@ -83,7 +78,7 @@ class RunState:
             found: T = self._objects[key]
             return found
 
-    def ssh_process(self, key: Hashable, create: Callable[[], Process]) -> Process:
+    def ssh_process(self, key: Hashable, create: Callable[[], SshProcess]) -> SshProcess:
         """Return the run's tunnel or agent for a key. It is closed last, since a revocation may need the tunnel."""
         self._ssh_processes[key] = process = self.get_or_create(key, create)
         return process

@@ -6,7 +6,7 @@ from __future__ import annotations
 import json
 from typing import Any, NamedTuple
 
-from ..._util.json_values import Json, depth, leaves, same_json
+from ..._util.json_values import Json, depth, leaves
 from .. import diagnosis, mounts
 from ..client import Client
 from ..errors import AbsentError, OversizeError, VaultError
@@ -246,7 +246,9 @@ def storage_error(data: Any, path: str, kv_version: int | None) -> VaultError | 
 
 def _is_stored_exactly(number: int) -> bool:
     """Tell whether KV version 2 gives an integer back. It stores a float, and prints one from 1e21 with an exponent."""
-    return abs(number) <= 2**53 or (abs(number) < 10**21 and same_json(float(number), number))
+    from decimal import Decimal
+
+    return abs(number) < 10**21 and Decimal(repr(float(number))) == number
 
 
 # Replies that are not what Vault would send
