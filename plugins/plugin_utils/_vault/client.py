@@ -11,7 +11,7 @@ import time
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from .._broker.caller import NOBODY, Caller
+from .._broker.caller import NOBODY, Caller, runs_in_broker
 from .._util.json_values import Json
 from . import diagnosis, paths, redaction
 from .adapter import Adapter
@@ -22,7 +22,7 @@ from .errors import CancelledError, CheckModeStop, OversizeError, VaultError
 from .http import retries
 from .http.messages import Call, Reply
 from .mounts import Mount
-from .run_state import RunState
+from .run_state import EarlierPlans, RunState
 
 MOST_KEYS = 1_000_000
 ROTATION = r"/rotate(-[a-z]+)?(/|$)"
@@ -172,6 +172,16 @@ class Client:
     def schemas(self) -> list[Any]:
         """The descriptions of paths that this identity has collected."""
         return self._identity.schemas
+
+    @property
+    def earlier_plans(self) -> EarlierPlans:
+        """What the run has planned on this server so far, with any identity."""
+        return self.run.get_or_create(("earlier plans", self.settings.server.address.origin), EarlierPlans)
+
+    @property
+    def may_miss_earlier_plans(self) -> bool:
+        """Whether an earlier task may have planned what this one cannot see, as in check mode without the broker."""
+        return self.check_mode and not runs_in_broker()
 
     # Tokens
 

@@ -9,7 +9,7 @@ from typing import Any, cast
 
 from ..client import Client
 from ..errors import VaultError
-from ..resource import earlier_plans, mounts, policies, reconcile
+from ..resource import mounts, policies, reconcile
 from ..resource.mounts import DesiredMount
 from ..resource.schema import Schema, schema_of
 from . import references
@@ -171,8 +171,8 @@ class _Planner:
     def _is_planned_earlier(self, path: str) -> bool:
         """Tell whether an earlier task would have created an auth method, an entity or a group, but for check mode."""
         client, below_mount = self._client, f"{path.removeprefix('sys/')}/"
-        is_written = earlier_plans.is_write_expected(client, path)
-        is_planned = is_written or earlier_plans.is_mount_expected(client, below_mount)
+        is_written = client.earlier_plans.has_write(path)
+        is_planned = is_written or client.earlier_plans.has_mount_of(below_mount)
         return client.check_mode and is_planned
 
     def _read_directory(self, entries: list[Entry]) -> bool:

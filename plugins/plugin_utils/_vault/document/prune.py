@@ -16,7 +16,7 @@ from ..errors import VaultError
 from ..http.messages import Call
 from ..libraries import TokenApi
 from ..mounts import Mount
-from ..resource import earlier_plans, policies, reconcile
+from ..resource import policies, reconcile
 from ..resource.reconcile import Change, Desired
 from . import identity
 from .entries import ENTITIES, GROUPS, IDENTITY_FOLDERS, Entry, canonical
@@ -152,7 +152,7 @@ class Pruner:
     def _is_in_planned_mount(self, folder: str) -> bool:
         """Tell whether an earlier task would have created a folder's mount, but for check mode."""
         client = self._client
-        is_planned = client.check_mode and earlier_plans.is_mount_expected(client, folder)
+        is_planned = client.check_mode and client.earlier_plans.has_mount_of(folder)
         return is_planned and not isinstance(client.mount_of(folder), Mount)
 
     def _refuse_other_folder(self, folder: str) -> None:

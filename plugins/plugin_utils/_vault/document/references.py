@@ -11,7 +11,6 @@ from collections.abc import Callable, Container
 from ..._util.json_values import Json
 from ..client import Client
 from ..errors import VaultError
-from ..resource import earlier_plans
 from . import identity
 from .entries import ENTITIES, GROUPS, IDENTITY_FOLDERS, Entry, canonical
 from .inventory import Directory
@@ -46,7 +45,7 @@ def plan(
                 raise VaultError(" ".join(missing), reason="not_found")
             notes = [_move(client, directory, entry, alias, outlook) for alias in identity.declared_aliases(entry)]
             change = dataclasses.replace(change, note=" ".join(filter(None, notes)))
-            earlier_plans.expect_write(client, canonical(entry.path))
+            client.earlier_plans.add_write(canonical(entry.path))
         return Step(change, functools.partial(identity.apply, client, directory, entry))
 
     entities = [entry for entry in entries if entry.section == "entities"]

@@ -13,7 +13,7 @@ from ..errors import AbsentError, OversizeError, VaultError
 from ..http.messages import Call, Reply, api_call
 from ..kv import store
 from ..mounts import Mount
-from ..resource import earlier_plans, reconcile
+from ..resource import reconcile
 
 REVOKES_BY_PREFIX = re.compile(r"sys/(leases/)?revoke-(prefix|force)/")
 
@@ -138,9 +138,9 @@ def _write(client: Client, call: Call) -> Json:
     """Send a write, and return the task's result. In check mode, only note it for the plans of later tasks."""
     result = {"changed": True, "data": {}, "diff": redaction.diff_of_keys(call.path, None, call.body)}
     if client.check_mode:
-        earlier_plans.expect_write(client, call.path)
+        client.earlier_plans.add_write(call.path)
         if mount := _mount_created_by(call):
-            earlier_plans.expect_mount(client, mount)
+            client.earlier_plans.add_mount(mount)
         return result
     reply = client.send(call)
     response = _response_or_text(client, reply)

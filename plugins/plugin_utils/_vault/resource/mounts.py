@@ -15,7 +15,7 @@ from .. import paths
 from ..client import Client
 from ..errors import VaultError
 from ..http.messages import Call
-from . import earlier_plans, reconcile
+from . import reconcile
 from .compare import Verdict
 from .plan import Plan
 from .reconcile import Change, Desired
@@ -90,7 +90,7 @@ def auth(client: Client, options: MountOptions) -> Json:
 def _ensure(client: Client, desired: DesiredMount) -> Json:
     """Plan a mount, apply the plan unless this is check mode, and return the task's result."""
     change = plan(client, desired)
-    if change.action == "create" and client.check_mode and not earlier_plans.may_be_incomplete(client):
+    if change.action == "create" and client.check_mode and not client.may_miss_earlier_plans:
         refuse_unknown_type(client, desired)
     elif change.action and not client.check_mode:
         change = apply(client, desired)
@@ -133,7 +133,7 @@ def plan(client: Client, desired: DesiredMount) -> Change:
     entry = _read(client, desired)
     planned = _compare(schema, desired, entry)
     if entry is None:
-        earlier_plans.expect_mount(client, desired.mount_point)
+        client.earlier_plans.add_mount(desired.mount_point)
     return _change(desired, entry, planned.diff(), changed=not planned.is_done, after=entry)
 
 
@@ -178,7 +178,7 @@ def refuse_unknown_type(client: Client, desired: DesiredMount) -> None:
     """Raise if Vault's catalog has no plugin of the mount's type. Nothing is known if the token may not read it."""
     kind, engine = "auth" if desired.table == AUTH_METHODS else "secret", engine_of(desired.type or "")
     registrations = (f"{CATALOG}/{kind}/{engine}", f"{CATALOG}/{engine}")
-    if client.check_mode and any(earlier_plans.is_write_expected(client, path) for path in registrations):
+    if client.check_mode and any(client.earlier_plans.has_write(path) for path in registrations):
         return
     catalog = client.send(Call("GET", CATALOG)).data
     known = catalog.get(kind)

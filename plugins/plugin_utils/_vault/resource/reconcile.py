@@ -16,7 +16,7 @@ from .. import diagnosis, paths, redaction
 from ..client import Client
 from ..errors import VaultError, with_advice
 from ..http.messages import Call, api_call
-from . import earlier_plans, refusals
+from . import refusals
 from .plan import Plan
 from .schema import Schema, UnmountedError, schema_of
 
@@ -168,7 +168,7 @@ def _plan_change(client: Client, desired: Desired) -> Change:
     if "delete" not in schema.methods:
         raise VaultError(f"Vault cannot remove '{path}'. Set its fields to their defaults, or remove what holds it.")
     current, flag = read_current(client, path, schema), schema.quirks.removal_needs
-    may_get_flag = earlier_plans.is_write_expected(client, f"{path}/config") or earlier_plans.may_be_incomplete(client)
+    may_get_flag = client.earlier_plans.has_write(f"{path}/config") or client.may_miss_earlier_plans
     if current and flag and not current.get(flag) and not may_get_flag:
         raise VaultError(f"Vault does not remove '{path}' until {flag} is true at '{path}/config'.", status=400)
     return _removal(desired, schema, current)
@@ -176,7 +176,7 @@ def _plan_change(client: Client, desired: Desired) -> Change:
 
 def _plan_below_missing_mount(client: Client, desired: Desired, error: UnmountedError) -> Change:
     """Plan a path whose mount is missing. To write there, an earlier plan must create that mount."""
-    is_expected = earlier_plans.is_mount_expected(client, desired.path)
+    is_expected = client.earlier_plans.has_mount_of(desired.path)
     if desired.fields is None:
         if not is_expected:
             client.warn(f"Nothing is mounted at the start of '{desired.path}', so nothing is removed. Check the path.")
@@ -184,7 +184,7 @@ def _plan_below_missing_mount(client: Client, desired: Desired, error: Unmounted
     if not is_expected:
         if not client.check_mode:
             raise error
-        if not earlier_plans.may_be_incomplete(client):
+        if not client.may_miss_earlier_plans:
             raise error.with_message(f"{error} No earlier task of this run plans that mount either.")
         client.warn(
             f"Nothing is mounted at the start of '{desired.path}'. The run fails unless a task mounts it first."
@@ -203,7 +203,7 @@ def _planned_write(client: Client, desired: Desired, schema: Schema, current: Js
         client.warn(warning)
     if planned.is_done:
         return Change(desired, data=_shown(schema, current))
-    earlier_plans.expect_write(client, path)
+    client.earlier_plans.add_write(path)
     note = ""
     if planned.rewritten:
         note = f"Only a write can tell whether {', '.join(planned.rewritten)} would change."
