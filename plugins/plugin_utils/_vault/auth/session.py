@@ -1,5 +1,5 @@
 # GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
-"""Keeps one identity logged in for the length of a run. This is the one place that changes a token's state.
+"""A token's life, from the login to its revocation. This is the one place that changes a token's state.
 
 Revoking a token also revokes its leases and child tokens, and so does spending its last use. We call those the token's
 dependants.
@@ -9,7 +9,9 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
+import enum
 import math
+import random
 import re
 import threading
 import time
@@ -19,11 +21,13 @@ from typing import Any, Protocol, TypeVar
 from ..._util.json_values import Json
 from ..._util.singleflight import SingleFlight
 from .. import diagnosis, mounts
+from ..adapter import Adapter
 from ..config.credentials import METHODS, Auth, tokens_from_helpers
 from ..config.settings import Settings
 from ..errors import CancelledError, LoginRejectedError, VaultError, is_cancellation
 from ..http.messages import Call, Reply
-from . import revocation
+from ..http.transport import ActiveNodeUnansweredError, ActiveNodeUnsentError
+from ..libraries import TokenApi
 from .methods import Send
 
 T = TypeVar("T")
@@ -105,7 +109,9 @@ class Requester(Protocol):
 
 
 class Session:
-    """Logs in on first use, renews the token, replaces it when it is spent, and revokes it when the run ends.
+    """Keeps one identity logged in for the length of a run.
+
+    It logs in on first use, renews the token, replaces it when it is spent, and revokes it when the run ends.
 
     All the run's threads share the session. Its state changes only under `_lock`, which is never held during a call.
     `send_in_background` sends the renewals and revocations, which belong to no task.
@@ -279,9 +285,7 @@ class Session:
 
     def _is_refused(self, token: str, reply: Reply, requester: Requester) -> bool:
         """Tell whether a reply refuses the token itself."""
-        return revocation.refuses_token(
-            reply, requester.send_with_token, token, may_ask=self._tokens[token].uses_left > 0
-        )
+        return _refuses_token(reply, requester.send_with_token, token, may_ask=self._tokens[token].uses_left > 0)
 
     def _record_dependant(self, token: str, reply: Reply, requester: Requester) -> None:
         """Keep the token alive for what a reply has issued. A lease that nobody will use is revoked instead."""
@@ -312,7 +316,7 @@ class Session:
             if state.uses_left <= 1 or asked_at > state.expires:
                 return False
             self._update(token, uses_left=state.uses_left - 1)
-        reply: Reply = revocation.token_api(self._send_in_background, token).renew_self()
+        reply: Reply = _token_api(self._send_in_background, token).renew_self()
         if granted := ((reply.body or {}).get("auth") or {}).get("lease_duration"):
             self._update(token, expires=asked_at + granted)
             return bool(granted >= state.lifetime)  # A shorter grant means that the token has reached its maximum.
@@ -320,11 +324,11 @@ class Session:
 
     def _revoke(self, token: str, deadline: float) -> None:
         """Revoke a token if it is ours alone, or else its unwanted leases. A failure is kept as its `revoke_error`."""
-        send = revocation.retrying(self._send_in_background, deadline)
+        send = _with_retries(self._send_in_background, deadline)
         state = self._tokens[token]
         if state.should_be_revoked(time.monotonic()):
             try:
-                revocation.revoke_token(send, token, state.accessor, state.uses_left)
+                revoke_token(send, token, state.accessor, state.uses_left)
                 self._update(token, uses_left=0)
             except VaultError as error:
                 self._update(token, revoke_error=str(error))
@@ -332,13 +336,16 @@ class Session:
             if not self._tokens[token].is_alive(time.monotonic()):
                 return  # Its leases have ended with it.
             try:
-                revocation.revoke_lease(send, token, lease_id)
+                _revoke_lease(send, token, lease_id)
             except VaultError as error:
                 self._update(token, revoke_error=str(error))
             else:
                 with self._lock:
                     rest = tuple(lease for lease in self._tokens[token].unwanted_leases if lease != lease_id)
                     self._update(token, unwanted_leases=rest)
+
+
+# Dependants, and the warnings about them
 
 
 def issues_dependant(reply: Reply) -> bool:
@@ -393,3 +400,107 @@ def leftover_warnings(tokens: Iterable[TokenState]) -> list[str]:
     what = " and ".join(f"{count} Vault {kind}{'s' if count > 1 else ''}" for kind, count in counts.items() if count)
     causes = "; ".join(sorted({token.revoke_error.rstrip(".") for token in left})[:3])
     return [f"This run leaves {what} to expire, which it could not revoke: {causes}."]
+
+
+# Checking and revoking a token
+
+
+class Seen(enum.Enum):
+    """Says which token Vault sees when we send ours."""
+
+    OURS = enum.auto()
+    ANOTHER = enum.auto()
+    NONE = enum.auto()
+    """Vault does not know the token: it has expired, or was revoked."""
+
+
+def revoke_token(send: Send, token: str, accessor: str | None, uses_left: float = math.inf) -> None:
+    """Revoke a token that this run was given, or raise an error that says why it is still valid.
+
+    It first checks whose token Vault sees. Vault Proxy and Vault Agent can put their own token on every request
+    (`use_auto_auth_token = "force"`). A plain `revoke-self` would then revoke theirs, and all their clients' leases.
+    """
+    seen = whose_token(send, token, accessor)
+    if seen is Seen.ANOTHER:
+        raise VaultError("a proxy puts its own token in place of the login's, so auth_method none would do")
+    if seen is Seen.NONE or uses_left <= 1:
+        return  # It was invalid already, or the check has just spent its last use.
+    reply: Reply = _token_api(send, token).revoke_self()
+    # A revocation that an election cut off is sent again, and may then find the token gone.
+    if not reply.ok and not _refuses_token(reply, send, token, may_ask=False):
+        raise _revoke_error(reply)
+
+
+def _revoke_lease(send: Send, token: str, lease_id: str) -> None:
+    """Revoke a lease that nobody asked for, or raise an error that says why it is still valid."""
+    reply = send(Call("POST", "sys/leases/revoke", {"lease_id": lease_id}), token)
+    if not reply.ok:
+        raise _revoke_error(reply)
+
+
+def whose_token(send: Send, token: str, accessor: str | None) -> Seen:
+    """Ask Vault which token it sees when we send `token`. That spends one of the token's uses."""
+    reply: Reply = _token_api(send, token).lookup_self()
+    if reply.ok:
+        is_ours = not reply.data or reply.data.get("accessor") == accessor
+    elif reply.status != 403:
+        raise _revoke_error(reply)
+    elif _refuses_token(reply, send, token):
+        return Seen.NONE
+    else:
+        # The policy allows no lookup. If Vault refuses a made-up token, then tokens reach it unchanged.
+        is_ours = send(Call("GET", mounts.ENDPOINT), "gatehouse-probe").status == 403
+    return Seen.OURS if is_ours else Seen.ANOTHER
+
+
+def _refuses_token(reply: Reply, send: Send, token: str, *, may_ask: bool = True) -> bool:
+    """Tell whether a reply refuses the token itself, rather than what the token asked for."""
+    if reply.status == 500:
+        # Vault takes what follows a dot for a namespace's ID, as where a JWT was given for a token.
+        return "failed to look up namespace from the token" in reply.errors
+    if reply.status != 403 or not token or "permission denied" not in reply.errors:
+        return False
+    if "invalid token" in reply.errors:
+        return True
+    # Older servers say the same for a bad token and for a denial. Any valid token may read this endpoint.
+    return may_ask and send(Call("GET", mounts.ENDPOINT), token).status == 403
+
+
+def _with_retries(send: Send, deadline: float) -> Send:
+    """Return a `send` for the end of the run. Until the deadline, it waits out a rate limit or an election.
+
+    It repeats any other 5xx once. Unlike a task's writes, a revocation can be sent twice without harm.
+    """
+
+    def send_with_retries(call: Call, token: str) -> Reply:
+        has_failed = False
+        while True:
+            try:
+                reply = send(call, token)
+            except (ActiveNodeUnsentError, ActiveNodeUnansweredError):
+                if time.monotonic() + 1 > deadline:
+                    raise
+            else:
+                if not (reply.status in (412, 429) or reply.has_no_active_node or reply.lost_leadership):
+                    if reply.status < 500 or has_failed:
+                        return reply
+                    has_failed = True
+                if time.monotonic() + 1 > deadline:
+                    return reply
+            time.sleep(random.uniform(0.3, 1))
+
+    return send_with_retries
+
+
+def _token_api(send: Send, token: str) -> TokenApi:
+    """Return hvac's token API, sending with this token."""
+    return TokenApi(Adapter(lambda call: send(call, token)))
+
+
+def _revoke_error(reply: Reply) -> VaultError:
+    """Return the error for a failed revocation. Its words become part of the warning at the end of the run."""
+    if reply.status == 403:
+        return VaultError(f"the token's policies do not allow {reply.call.path}", reason="denied", status=403)
+    if reply.has_no_active_node:
+        return VaultError("Vault's cluster had no active node", reason="unreachable", status=reply.status)
+    return VaultError(f"Vault answered {reply.status}", status=reply.status)
