@@ -1,5 +1,5 @@
 # GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
-"""Lets hvac's API classes send through our client.
+"""Provides hvac's API classes, and the adapter that lets them send through our client. No other file imports hvac.
 
 hvac builds the path and the body of a request. Deadlines, retries, redirects, size limits, check mode and the token
 stay with us, below this adapter.
@@ -9,11 +9,28 @@ from __future__ import annotations
 
 import urllib.parse
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from .http.messages import Call
-from .libraries import HvacAdapter
 from .paths import join
+
+__all__ = [
+    "Adapter", "Capabilities", "Database", "Identity", "KvV1", "KvV2", "LeaseApi", "Pki", "Ssh", "TokenApi",
+    "auth_methods",
+]  # fmt: skip
+
+# Ansible's tools import every file of a collection without third-party packages, and that must not fail. No request
+# meets the placeholders: `service.py` first requires hvac, and explains how to install it if it is missing.
+try:
+    from hvac.adapters import Adapter as HvacAdapter
+    from hvac.api import auth_methods
+    from hvac.api.auth_methods import Token as TokenApi
+    from hvac.api.secrets_engines import Database, Identity, KvV1, KvV2, Pki, Ssh
+    from hvac.api.system_backend import Capabilities
+    from hvac.api.system_backend import Lease as LeaseApi
+except ImportError:
+    if not TYPE_CHECKING:
+        globals().update(dict.fromkeys([*__all__, "HvacAdapter"], object))
 
 # Vault treats PUT as POST, and a GET with `list=true` as LIST. Not every proxy passes on the other spellings.
 METHODS = {"get": "GET", "list": "GET", "post": "POST", "put": "POST", "patch": "PATCH", "delete": "DELETE"}

@@ -12,11 +12,11 @@ from .._broker.caller import CURRENT
 from .._util.errors import GatehouseError
 from .._util.json_values import Json
 from .._util.threads import map_in_parallel
+from .adapter import TokenApi
 from .client import Client, Notes
 from .config.settings import settings_from
 from .config.sources import Sources
 from .errors import CheckModeStop
-from .libraries import TokenApi
 from .redaction import redact
 from .run_state import RunState
 

@@ -14,11 +14,10 @@ from ..._imports.require import require
 from ..._util.errors import GatehouseError
 from ..._util.json_values import Json
 from .. import diagnosis, redaction
-from ..adapter import Adapter
+from ..adapter import Adapter, auth_methods
 from ..config.settings import Settings
 from ..errors import LoginRejectedError, VaultError
 from ..http.messages import Call, Reply
-from ..libraries import auth_methods
 from ..paths import join
 
 Credentials = dict[str, str]

@@ -21,13 +21,12 @@ from typing import Any, Protocol, TypeVar
 from ..._util.json_values import Json
 from ..._util.singleflight import SingleFlight
 from .. import diagnosis, mounts
-from ..adapter import Adapter
+from ..adapter import Adapter, TokenApi
 from ..config.credentials import METHODS, Auth, tokens_from_helpers
 from ..config.settings import Settings
 from ..errors import CancelledError, LoginRejectedError, VaultError, is_cancellation
 from ..http.messages import Call, Reply
 from ..http.transport import ActiveNodeUnansweredError, ActiveNodeUnsentError
-from ..libraries import TokenApi
 from .methods import Send
 
 T = TypeVar("T")

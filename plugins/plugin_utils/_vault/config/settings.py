@@ -3,6 +3,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import functools
 import math
@@ -11,12 +12,15 @@ from typing import TYPE_CHECKING, Any
 
 from .. import redaction
 from ..errors import VaultError
-from ..libraries import Retry
 from . import address
 from .address import Address, Origin
 from .credentials import Auth, auth_from
 from .sources import Sources, as_mapping, fits_a_header
 from .tls import Tls, tls_from
+
+# hvac brings urllib3, and `service.py` has required hvac before any request gets here.
+with contextlib.suppress(ImportError):
+    from urllib3 import Retry
 
 if TYPE_CHECKING:
     from ..._ssh.tunnel import Via

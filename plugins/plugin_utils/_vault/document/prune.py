@@ -11,10 +11,10 @@ from collections.abc import Iterable, Mapping
 from ..._util.json_values import Json
 from ..._util.singleflight import Once
 from .. import paths
+from ..adapter import TokenApi
 from ..client import Client
 from ..errors import VaultError
 from ..http.messages import Call
-from ..libraries import TokenApi
 from ..mounts import Mount
 from ..resource import policies, reconcile
 from ..resource.reconcile import Change, Desired

@@ -13,10 +13,10 @@ from typing import Literal, TypedDict, Union
 
 from ..._util.json_values import Json, given
 from .. import paths, redaction
+from ..adapter import Database
 from ..client import Client
 from ..errors import AbsentError, CheckModeStop, VaultError
 from ..http.messages import Call, Reply
-from ..libraries import Database
 from ..resource import reconcile
 from ..resource.reconcile import Desired
 

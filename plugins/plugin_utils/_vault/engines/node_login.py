@@ -13,10 +13,10 @@ from typing import Literal, TypedDict
 from ..._imports.require import require
 from ..._util.json_values import Json
 from .. import mounts
+from ..adapter import Identity
 from ..client import Client
 from ..errors import VaultError
 from ..http.messages import Call, Reply
-from ..libraries import Identity
 from ..paths import join
 
 

@@ -6,10 +6,10 @@ from __future__ import annotations
 from typing import TypedDict
 
 from ..._util.json_values import Json, given
+from ..adapter import Capabilities, Pki
 from ..client import Client
 from ..errors import with_advice
 from ..http.messages import Call, Reply
-from ..libraries import Capabilities, Pki
 from ..paths import join
 
 ADVICE = {

@@ -19,11 +19,11 @@ from ..._ssh.certificate import read_certificate
 from ..._util.errors import GatehouseError
 from ..._util.files import write_atomically
 from ..._util.json_values import Json, given
+from ..adapter import Ssh
 from ..client import Client
 from ..config.sources import read_text
 from ..errors import VaultError, is_cancellation, with_advice
 from ..http.messages import Call, Reply
-from ..libraries import Ssh
 from ..paths import join
 
 PUBLIC_KEY = re.compile(r"(?:ssh|ecdsa|sk)-[\w@.-]+ +[A-Za-z0-9+/]+=*")

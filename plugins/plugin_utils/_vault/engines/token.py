@@ -8,9 +8,9 @@ from typing import TypedDict
 
 from ..._util.json_values import Json, given
 from .. import redaction
+from ..adapter import TokenApi
 from ..client import Client
 from ..errors import VaultError
-from ..libraries import TokenApi
 from ..paths import join
 
 # The options of `vault_token_create` that go to hvac under the same name, for a child token and an orphan alike.

@@ -3,6 +3,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import contextvars
 import functools
 import http.client
@@ -18,7 +19,13 @@ from ..config import address
 from ..config.address import Address, Origin
 from ..config.settings import Server
 from ..errors import ForbiddenAddressError, UnansweredError, UnsentError, UntrustedError, VaultError
-from ..libraries import HTTPError, get_environ_proxies, urllib3
+
+# hvac brings these packages, and `service.py` has required hvac before any request gets here.
+with contextlib.suppress(ImportError):
+    import urllib3
+    from requests.utils import get_environ_proxies
+
+    FAILURES = (OSError, ValueError, http.client.HTTPException, urllib3.exceptions.HTTPError)
 
 if TYPE_CHECKING:
     from ..._ssh.tunnel import Tunnel
@@ -34,7 +41,6 @@ PROXY_VARIABLES = (
     "BAO_PROXY_ADDR",
     "BAO_HTTP_PROXY",
 )
-FAILURES = (OSError, ValueError, http.client.HTTPException, HTTPError)
 # Raises if this thread's call is no longer wanted. A connection can take longer to open than its task lasts.
 RAISE_IF_CANCELLED: contextvars.ContextVar[Callable[[], None]] = contextvars.ContextVar("raise_if_cancelled")
 

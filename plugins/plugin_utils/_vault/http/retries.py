@@ -7,6 +7,7 @@ Everything else follows the option `retries`, for which urllib3's `Retry` keeps 
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import functools
 import time
@@ -15,9 +16,13 @@ from typing import Union
 
 from ..._util.json_values import same_json
 from ..errors import UnansweredError, UnsentError
-from ..libraries import HTTPError, Retry, urllib3
 from .messages import Call, Reply
 from .transport import ActiveNodeUnansweredError, ActiveNodeUnsentError
+
+# hvac brings urllib3, and `service.py` has required hvac before any request gets here.
+with contextlib.suppress(ImportError):
+    import urllib3
+    from urllib3 import Retry
 
 LONGEST_PAUSE = 3600
 ELECTION_PAUSE = 0.5
@@ -122,7 +127,7 @@ def _count_retry(retry: Retry, call: Call, outcome: Outcome) -> Retry | None:
         status = 412 if outcome.is_too_early else outcome.status
         if retry.is_retry("GET" if outcome.was_not_processed else method, status, bool(outcome.retry_after)):
             return retry.increment(method, response=urllib3.HTTPResponse(status=outcome.status))
-    except HTTPError:
+    except urllib3.exceptions.HTTPError:
         pass  # The count is used up.
     return None
 

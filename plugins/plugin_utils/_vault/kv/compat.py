@@ -8,10 +8,10 @@ from typing import Any, TypedDict
 
 from ..._util.json_values import Json, same_json
 from .. import diagnosis, paths
+from ..adapter import KvV2
 from ..client import Client
 from ..errors import AbsentError, VaultError
 from ..http.messages import Call, Reply, api_call
-from ..libraries import KvV2
 from ..mounts import Mount
 from ..paths import join
 from . import store

@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 
 from ..._util.json_values import Json, depth, leaves
 from .. import diagnosis, mounts
+from ..adapter import KvV1, KvV2
 from ..client import Client
 from ..errors import AbsentError, OversizeError, VaultError
 from ..http.messages import DEEPEST, Call, Reply
 from ..http.transport import LARGEST_REPLY
-from ..libraries import KvV1, KvV2
 from ..paths import join
 
 # A secret must fit into the reply that reads it, beside Vault's envelope and the largest custom metadata.

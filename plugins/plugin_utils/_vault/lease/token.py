@@ -15,10 +15,10 @@ from collections.abc import Callable
 
 from ..._util.json_values import Json
 from .. import diagnosis
+from ..adapter import LeaseApi, TokenApi
 from ..client import Client
 from ..errors import CancelledError, VaultError
 from ..http.messages import Call, Reply, api_call
-from ..libraries import LeaseApi, TokenApi
 from ..paths import join
 from .record import FORMAT, Lease, Record
 
