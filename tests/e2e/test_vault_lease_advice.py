@@ -112,7 +112,7 @@ def test_a_static_role_takes_another_user_once_it_is_removed(vault, leases):
     assert run.resource(path, role | {"username": "second"})["data"]["username"] == "second"
 
 
-def test_hosts_take_turns_to_rotate_whichever_task_they_use(vault, leases):
+def test_hosts_take_turns_to_rotate_whichever_task_and_spelling_of_the_address_they_use(vault, leases):
     leases.database.add_user("shared", "first-password", "SUPERUSER")
     connection = {"plugin_name": "postgresql-database-plugin", "connection_url": leases.database.connection_url}
     vault.write("advised/config/shared", **connection, username="shared", password="first-password", allowed_roles="*")
@@ -123,6 +123,7 @@ def test_hosts_take_turns_to_rotate_whichever_task_they_use(vault, leases):
     ]
     with Proxy(vault.url, delay=0.1) as proxy, ThreadPoolExecutor(len(tasks)) as hosts:
         run = Run(proxy.url, vault.token)
-        results = list(hosts.map(lambda task: run.task(*task), tasks))
+        urls = 2 * [proxy.url.replace("http", scheme) for scheme in ("http", "HTTP", "Http")]
+        results = list(hosts.map(lambda task, url: run.task(*task, url=url), tasks, urls))
     assert [result.get("msg") for result in results] == [None] * len(tasks)
     assert vault.request("GET", "advised/creds/shared").ok

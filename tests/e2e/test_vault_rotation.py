@@ -156,14 +156,13 @@ def test_many_hosts_and_tasks_rotate_a_lease_once(first):
     assert (first.result("predicted")["action"], first.result("predicted")["data"]) == ("issued", {})
 
 
-def overtaken(vault, api_path, task, options):
+def overtaken(vault, api_path, task, options, fast_url=None):
     """Return the results of two hosts. The fast one does its whole task while the slow one awaits its read."""
     results = {}
 
     def overtake(exchange):
         reply = exchange.ask(vault.url)
-        # Another spelling of the address has a queue and a lock of its own.
-        results["fast"] = run.task(task, options, url=proxy.url.replace("http", "HTTP"))
+        results["fast"] = run.task(task, options, url=fast_url or proxy.url)
         exchange.reply(*reply)
 
     with Proxy(vault.url, {api_path: [overtake]}) as proxy:
@@ -185,7 +184,8 @@ def test_a_host_that_is_overtaken_by_the_rotation_gets_the_new_lease(ansible, va
 def test_a_host_that_is_overtaken_by_the_rotation_gets_the_new_secret(vault):
     vault.put("overtaken", OLD)
     options = {"path": "secret/overtaken", "generate": {"password": None}, "state": "present", "rotate": True}
-    fast, slow = overtaken(vault, "secret/data/overtaken", "vault_secret", options)
+    # At the same address, the fast host would wait in the secret's queue.
+    fast, slow = overtaken(vault, "secret/data/overtaken", "vault_secret", options, fast_url=vault.url)
     assert (fast["changed"], slow["changed"]) == (True, False)
     assert slow["secret"] == fast["secret"] == vault.get("overtaken") != OLD
 

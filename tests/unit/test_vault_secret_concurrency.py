@@ -68,6 +68,28 @@ def test_a_shared_write_carries_no_other_identity_no_check_mode_and_no_refused_d
     assert [write for write in gate.writes() if b"denied" in write.body] == by_reader
 
 
+@pytest.mark.parametrize("retries", [None, 3, "3", {"total": 3, "status_forcelist": [503]}, "total=3 backoff_factor=1"])
+def test_hosts_with_equal_retries_share_a_write(vault, run, forks, queue, retries):
+    hosts = [f"host{number}" for number in range(6)]
+
+    def merge(host):
+        return run.task(*change("secret/app", {host: 1}), url=gate.url, retries=retries)
+
+    with Gate(vault, queue, "secret/data/app", len(hosts)) as gate:
+        assert all(result["changed"] for result in forks.map(merge, hosts))
+    assert sorted(vault.get("app")) == hosts
+    assert len(gate.writes()) <= 2
+
+
+def test_hosts_that_spell_the_address_differently_lose_no_key_on_kv_version_1(vault, run, forks):
+    def merge(scheme):
+        return run.task(*change("kv/app", {scheme: 1}), url=proxy.url.replace("http", scheme))
+
+    with Proxy(vault.url, delay=0.2) as proxy:
+        assert all(result["changed"] for result in forks.map(merge, ["http", "HTTP"]))
+    assert vault.read("kv/app")["data"] == {"http": 1, "HTTP": 1}
+
+
 def test_hosts_that_replace_a_secret_each_get_their_own_version(vault, run, forks, queue):
     def replace(host):
         return run.task(*change("secret/app", {"by": host}, merge=False), url=gate.url)["version"]

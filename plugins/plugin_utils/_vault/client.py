@@ -8,8 +8,8 @@ import dataclasses
 import re
 import threading
 import time
-from collections.abc import Iterable, Iterator
-from typing import Any
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from typing import Any, TypeVar
 
 from .._broker.caller import NOBODY, Caller, runs_in_broker
 from .._util.json_values import Json
@@ -23,6 +23,8 @@ from .http import retries
 from .http.messages import Call, Reply
 from .mounts import Mount
 from .run_state import EarlierPlans, RunState
+
+T = TypeVar("T")
 
 MOST_KEYS = 1_000_000
 ROTATION = r"/rotate(-[a-z]+)?(/|$)"
@@ -157,6 +159,10 @@ class Client:
 
     # What the run knows
 
+    def shared(self, key: Hashable, create: Callable[[], T]) -> T:
+        """Return the object that the run keeps for a key on this server, however a task spells the server's address."""
+        return self.run.get_or_create((self.settings.server.address.origin, key), create)
+
     def mount_of(self, path: str) -> Mount | Reply:
         """Return the mount that a path lies in, or else the reply in which Vault refused to tell."""
         return self._identity.mounts.find(path, self.send)
@@ -176,7 +182,7 @@ class Client:
     @property
     def earlier_plans(self) -> EarlierPlans:
         """What the run has planned on this server so far, with any identity."""
-        return self.run.get_or_create(("earlier plans", self.settings.server.address.origin), EarlierPlans)
+        return self.shared("earlier plans", EarlierPlans)
 
     @property
     def may_miss_earlier_plans(self) -> bool:
@@ -258,7 +264,7 @@ class Client:
     @contextlib.contextmanager
     def write_lock(self, path: str) -> Iterator[None]:
         """Hold the run's lock for a path, so that its hosts take turns to change it."""
-        lock = self.run.get_or_create(("write lock", self.settings.server.url, path), threading.Lock)
+        lock = self.shared(("write lock", path), threading.Lock)
         while not lock.acquire(timeout=1):
             self.wait(0)
         try:

@@ -272,20 +272,26 @@ def _headers(sources: Sources) -> Pairs:
     return tuple(sorted(pairs.items()))
 
 
-@functools.cache
+@functools.lru_cache(maxsize=256, typed=True)
+def _shared_retry(**arguments: Any) -> Retry:
+    """Return the same `Retry` for equal arguments. It equals only itself, and only equal settings share a write."""
+    return Retry(**arguments)
+
+
 def _default_retry_policy(*, is_tunnelled: bool) -> Retry:
     """Return the policy for when `retries` is unset. A read that a tunnel drops is sent again, through a new one."""
-    return Retry(total=5, connect=0, read=int(is_tunnelled), status_forcelist=DEFAULT_STATUSES, backoff_factor=BACKOFF)
+    reads = int(is_tunnelled)
+    return _shared_retry(total=5, connect=0, read=reads, status_forcelist=DEFAULT_STATUSES, backoff_factor=BACKOFF)
 
 
 def _retry_policy(retries: Any, name: str) -> Retry:
     """Turn the setting `retries` into urllib3's policy. `name` names the setting in an error."""
     if re.fullmatch(r"[0-9]{1,9}", str(retries).strip()):
-        return Retry(total=int(retries), status_forcelist=TRANSIENT_STATUSES, backoff_factor=BACKOFF)
+        return _shared_retry(total=int(retries), status_forcelist=TRANSIENT_STATUSES, backoff_factor=BACKOFF)
     problem = "must be a count of 0 or more, or a mapping of arguments for urllib3's Retry"
     if (mapping := as_mapping(retries)) is not None:
         try:
-            return Retry(**{key: _retry_argument(key, value, name) for key, value in mapping.items()})
+            return _shared_retry(**{key: _retry_argument(key, value, name) for key, value in mapping.items()})
         except (TypeError, ValueError):
             problem = (
                 "has a key that urllib3's Retry does not take. The usual are total, backoff_factor and status_forcelist"
@@ -298,7 +304,7 @@ def _retry_argument(key: str, value: Any, name: str) -> Any:
     if key in RETRY_LISTS:
         kind = RETRY_LISTS[key]
         if not value or (isinstance(value, (list, tuple, set)) and all(isinstance(item, kind) for item in value)):
-            return value
+            return tuple(value or ())
         raise VaultError(f"{name} needs a list of {'numbers' if kind is int else 'words'} for {key}.")
     if key == "history":
         raise TypeError

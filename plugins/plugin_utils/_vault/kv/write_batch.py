@@ -51,7 +51,7 @@ class Change:
 
 def apply(client: Client, place: store.Place, desired: DesiredState) -> Outcome:
     """Make one task's change, in a batch with those that wait at the same time."""
-    queue = client.run.get_or_create(("write queue", client.settings.server.url, place.path), WriteQueue)
+    queue = client.shared(("write queue", place.path), WriteQueue)
     change = Change(client, desired)
     queue.process(change, place)
     if isinstance(change.outcome, Outcome):
