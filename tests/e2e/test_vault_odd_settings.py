@@ -9,6 +9,7 @@ import yaml
 from ansible_collections.gatehouse.core.plugins.doc_fragments._vault import ModuleDocFragment
 from ansible_collections.gatehouse.core.plugins.plugin_utils._vault import operations
 from ansible_collections.gatehouse.core.plugins.plugin_utils._vault.config import tls
+from ansible_collections.gatehouse.core.plugins.plugin_utils._vault.config.settings import settings_from
 from ansible_collections.gatehouse.core.plugins.plugin_utils._vault.config.sources import Sources
 from ansible_collections.gatehouse.core.plugins.plugin_utils._vault.errors import VaultError
 from ansible_collections.gatehouse.core.plugins.plugin_utils._vault.names import VARIABLES
@@ -82,8 +83,10 @@ def usual(tmp_path_factory):
         yield around
 
 
-@pytest.mark.parametrize("name", [*SETTINGS, *(name for name in VARIABLES if not name.startswith("BAO_"))])
-def test_the_broker_answers_any_value_of_the_right_type(usual, name, monkeypatch, tmp_path):
+@pytest.fixture(params=[*SETTINGS, *(name for name in VARIABLES if not name.startswith("BAO_"))])
+def odd_requests(request, usual, monkeypatch, tmp_path):
+    """For one option or variable, each odd value with the settings and the environment that hold it."""
+    name = request.param
     monkeypatch.setenv("HOME", str(tmp_path))
     option, draw = OPTIONS.get(name, {"type": "str"}), random.Random(name)
     texts = [*TEXTS, *(draw.choice(TEXTS)[:50] + draw.choice(TEXTS)[:50] for _ in range(6))]
@@ -96,14 +99,32 @@ def test_the_broker_answers_any_value_of_the_right_type(usual, name, monkeypatch
     settings = {key: each["default"] for key, each in OPTIONS.items() if "default" in each} | usual(name)
     settings["trusted_urls"] = [usual("")["url"]]
 
+    if name != "auth_method":
+        values = option.get("choices", values)
+    if name in OPTIONS:
+        return [(odd, settings | {name: odd}, {}) for odd in values]
+    return [(odd, settings, {name: odd}) for odd in values]
+
+
+def test_the_broker_answers_any_value_of_the_right_type(odd_requests):
     run = RunState()
-    for odd in values if name == "auth_method" else option.get("choices", values):
-        given, environment = ({name: odd}, {}) if name in OPTIONS else ({}, {name: odd})
-        item = {"settings": settings | given, "options": {"path": "kv/app"}}
+    for odd, settings, environment in odd_requests:
+        item = {"settings": settings, "options": {"path": "kv/app"}}
         request = {"operation": "vault_read", "items": [item], "check_mode": False, "environment": environment}
         outcome = operations.perform(request, run)
         assert outcome.get("results") or outcome["fields"]["reason"], odd
         assert len(outcome.get("failure", "")) < 12_000, odd
+
+
+def test_equal_values_give_equal_settings_so_that_hosts_can_share_a_login_and_a_write(odd_requests):
+    def settings_or_error(settings, environment):
+        try:
+            return settings_from(Sources(settings, environment))
+        except VaultError as error:
+            return str(error)
+
+    for odd, settings, environment in odd_requests:
+        assert settings_or_error(settings, environment) == settings_or_error(settings, environment), odd
 
 
 def test_a_task_answers_values_of_any_type(ansible, usual):
