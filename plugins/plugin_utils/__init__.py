@@ -9,7 +9,7 @@ import sys
 from importlib.machinery import SourceFileLoader
 from types import ModuleType
 
-# The broker does not import Ansible, so `_broker/launch.py` sets DEFAULT_LOCAL_TMP on our parent package instead.
+# The broker does not import Ansible, so `_broker/program.py` sets DEFAULT_LOCAL_TMP on our parent package instead.
 _constants = sys.modules.get("ansible.constants") or sys.modules.get(__name__.rpartition(".")[0])
 _prefix = sys.pycache_prefix
 sys.pycache_prefix = getattr(_constants, "DEFAULT_LOCAL_TMP", "/dev/null")

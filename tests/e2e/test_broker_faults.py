@@ -118,7 +118,7 @@ def test_a_worker_that_outlives_ansible_starts_no_broker(ansible, vault):
     starts = ansible.folder / "starts"
     ansible.write(
         "site/sitecustomize.py",
-        f"if 'launch.py' in open('/proc/self/cmdline').read():\n    open({str(starts)!r}, 'a').write('started ')\n",
+        f"if 'program.py' in open('/proc/self/cmdline').read():\n    open({str(starts)!r}, 'a').write('started ')\n",
     )
     stop_during_a_read(ansible, vault, signal.SIGKILL, {"PYTHONPATH": "site"})
     assert starts.read_text() == "started "
@@ -203,7 +203,7 @@ def test_very_long_home_and_temporary_directories_work(ansible, vault):
 
 def test_a_broker_that_cannot_start_names_the_way_out(ansible, vault):
     ansible.write(
-        "site/sitecustomize.py", "import os\nif 'launch.py' in open('/proc/self/cmdline').read():\n    os._exit(1)\n"
+        "site/sitecustomize.py", "import os\nif 'program.py' in open('/proc/self/cmdline').read():\n    os._exit(1)\n"
     )
     run = ansible.tasks(
         [read("read")], variables=vault.approle(), env={"PYTHONPATH": ansible.folder / "site", **CALLBACK}

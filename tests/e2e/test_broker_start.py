@@ -6,7 +6,7 @@ from tests.rig.steps import do, look_up, value
 RECORD_IMPORTS = """
 import sys
 
-if "launch.py" in open("/proc/self/cmdline").read():
+if "program.py" in open("/proc/self/cmdline").read():
     log = open({log!r}, "a", buffering=1)
     sys.addaudithook(lambda event, details: event == "import" and print(details[0], file=log))
 """

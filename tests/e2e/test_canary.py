@@ -231,7 +231,7 @@ def test_the_play_runs_every_plugin_and_each_step_ends_as_its_name_says(world):
 
 
 def test_the_witness_sees_programs_and_removed_files(world):
-    assert "launch.py" in world[1]["arguments and files"]
+    assert "program.py" in world[1]["arguments and files"]
     assert "removed ansible_collections.gatehouse.core" in world[1]["arguments and files"]
 
 

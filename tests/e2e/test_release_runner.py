@@ -117,7 +117,7 @@ def outcome(tmp_path_factory, aws, vault):
                 arrived = job / "arrived"
                 wait_until(lambda: arrived.exists() or pipeline.poll() is not None, job.name, 300)  # noqa: B023
                 assert arrived.exists(), (job / "output").read_text()
-            brokers = [sum("launch.py" in line for line in processes(job)) for job in jobs]
+            brokers = [sum("program.py" in line for line in processes(job)) for job in jobs]
             tokens = audit.tokens()
             valid_during = list(map(vault.is_valid, tokens))
             ansible.write("go", "")

@@ -45,4 +45,4 @@ def test_logins_kv_tokens_and_pki_go_through_hvac_which_no_worker_imports(ansibl
         "token.create",
         "pki.generate_certificate",
     }
-    assert set((folder / "importers").read_text().split()) == {"launch.py"}
+    assert set((folder / "importers").read_text().split()) == {"program.py"}

@@ -119,7 +119,7 @@ class Ansible:
 
     def brokers(self):
         return [
-            each for each in self.processes() if any(word.endswith("launch.py") for word in each.info["cmdline"] or ())
+            each for each in self.processes() if any(word.endswith("program.py") for word in each.info["cmdline"] or ())
         ]
 
     def start(self, tool, *arguments, env=None):

@@ -1,5 +1,5 @@
 # GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
-"""Starts a run's broker from a worker, by running `launch.py` as a program.
+"""Starts a run's broker from a worker, by running `program.py` as a program.
 
 The worker binds the socket and hands it over, so it can connect at once and need not poll for the new process.
 The broker is executed, not forked, because on macOS a fork that touches the proxy or DNS frameworks crashes.
@@ -18,7 +18,7 @@ from collections.abc import Callable
 
 Connect = Callable[[], "socket.socket | None"]
 
-PROGRAM = os.path.join(os.path.dirname(__file__), "launch.py")
+PROGRAM = os.path.join(os.path.dirname(__file__), "program.py")
 # A socket's path is limited to about 100 bytes, and ours adds about 30 to its parent's.
 LONGEST_PARENT = 60
 

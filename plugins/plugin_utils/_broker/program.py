@@ -1,5 +1,5 @@
 # GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
-"""The broker's program, which `start.py` runs as `launch.py LISTENING_DESCRIPTOR ANSIBLE_PID RUN_DIRECTORY`.
+"""The broker's program, which `start.py` runs as `program.py LISTENING_DESCRIPTOR ANSIBLE_PID RUN_DIRECTORY`.
 
 As a program, this file is in no package, so it imports nothing of ours at its top.
 """
