@@ -119,6 +119,7 @@ options:
       - V(0) turns off all retries, and the wait for an election.
       - A mapping holds the arguments of urllib3's C(Retry).
       - A write that may have been applied is not sent again, unless the mapping has C(POST) in C(allowed_methods).
+        An empty or null C(allowed_methods) allows every method, as it does in urllib3.
     type: raw
   retry_action:
     description: Whether a retry gives a warning.

@@ -184,7 +184,8 @@ def test_a_host_that_is_overtaken_by_the_rotation_gets_the_new_lease(ansible, va
 def test_a_host_that_is_overtaken_by_the_rotation_gets_the_new_secret(vault):
     vault.put("overtaken", OLD)
     options = {"path": "secret/overtaken", "generate": {"password": None}, "state": "present", "rotate": True}
-    # At the same address, the fast host would wait in the secret's queue.
+    # At the same address, the fast host would wait in the secret's queue. At another, the slow host learns of the
+    # rotation only by finding a value that this run has proposed.
     fast, slow = overtaken(vault, "secret/data/overtaken", "vault_secret", options, fast_url=vault.url)
     assert (fast["changed"], slow["changed"]) == (True, False)
     assert slow["secret"] == fast["secret"] == vault.get("overtaken") != OLD

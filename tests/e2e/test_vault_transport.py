@@ -198,6 +198,7 @@ class TestFaults:
             "write behind a balancer": ([applied_then(503, b"No upstream")], {"retries": 3}),
             "write limited": ([answer(429, {"errors": []})], {}),
             "write repeated on request": ([cut_short], {"retries": {"total": 1, "allowed_methods": ["POST"]}}),
+            "write repeated like any method": ([cut_short], {"retries": {"total": 1, "allowed_methods": None}}),
         }
         faults, tasks = {}, []
         for number, (name, (answers, options)) in enumerate(reads.items()):
@@ -256,7 +257,10 @@ class TestFaults:
         assert "may have been applied" in world[0].failed(case)["msg"]
         assert vault.read(f"secret/metadata/{case}")["data"]["current_version"] == 1
 
-    @pytest.mark.parametrize(("case", "version"), [("write limited", 1), ("write repeated on request", 2)])
+    @pytest.mark.parametrize(
+        ("case", "version"),
+        [("write limited", 1), ("write repeated on request", 2), ("write repeated like any method", 2)],
+    )
     def test_a_write_is_sent_again_if_it_was_not_processed_or_the_user_says_so(self, world, case, version):
         assert world[0].ok(case)["raw"]["data"]["version"] == version
 

@@ -10,9 +10,10 @@ import pytest
 from tests.rig import release
 from tests.rig.playbook import LOCALHOST, Ansible
 from tests.rig.process import free_port, wait_until
-from tests.rig.proxy import Proxy
+from tests.rig.proxy import Proxy, Server
 from tests.rig.sshd import sshd
 from tests.rig.steps import call, do, evaluate, local_hosts, look_up, value
+from tests.rig.vault import Vault
 
 PASSWORD = " it's $(a) \\pass"
 PRIVATE = "vault.private.invalid"
@@ -211,6 +212,24 @@ def test_a_tunnel_that_drops_is_opened_again_and_no_write_is_repeated(ansible, v
 
 
 @pytest.mark.any_core
+def test_a_rotation_reaches_two_vaults_that_have_one_address_on_different_hosts(ansible, vault, bastion, tmp_path):
+    def rotate(name, server, **via):
+        server.put("two-vaults", {"password": "old"})
+        options = {"path": "secret/two-vaults", "generate": {"password": None}, "rotate": True}
+        return do(name, "vault_secret", {**options, "url": address.url, "token": server.token, **via})
+
+    def answer(exchange):
+        # Both hosts are this machine, so the token has to say whose Vault is meant.
+        exchange.reply(*exchange.ask((vault if exchange.headers["X-Vault-Token"] == vault.token else remote).url))
+
+    ansible.trust(bastion)
+    with Vault(tmp_path / "remote") as remote, Server(answer) as address:
+        tasks = [rotate("here", vault), rotate("there", remote, via="bastion")]
+        run = ansible.tasks(tasks, hosts={**LOCALHOST, "bastion": bastion.variables}, play={"hosts": "localhost"})
+        assert (run.ok("here")["changed"], run.ok("there")["changed"]) == (True, True)
+        assert {"password": "old"} not in (vault.get("two-vaults"), remote.get("two-vaults"))
+
+
 def test_a_via_host_that_hangs_is_named(ansible, vault, bastion):
     frozen = []
 

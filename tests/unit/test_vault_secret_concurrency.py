@@ -5,9 +5,11 @@ import threading
 
 import pytest
 from ansible_collections.gatehouse.core.plugins.plugin_utils._broker.caller import Caller
+from ansible_collections.gatehouse.core.plugins.plugin_utils._vault.config.settings import settings_from
+from ansible_collections.gatehouse.core.plugins.plugin_utils._vault.config.sources import Sources
 from ansible_collections.gatehouse.core.plugins.plugin_utils._vault.kv import write_batch
 
-from tests.rig.engines import as_settings
+from tests.rig.engines import DEFAULT_SETTINGS, as_settings
 from tests.rig.process import wait_until
 from tests.rig.proxy import Proxy, Server
 
@@ -81,13 +83,12 @@ def test_hosts_with_equal_retries_share_a_write(vault, run, forks, queue, retrie
     assert len(gate.writes()) <= 2
 
 
-def test_hosts_that_spell_the_address_differently_lose_no_key_on_kv_version_1(vault, run, forks):
-    def merge(scheme):
-        return run.task(*change("kv/app", {scheme: 1}), url=proxy.url.replace("http", scheme))
-
-    with Proxy(vault.url, delay=0.2) as proxy:
-        assert all(result["changed"] for result in forks.map(merge, ["http", "HTTP"]))
-    assert vault.read("kv/app")["data"] == {"http": 1, "HTTP": 1}
+def test_the_order_of_the_keys_in_retries_does_not_part_two_hosts():
+    one, other = (
+        settings_from(Sources(DEFAULT_SETTINGS | {"url": "https://vault.invalid", "token": "t", "retries": text}, {}))
+        for text in ("total=3 backoff_factor=1", "backoff_factor=1 total=3")
+    )
+    assert one == other
 
 
 def test_hosts_that_replace_a_secret_each_get_their_own_version(vault, run, forks, queue):

@@ -160,8 +160,12 @@ class Client:
     # What the run knows
 
     def shared(self, key: Hashable, create: Callable[[], T]) -> T:
-        """Return the object that the run keeps for a key on this server, however a task spells the server's address."""
-        return self.run.get_or_create((self.settings.server.address.origin, key), create)
+        """Return the object that the run keeps for a key on this server, however a task spells the server's address.
+
+        One address, such as 127.0.0.1, can lead to another Vault on each `via` host. So add `via` to the key where
+        it would do harm to mistake one Vault for another, and leave it out of a lock's.
+        """
+        return self.run.get_or_create((self.settings.server.location, key), create)
 
     def mount_of(self, path: str) -> Mount | Reply:
         """Return the mount that a path lies in, or else the reply in which Vault refused to tell."""
@@ -181,8 +185,8 @@ class Client:
 
     @property
     def earlier_plans(self) -> EarlierPlans:
-        """What the run has planned on this server so far, with any identity."""
-        return self.shared("earlier plans", EarlierPlans)
+        """What the run has planned in this namespace of this server so far, with any identity."""
+        return self.shared(("earlier plans", self.settings.server.namespace.strip("/")), EarlierPlans)
 
     @property
     def may_miss_earlier_plans(self) -> bool:
@@ -208,7 +212,7 @@ class Client:
         settings, secret_id = self.settings, None
         if settings.auth.is_wrapped:
             # A wrapping token opens once, so all the routes to one server share the secret ID in it.
-            key = ("unwrap", settings.server.address.origin, settings.auth)
+            key = ("unwrap", settings.server.location, settings.auth)
             secret_id = self.run.once(key, lambda: methods.unwrap_secret_id(settings, self.send_with_token))
         return methods.log_in(settings, self.send_with_token, secret_id)
 

@@ -149,7 +149,7 @@ class RunState:
 
     def _new_transport(self, server: Server) -> Transport:
         """Return a transport for a server. All the routes to it share one index, and each `via` has one tunnel."""
-        index = self.get_or_create(("index", server.address.origin), ConsistencyIndex)
+        index = self.get_or_create(("index", server.location), ConsistencyIndex)
         if not (via := server.via):
             return Transport(server, index, None)
         from .._ssh.tunnel import Tunnel

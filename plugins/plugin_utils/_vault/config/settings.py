@@ -85,7 +85,8 @@ class Address(NamedTuple):
 class Server:
     """Says where Vault is and how to reach it. Requests share connections only if this is equal."""
 
-    url: str
+    url: str = dataclasses.field(compare=False)
+    """The address as it was spelt, for messages."""
     address: Address
     namespace: str
     tls: Tls
@@ -96,6 +97,11 @@ class Server:
     via: Via | None
     trusted: frozenset[Origin] | None
     """The setting trusted_urls, or None if any address is allowed."""
+
+    @property
+    def location(self) -> tuple[Origin, str]:
+        """Names the Vault, whatever the other settings are. The URL's path counts, since a gateway may route by it."""
+        return self.address.origin, self.address.target
 
 
 @dataclasses.dataclass(frozen=True, repr=False)
@@ -274,7 +280,7 @@ def _headers(sources: Sources) -> Pairs:
 
 @functools.lru_cache(maxsize=256, typed=True)
 def _shared_retry(**arguments: Any) -> Retry:
-    """Return the same `Retry` for equal arguments. It equals only itself, and only equal settings share a write."""
+    """Return one `Retry` for equal arguments. It has no `__eq__`, and hosts with unequal settings share no write."""
     return Retry(**arguments)
 
 
@@ -291,7 +297,7 @@ def _retry_policy(retries: Any, name: str) -> Retry:
     problem = "must be a count of 0 or more, or a mapping of arguments for urllib3's Retry"
     if (mapping := as_mapping(retries)) is not None:
         try:
-            return _shared_retry(**{key: _retry_argument(key, value, name) for key, value in mapping.items()})
+            return _shared_retry(**{key: _retry_argument(key, mapping[key], name) for key in sorted(mapping)})
         except (TypeError, ValueError):
             problem = (
                 "has a key that urllib3's Retry does not take. The usual are total, backoff_factor and status_forcelist"

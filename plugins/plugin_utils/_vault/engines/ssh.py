@@ -99,8 +99,8 @@ def user_certificate(client: Client, options: UserCertificateOptions) -> Json:
     }
 
     server = client.settings.server
-    certificate = client.run.get_or_create(
-        ("user certificate", server.url, server.namespace, client.settings.auth, path, *request.items()),
+    certificate = client.shared(
+        ("user certificate", server.via, server.namespace, client.settings.auth, path, *request.items()),
         lambda: UserCertificate(options["folder"], path, request),
     )
     extensions = options["extensions"]

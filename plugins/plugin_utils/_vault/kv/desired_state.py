@@ -55,7 +55,8 @@ class Rotation:
     """
 
     def __init__(self, client: Client, path: str) -> None:
-        self._confirmed: set[str] = client.shared(("rotated fields", client.settings.server.namespace, path), set)
+        server = client.settings.server
+        self._confirmed: set[str] = client.shared(("rotated fields", server.via, server.namespace, path), set)
         # A later confirmation may be newer than what this task has read, and would let the old value pass as rotated.
         self._confirmed_earlier = self._confirmed.copy()
         self._proposed: list[tuple[str, object]] = client.run.get_or_create(("rotated values", path), list)
