@@ -15,7 +15,8 @@ from .._broker.caller import NOBODY, Caller, runs_in_broker
 from .._util.json_values import Json
 from . import diagnosis, paths, redaction
 from .adapter import Adapter
-from .auth import methods, session
+from .auth import methods
+from .auth.session import Seen, revoke_token, whose_token
 from .config.credentials import Auth
 from .config.settings import Settings
 from .errors import CancelledError, CheckModeStop, OversizeError, VaultError
@@ -201,11 +202,11 @@ class Client:
 
     def token_reaches_vault(self, token: str, accessor: str) -> bool:
         """Tell whether Vault sees this token when we send it. A proxy can put its own token in its place."""
-        return session.whose_token(self.send_with_token, token, accessor) is not session.Seen.ANOTHER
+        return whose_token(self.send_with_token, token, accessor) is not Seen.ANOTHER
 
     def revoke_token(self, token: str, accessor: str) -> None:
         """Revoke a token that an operation has created, even if its task has ended. Raise if it is still valid."""
-        session.revoke_token(self.for_cleanup().send_with_token, token, accessor)
+        revoke_token(self.for_cleanup().send_with_token, token, accessor)
 
     def send_login(self) -> Json:
         """Send the login for the session. Operations call `log_in`, which protects the account from a lockout."""

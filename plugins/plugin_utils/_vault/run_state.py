@@ -48,31 +48,6 @@ class Identity:
             self.schemas = []
 
 
-class EarlierPlans:
-    """Remembers the mounts and writes that the run has planned. A later plan may need them before Vault has them."""
-
-    def __init__(self) -> None:
-        self._mounts: set[str] = set()
-        self._writes: set[str] = set()
-
-    def add_mount(self, mount: str) -> None:
-        """Note that a plan creates a mount, such as `pki` or `auth/sso`, so that paths below it can be planned too."""
-        self._mounts.add(mount)
-
-    def add_write(self, path: str) -> None:
-        """Note that a plan writes to a path."""
-        self._writes.add(path)
-
-    def has_mount_of(self, path: str) -> bool:
-        """Tell whether a plan creates the mount that a path lies in."""
-        # The copy lets another thread add a mount meanwhile.
-        return any(path.startswith(f"{mount}/") for mount in tuple(self._mounts))
-
-    def has_write(self, path: str) -> bool:
-        """Tell whether a plan writes to a path."""
-        return path in self._writes
-
-
 class RunState:
     """Keeps the logins, connections and caches that all the tasks of one run share, and cleans up when it ends."""
 
@@ -198,3 +173,31 @@ class ReadCache:
 
 def _last_segment(path: str) -> str:
     return path.rpartition("/")[2]
+
+
+class EarlierPlans:
+    """Remembers the mounts and writes that the run has planned. Operations find it at `Client.earlier_plans`.
+
+    A later plan may need them before Vault has them, as in check mode or within one document of `vault_config`.
+    """
+
+    def __init__(self) -> None:
+        self._mounts: set[str] = set()
+        self._writes: set[str] = set()
+
+    def add_mount(self, mount: str) -> None:
+        """Note that a plan creates a mount, such as `pki` or `auth/sso`, so that paths below it can be planned too."""
+        self._mounts.add(mount)
+
+    def add_write(self, path: str) -> None:
+        """Note that a plan writes to a path."""
+        self._writes.add(path)
+
+    def has_mount_of(self, path: str) -> bool:
+        """Tell whether a plan creates the mount that a path lies in."""
+        # The copy lets another thread add a mount meanwhile.
+        return any(path.startswith(f"{mount}/") for mount in tuple(self._mounts))
+
+    def has_write(self, path: str) -> bool:
+        """Tell whether a plan writes to a path."""
+        return path in self._writes

@@ -1,5 +1,7 @@
 # GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
-"""A token's life, from the login to its revocation. This is the one place that changes a token's state.
+"""A token's life, from the login to its revocation.
+
+`Session` alone changes the state of a login's token. Every token that we revoke goes through `revoke_token`.
 
 Revoking a token also revokes its leases and child tokens, and so does spending its last use. We call those the token's
 dependants.
@@ -131,6 +133,19 @@ class Session:
         self._rejection: VaultError | None = None
         """Set once Vault has rejected credentials whose account it would lock."""
 
+    def token_states(self) -> list[TokenState]:
+        """Return the state of each token that this session has used."""
+        with self._lock:
+            return list(self._tokens.values())
+
+    def _update(self, token: str, **changes: Any) -> None:
+        """Change a token's state, and wake the threads that wait for a change."""
+        with self._lock:
+            self._tokens[token] = dataclasses.replace(self._tokens[token], **changes)
+            self._lock.notify_all()
+
+    # Sending
+
     def send(self, call: Call, requester: Requester) -> Reply:
         """Send a call with the current token. If Vault has dropped that token, log in again and repeat the call."""
         token, reply = self._send_once(call, requester)
@@ -146,45 +161,6 @@ class Session:
             tokens_from_helpers.clear()
             raise diagnosis.bad_token(requester.settings)
         return reply
-
-    def log_in_for_user(self, requester: Requester) -> Json:
-        """Log in, and return Vault's response. That token is the user's, so we neither renew nor revoke it."""
-        return self._one_login_at_a_time(lambda: self._log_in(requester), requester)
-
-    def keep_tokens(self) -> None:
-        """Revoke none of this session's tokens when the run ends."""
-        with self._lock:
-            self._keeps_tokens = True
-
-    def notice_write(self, path: str) -> None:
-        """Allow rejected credentials another try if the play has changed their auth mount, and so maybe the account."""
-        if self._auth.mount and f"{path}/".removeprefix("sys/").startswith(f"auth/{self._auth.mount}/"):
-            with self._lock:
-                self._last_failure = self._rejection = None
-
-    def close(self, deadline: float) -> None:
-        """Revoke the tokens of this session's logins, and the leases that nobody wanted."""
-        with self._lock:
-            self._closed.set()
-            # A login that is in flight still brings a token to revoke.
-            self._lock.wait_for(lambda: not self._logins_in_flight, BACKGROUND_TIMEOUT)
-            tokens = list(self._tokens)
-            if self._keeps_tokens:
-                for token in tokens:
-                    self._update(token, is_revocable=False)
-        for token in reversed(tokens):
-            self._revoke(token, deadline)
-
-    def token_states(self) -> list[TokenState]:
-        """Return the state of each token that this session has used."""
-        with self._lock:
-            return list(self._tokens.values())
-
-    def _update(self, token: str, **changes: Any) -> None:
-        """Change a token's state, and wake the threads that wait for a change."""
-        with self._lock:
-            self._tokens[token] = dataclasses.replace(self._tokens[token], **changes)
-            self._lock.notify_all()
 
     def _send_once(self, call: Call, requester: Requester) -> tuple[str, Reply]:
         """Send a call with the current token, after a login if there is none. Return that token and the reply."""
@@ -222,6 +198,43 @@ class Session:
             state = self._tokens[token]
             self._update(token, uses_left=state.uses_left - uses, calls_in_flight=state.calls_in_flight + 1)
         return token
+
+    def _discard(self, token: str) -> bool:
+        """Stop using a token that Vault no longer accepts. Return whether a login can replace it."""
+        if self._auth.logs_in:
+            self._update(token, uses_left=0)
+        return self._auth.logs_in
+
+    def _is_refused(self, token: str, reply: Reply, requester: Requester) -> bool:
+        """Tell whether a reply refuses the token itself."""
+        return _refuses_token(reply, requester.send_with_token, token, may_ask=self._tokens[token].uses_left > 0)
+
+    def _record_dependant(self, token: str, reply: Reply, requester: Requester) -> None:
+        """Keep the token alive for what a reply has issued. A lease that nobody will use is revoked instead."""
+        lease_id = (reply.body or {}).get("lease_id")
+        if lease_id and (reply.call.is_probe or requester.is_cancelled):
+            with self._lock:
+                self._update(token, unwanted_leases=(*self._tokens[token].unwanted_leases, lease_id))
+            when = "in check mode" if requester.check_mode else "to see whether it exists"
+            requester.warn(
+                f"Reading '{reply.call.path}' issues a credential, even {when}. It is revoked as the run ends."
+            )
+            return
+        self._update(token, has_dependants=True)
+        if warning := outliving_warning(self._tokens[token], reply, time.monotonic()):
+            requester.warn(warning)
+
+    # Logging in
+
+    def log_in_for_user(self, requester: Requester) -> Json:
+        """Log in, and return Vault's response. That token is the user's, so we neither renew nor revoke it."""
+        return self._one_login_at_a_time(lambda: self._log_in(requester), requester)
+
+    def notice_write(self, path: str) -> None:
+        """Allow rejected credentials another try if the play has changed their auth mount, and so maybe the account."""
+        if self._auth.mount and f"{path}/".removeprefix("sys/").startswith(f"auth/{self._auth.mount}/"):
+            with self._lock:
+                self._last_failure = self._rejection = None
 
     def _one_login_at_a_time(self, log_in: Callable[[], T], requester: Requester) -> T:
         """Run a login as a single flight. Those who wait share its error, so a stalled Vault costs one timeout.
@@ -276,30 +289,7 @@ class Session:
             threading.Thread(target=self._renew_at_half_life, args=(token,), daemon=True).start()
         return token
 
-    def _discard(self, token: str) -> bool:
-        """Stop using a token that Vault no longer accepts. Return whether a login can replace it."""
-        if self._auth.logs_in:
-            self._update(token, uses_left=0)
-        return self._auth.logs_in
-
-    def _is_refused(self, token: str, reply: Reply, requester: Requester) -> bool:
-        """Tell whether a reply refuses the token itself."""
-        return _refuses_token(reply, requester.send_with_token, token, may_ask=self._tokens[token].uses_left > 0)
-
-    def _record_dependant(self, token: str, reply: Reply, requester: Requester) -> None:
-        """Keep the token alive for what a reply has issued. A lease that nobody will use is revoked instead."""
-        lease_id = (reply.body or {}).get("lease_id")
-        if lease_id and (reply.call.is_probe or requester.is_cancelled):
-            with self._lock:
-                self._update(token, unwanted_leases=(*self._tokens[token].unwanted_leases, lease_id))
-            when = "in check mode" if requester.check_mode else "to see whether it exists"
-            requester.warn(
-                f"Reading '{reply.call.path}' issues a credential, even {when}. It is revoked as the run ends."
-            )
-            return
-        self._update(token, has_dependants=True)
-        if warning := outliving_warning(self._tokens[token], reply, time.monotonic()):
-            requester.warn(warning)
+    # Renewing
 
     def _renew_at_half_life(self, token: str) -> None:
         """Keep renewing a token, also while the play does other things: its secret ID may allow only one login."""
@@ -321,9 +311,29 @@ class Session:
             return bool(granted >= state.lifetime)  # A shorter grant means that the token has reached its maximum.
         return reply.status not in (400, 403)
 
+    # Revoking
+
+    def keep_tokens(self) -> None:
+        """Revoke none of this session's tokens when the run ends."""
+        with self._lock:
+            self._keeps_tokens = True
+
+    def close(self, deadline: float) -> None:
+        """Revoke the tokens of this session's logins, and the leases that nobody wanted."""
+        with self._lock:
+            self._closed.set()
+            # A login that is in flight still brings a token to revoke.
+            self._lock.wait_for(lambda: not self._logins_in_flight, BACKGROUND_TIMEOUT)
+            tokens = list(self._tokens)
+            if self._keeps_tokens:
+                for token in tokens:
+                    self._update(token, is_revocable=False)
+        for token in reversed(tokens):
+            self._revoke(token, deadline)
+
     def _revoke(self, token: str, deadline: float) -> None:
         """Revoke a token if it is ours alone, or else its unwanted leases. A failure is kept as its `revoke_error`."""
-        send = _with_retries(self._send_in_background, deadline)
+        send = _retrying_until(deadline, self._send_in_background)
         state = self._tokens[token]
         if state.should_be_revoked(time.monotonic()):
             try:
@@ -335,70 +345,13 @@ class Session:
             if not self._tokens[token].is_alive(time.monotonic()):
                 return  # Its leases have ended with it.
             try:
-                _revoke_lease(send, token, lease_id)
+                _revoke_unwanted_lease(send, token, lease_id)
             except VaultError as error:
                 self._update(token, revoke_error=str(error))
             else:
                 with self._lock:
                     rest = tuple(lease for lease in self._tokens[token].unwanted_leases if lease != lease_id)
                     self._update(token, unwanted_leases=rest)
-
-
-# Dependants, and the warnings about them
-
-
-def issues_dependant(reply: Reply) -> bool:
-    """Tell whether a reply brings a lease, a child token or a wrapped response. An orphan or a renewal is none."""
-    body = reply.body or {}
-    child = body.get("auth") or {}
-    if not reply.ok or child.get("orphan") or RENEWAL.match(reply.call.path):
-        return False
-    return bool(child or body.get("wrap_info") or body.get("lease_id"))
-
-
-def outliving_warning(token: TokenState, reply: Reply, now: float) -> str | None:
-    """Return a warning if the dependant in a reply is meant to last longer than its token will."""
-    if token.expires == math.inf or not (life := _longer_life(token, reply, now)):
-        return None
-    return (
-        f"What '{reply.call.path}' issued {life}, but Vault revokes it together with the login that fetched it, which "
-        f"ends sooner: it was issued for {token.lifetime:.0f} seconds. Raise the token_ttl of the login's role."
-    )
-
-
-def _longer_life(token: TokenState, reply: Reply, now: float) -> str | None:
-    """Return the words for how long the dependant is meant to last, if that may be longer than the token."""
-    path, asked, body = reply.call.path, reply.call.body or {}, reply.body or {}
-    if body.get("wrap_info"):
-        is_independent = re.match(INDEPENDENT, path) or asked.get("no_parent")
-        return None if is_independent else "is wrapped, and may be a lease or a token that is meant to last"
-    child = body.get("auth") or {}
-    seconds = (child or body).get("lease_duration")
-    # The margin keeps two equal lifetimes that began moments apart from counting.
-    if seconds and now + seconds > token.expires + token.lifetime / 20:
-        return f"lasts {seconds} seconds"
-    if child and asked.get("period"):
-        return "is periodic, and would last for as long as it is renewed"
-    if child.get("renewable") and path.startswith("auth/token/create/"):
-        return "may be periodic by its role"  # Neither the reply nor a lookup shows a role's period.
-    return None
-
-
-def leftover_warnings(tokens: Iterable[TokenState]) -> list[str]:
-    """Return the warning about the tokens and leases that closed sessions could not revoke, if there are any."""
-    now = time.monotonic()
-    left = [
-        token for token in tokens if token.should_be_revoked(now) or (token.is_alive(now) and token.unwanted_leases)
-    ]
-    if not left:
-        return []
-    counts = {
-        "token": sum(token.should_be_revoked(now) for token in left),
-        "lease": sum(len(token.unwanted_leases) for token in left),
-    }
-    what = " and ".join(f"{count} Vault {kind}{'s' if count > 1 else ''}" for kind, count in counts.items() if count)
-    causes = "; ".join(sorted({token.revoke_error.rstrip(".") for token in left})[:3])
-    return [f"This run leaves {what} to expire, which it could not revoke: {causes}."]
 
 
 # Checking and revoking a token
@@ -430,7 +383,7 @@ def revoke_token(send: Send, token: str, accessor: str | None, uses_left: float 
         raise _revoke_error(reply)
 
 
-def _revoke_lease(send: Send, token: str, lease_id: str) -> None:
+def _revoke_unwanted_lease(send: Send, token: str, lease_id: str) -> None:
     """Revoke a lease that nobody asked for, or raise an error that says why it is still valid."""
     reply = send(Call("POST", "sys/leases/revoke", {"lease_id": lease_id}), token)
     if not reply.ok:
@@ -465,7 +418,7 @@ def _refuses_token(reply: Reply, send: Send, token: str, *, may_ask: bool = True
     return may_ask and send(Call("GET", mounts.ENDPOINT), token).status == 403
 
 
-def _with_retries(send: Send, deadline: float) -> Send:
+def _retrying_until(deadline: float, send: Send) -> Send:
     """Return a `send` for the end of the run. Until the deadline, it waits out a rate limit or an election.
 
     It repeats any other 5xx once. Unlike a task's writes, a revocation can be sent twice without harm.
@@ -503,3 +456,60 @@ def _revoke_error(reply: Reply) -> VaultError:
     if reply.has_no_active_node:
         return VaultError("Vault's cluster had no active node", reason="unreachable", status=reply.status)
     return VaultError(f"Vault answered {reply.status}", status=reply.status)
+
+
+def leftover_warnings(tokens: Iterable[TokenState]) -> list[str]:
+    """Return the warning about the tokens and leases that closed sessions could not revoke, if there are any."""
+    now = time.monotonic()
+    left = [
+        token for token in tokens if token.should_be_revoked(now) or (token.is_alive(now) and token.unwanted_leases)
+    ]
+    if not left:
+        return []
+    counts = {
+        "token": sum(token.should_be_revoked(now) for token in left),
+        "lease": sum(len(token.unwanted_leases) for token in left),
+    }
+    what = " and ".join(f"{count} Vault {kind}{'s' if count > 1 else ''}" for kind, count in counts.items() if count)
+    causes = "; ".join(sorted({token.revoke_error.rstrip(".") for token in left})[:3])
+    return [f"This run leaves {what} to expire, which it could not revoke: {causes}."]
+
+
+# Dependants
+
+
+def issues_dependant(reply: Reply) -> bool:
+    """Tell whether a reply brings a lease, a child token or a wrapped response. An orphan or a renewal is none."""
+    body = reply.body or {}
+    child = body.get("auth") or {}
+    if not reply.ok or child.get("orphan") or RENEWAL.match(reply.call.path):
+        return False
+    return bool(child or body.get("wrap_info") or body.get("lease_id"))
+
+
+def outliving_warning(token: TokenState, reply: Reply, now: float) -> str | None:
+    """Return a warning if the dependant in a reply is meant to last longer than its token will."""
+    if token.expires == math.inf or not (life := _longer_life(token, reply, now)):
+        return None
+    return (
+        f"What '{reply.call.path}' issued {life}, but Vault revokes it together with the login that fetched it, which "
+        f"ends sooner: it was issued for {token.lifetime:.0f} seconds. Raise the token_ttl of the login's role."
+    )
+
+
+def _longer_life(token: TokenState, reply: Reply, now: float) -> str | None:
+    """Return the words for how long the dependant is meant to last, if that may be longer than the token."""
+    path, asked, body = reply.call.path, reply.call.body or {}, reply.body or {}
+    if body.get("wrap_info"):
+        is_independent = re.match(INDEPENDENT, path) or asked.get("no_parent")
+        return None if is_independent else "is wrapped, and may be a lease or a token that is meant to last"
+    child = body.get("auth") or {}
+    seconds = (child or body).get("lease_duration")
+    # The margin keeps two equal lifetimes that began moments apart from counting.
+    if seconds and now + seconds > token.expires + token.lifetime / 20:
+        return f"lasts {seconds} seconds"
+    if child and asked.get("period"):
+        return "is periodic, and would last for as long as it is renewed"
+    if child.get("renewable") and path.startswith("auth/token/create/"):
+        return "may be periodic by its role"  # Neither the reply nor a lookup shows a role's period.
+    return None

@@ -1,5 +1,8 @@
 # GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
-"""Turns a request's options into frozen settings. Two requests share a login when `server` and `auth` are equal."""
+"""Turns a request's options into frozen settings. Two requests share a login when `server` and `auth` are equal.
+
+`http/` also uses the parser for addresses, on the URLs of proxies and redirects.
+"""
 
 from __future__ import annotations
 
@@ -19,7 +22,7 @@ from .credentials import Auth, auth_from
 from .sources import Sources, as_mapping, fits_a_header
 from .tls import Tls, tls_from
 
-# hvac brings urllib3, and `service.py` has required hvac before any request gets here.
+# Ansible's tools import this file without third-party packages. For a request, `service.py` has required them.
 with contextlib.suppress(ImportError):
     from urllib3 import Retry
 
@@ -42,43 +45,6 @@ RETRY_LISTS = {
     "method_whitelist": str,
     "remove_headers_on_redirect": str,
 }
-
-
-class Origin(NamedTuple):
-    """Names a server by its scheme, host and port."""
-
-    scheme: str
-    host: str
-    """For a unix socket, its path."""
-    port: int
-
-    def __str__(self) -> str:
-        if self.scheme == "unix":
-            return f"unix://{self.host}"
-        host = f"[{self.host}]" if ":" in self.host else self.host
-        port = "" if self.port == PORTS[self.scheme] else f":{self.port}"
-        return f"{self.scheme}://{host}{port}"
-
-    @property
-    def is_loopback(self) -> bool:
-        try:
-            return ipaddress.ip_address(self.host).is_loopback
-        except ValueError:
-            return self.host == "localhost"
-
-
-class Address(NamedTuple):
-    """Holds the parts of a URL."""
-
-    origin: Origin
-    target: str
-    """The path and the query, URL-encoded."""
-    user_and_password: str
-
-    def basic_auth(self, header: str) -> dict[str, str]:
-        """Return the header that carries the URL's user and password, if it has any."""
-        login = self.user_and_password.encode()
-        return {header: f"Basic {base64.b64encode(login).decode()}"} if login else {}
 
 
 @dataclasses.dataclass(frozen=True, repr=False)
@@ -197,27 +163,6 @@ def _address(url: str) -> Address:
     return where
 
 
-@functools.lru_cache(maxsize=256)
-def parse_url(url: str) -> Address | None:
-    """Return the parts of a URL, or None if it is not one that we can connect to.
-
-    A URL is parsed only here, so that the address which we check is the one that we connect to.
-    """
-    try:
-        parts = urllib.parse.urlsplit(url)
-        host, port = (parts.hostname or "").encode("idna").decode(), parts.port
-    except ValueError:
-        return None
-    if parts.scheme == "unix" and parts.path and url.isprintable():
-        return Address(Origin("unix", parts.netloc + parts.path, 0), "", "")
-    if parts.scheme not in PORTS or port == 0 or not re.fullmatch(r"[\w.:%-]+", host):
-        return None
-    query = f"?{parts.query}" if parts.query else ""
-    target = urllib.parse.quote(parts.path + query, safe="/%?&=+:@,;")
-    login = urllib.parse.unquote(f"{parts.username}:{parts.password or ''}") if parts.username else ""
-    return Address(Origin(parts.scheme, host, port or PORTS[parts.scheme]), target, login)
-
-
 def _via(sources: Sources, where: Address, tls: Tls) -> Via | None:
     """Return the ssh host through which Vault is reached. The worker has worked out its ssh command."""
     if not (given := sources.get("via")):
@@ -276,6 +221,70 @@ def _headers(sources: Sources) -> Pairs:
             raise VaultError(f"{sources.name('', 'MFA')} holds a character that HTTP does not allow.")
         pairs.setdefault("X-Vault-Mfa", mfa)
     return tuple(sorted(pairs.items()))
+
+
+# URLs
+
+
+class Origin(NamedTuple):
+    """Names a server by its scheme, host and port."""
+
+    scheme: str
+    host: str
+    """For a unix socket, its path."""
+    port: int
+
+    def __str__(self) -> str:
+        if self.scheme == "unix":
+            return f"unix://{self.host}"
+        host = f"[{self.host}]" if ":" in self.host else self.host
+        port = "" if self.port == PORTS[self.scheme] else f":{self.port}"
+        return f"{self.scheme}://{host}{port}"
+
+    @property
+    def is_loopback(self) -> bool:
+        try:
+            return ipaddress.ip_address(self.host).is_loopback
+        except ValueError:
+            return self.host == "localhost"
+
+
+class Address(NamedTuple):
+    """Holds the parts of a URL."""
+
+    origin: Origin
+    target: str
+    """The path and the query, URL-encoded."""
+    user_and_password: str
+
+    def basic_auth(self, header: str) -> dict[str, str]:
+        """Return the header that carries the URL's user and password, if it has any."""
+        login = self.user_and_password.encode()
+        return {header: f"Basic {base64.b64encode(login).decode()}"} if login else {}
+
+
+@functools.lru_cache(maxsize=256)
+def parse_url(url: str) -> Address | None:
+    """Return the parts of a URL, or None if it is not one that we can connect to.
+
+    A URL is parsed only here, so that the address which we check is the one that we connect to.
+    """
+    try:
+        parts = urllib.parse.urlsplit(url)
+        host, port = (parts.hostname or "").encode("idna").decode(), parts.port
+    except ValueError:
+        return None
+    if parts.scheme == "unix" and parts.path and url.isprintable():
+        return Address(Origin("unix", parts.netloc + parts.path, 0), "", "")
+    if parts.scheme not in PORTS or port == 0 or not re.fullmatch(r"[\w.:%-]+", host):
+        return None
+    query = f"?{parts.query}" if parts.query else ""
+    target = urllib.parse.quote(parts.path + query, safe="/%?&=+:@,;")
+    login = urllib.parse.unquote(f"{parts.username}:{parts.password or ''}") if parts.username else ""
+    return Address(Origin(parts.scheme, host, port or PORTS[parts.scheme]), target, login)
+
+
+# The setting retries
 
 
 @functools.lru_cache(maxsize=256, typed=True)

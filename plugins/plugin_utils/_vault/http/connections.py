@@ -18,7 +18,7 @@ from ..._imports.require import require
 from ..config.settings import Address, Origin, Server, parse_url
 from ..errors import ForbiddenAddressError, UnansweredError, UnsentError, UntrustedError, VaultError
 
-# hvac brings these packages, and `service.py` has required hvac before any request gets here.
+# Ansible's tools import this file without third-party packages. For a request, `service.py` has required them.
 with contextlib.suppress(ImportError):
     import urllib3
     from requests.utils import get_environ_proxies

@@ -19,7 +19,7 @@ from ..errors import UnansweredError, UnsentError
 from .messages import Call, Reply
 from .transport import ActiveNodeUnansweredError, ActiveNodeUnsentError
 
-# hvac brings urllib3, and `service.py` has required hvac before any request gets here.
+# Ansible's tools import this file without third-party packages. For a request, `service.py` has required them.
 with contextlib.suppress(ImportError):
     import urllib3
     from urllib3 import Retry
