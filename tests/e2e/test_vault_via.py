@@ -230,6 +230,31 @@ def test_a_rotation_reaches_two_vaults_that_have_one_address_on_different_hosts(
         assert {"password": "old"} not in (vault.get("two-vaults"), remote.get("two-vaults"))
 
 
+@pytest.mark.any_core
+def test_each_via_host_has_its_own_vault_sign_a_user_certificate(ansible, vault, bastion):
+    vault.write("sys/mounts/via-signer", type="ssh")
+    vault.write("via-signer/config/ca", generate_signing_key=True, key_type="ed25519")
+    role = {"key_type": "ca", "allow_user_certificates": True, "allowed_users": "node"}
+    vault.write("via-signer/roles/ops", **role, default_extensions={"permit-pty": ""})
+    signed = call("vault_ssh_args", "ops", mount="via-signer", principals=["node"])
+    through_bastion = {"ansible_hashi_vault_via": "bastion"}
+    tasks = [
+        evaluate("here", signed),
+        evaluate("there", signed, vars=through_bastion),
+        evaluate("there again", signed, vars=through_bastion),
+    ]
+    ansible.trust(bastion)
+    with Proxy(vault.url) as proxy:
+        env = {"VAULT_ADDR": proxy.url, "VAULT_TOKEN": vault.token}
+        run = ansible.tasks(
+            tasks, hosts={**LOCALHOST, "bastion": bastion.variables}, play={"hosts": "localhost"}, env=env
+        )
+
+    assert value(run, "here") != value(run, "there") == value(run, "there again")
+    assert proxy.count("via-signer/sign/ops") == 2
+
+
+@pytest.mark.any_core
 def test_a_via_host_that_hangs_is_named(ansible, vault, bastion):
     frozen = []
 

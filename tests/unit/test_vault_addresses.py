@@ -1,4 +1,4 @@
-"""Which addresses name the same Vault. Its spelling makes no difference, and a gateway's path does."""
+"""Which addresses and namespaces name the same Vault. Their spelling makes no difference, and a gateway's path does."""
 
 import threading
 
@@ -41,6 +41,14 @@ def test_hosts_that_spell_the_address_differently_share_a_secret_id_that_works_o
     login = as_settings(vault.approle(secret_id_num_uses=1))
     for url in spellings(vault.url):
         assert run.task("secret_get", {"path": "secret/app"}, **login | {"url": url}).get("value") == {"user": "app"}
+
+
+def test_hosts_that_spell_the_namespace_differently_share_a_secret_id_that_works_once(vault, run):
+    vault.put("app", {"user": "app"})
+    login = as_settings(vault.approle(secret_id_num_uses=1))
+    for namespace in ("admin", "admin/", "/admin/"):
+        read = run.task("secret_get", {"path": "secret/app"}, **login, namespace=namespace)
+        assert read.get("value") == {"user": "app"}
 
 
 def test_a_rotation_reaches_both_vaults_behind_one_gateway(vault, other_vault, run):

@@ -187,7 +187,7 @@ class Client:
     @property
     def earlier_plans(self) -> EarlierPlans:
         """What the run has planned in this namespace of this server so far, with any identity."""
-        return self.shared(("earlier plans", self.settings.server.namespace.strip("/")), EarlierPlans)
+        return self.shared(("earlier plans", self.settings.server.namespace), EarlierPlans)
 
     @property
     def may_miss_earlier_plans(self) -> bool:

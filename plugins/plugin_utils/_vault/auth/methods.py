@@ -72,7 +72,7 @@ def unwrap_secret_id(settings: Settings, send: Send) -> str:
         )
 
     made_at = str(ask("lookup", {"token": token}, "").get("creation_path"))
-    namespace = re.escape(settings.server.namespace.strip("/"))
+    namespace = re.escape(settings.server.namespace)
     if not re.fullmatch(rf"({namespace}/)?auth/{re.escape(mount)}/role/[^/]+/(custom-)?secret-id", made_at):
         raise LoginRejectedError(
             f"The wrapping token in secret_id was made at '{made_at[:200]}', not at "

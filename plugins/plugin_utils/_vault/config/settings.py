@@ -55,6 +55,7 @@ class Server:
     """The address as it was spelt, for messages."""
     address: Address
     namespace: str
+    """The namespace without a slash at either end. Vault takes `admin` and `admin/` for the same one."""
     tls: Tls
     proxies: Pairs
     use_proxy: bool
@@ -117,7 +118,7 @@ def _server(sources: Sources) -> Server:
     """Read and check the settings that say where Vault is, and how to reach it."""
     url = sources.text("url", "ADDR", "AGENT_ADDR").rstrip("/")
     where = _address(url)
-    namespace = sources.text("namespace", "NAMESPACE")
+    namespace = sources.text("namespace", "NAMESPACE").strip("/")
     if not fits_a_header(namespace):
         raise VaultError("The Vault namespace holds a line break, a control character or one that is not ASCII.")
     logs_in = sources.get("auth_method") == "cert"
