@@ -1,23 +1,19 @@
 # GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
-"""Turns a request's options into frozen settings. Two requests share a login when `server` and `auth` are equal.
-
-`http/` also uses the parser for addresses, on the URLs of proxies and redirects.
-"""
+"""Turns a request's options into frozen settings. Two requests share a login when `server` and `auth` are equal."""
 
 from __future__ import annotations
 
-import base64
 import contextlib
 import dataclasses
 import functools
-import ipaddress
 import math
 import re
-import urllib.parse
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 from .. import redaction
 from ..errors import VaultError
+from . import address
+from .address import Address, Origin
 from .credentials import Auth, auth_from
 from .sources import Sources, as_mapping, fits_a_header
 from .tls import Tls, tls_from
@@ -31,7 +27,6 @@ if TYPE_CHECKING:
 
 Pairs = tuple[tuple[str, str], ...]
 
-PORTS = {"http": 80, "https": 443, **dict.fromkeys(("socks4", "socks4a", "socks5", "socks5h"), 1080)}
 HEADER_NAME = r"(?ai)(?!(?:content-length|transfer-encoding)$)[\w!#$%&'*+.^`|~-]+"
 LONGEST_TIMEOUT = 10_000_000
 
@@ -144,9 +139,9 @@ def _trusted(urls: list[str] | None) -> frozenset[Origin] | None:
     """Return the servers that trusted_urls allows, or None if it is unset."""
     if urls is None:
         return None
-    if not all(map(parse_url, urls)):
+    if not all(map(address.parse, urls)):
         raise VaultError("Each entry of trusted_urls must look like https://HOST:PORT or unix:///PATH.")
-    return frozenset(where.origin for where in map(parse_url, urls) if where)
+    return frozenset(where.origin for where in map(address.parse, urls) if where)
 
 
 def _address(url: str) -> Address:
@@ -156,7 +151,7 @@ def _address(url: str) -> Address:
             "Vault's address is not set. Set the environment variable VAULT_ADDR, the variable "
             "ansible_hashi_vault_url or the option url, to an address such as https://vault.example.com:8200."
         )
-    where = parse_url(url)
+    where = address.parse(url)
     if not where or where.origin.scheme not in ("http", "https", "unix") or re.search("[?#]", url):
         # Anything else could hold a password, or be a token that was put into the wrong variable.
         shown = f" '{url}'" if re.fullmatch(r"[\w.-]+:\d+|\S*://[^?#@]*", url) else ""
@@ -222,70 +217,6 @@ def _headers(sources: Sources) -> Pairs:
             raise VaultError(f"{sources.name('', 'MFA')} holds a character that HTTP does not allow.")
         pairs.setdefault("X-Vault-Mfa", mfa)
     return tuple(sorted(pairs.items()))
-
-
-# URLs
-
-
-class Origin(NamedTuple):
-    """Names a server by its scheme, host and port."""
-
-    scheme: str
-    host: str
-    """For a unix socket, its path."""
-    port: int
-
-    def __str__(self) -> str:
-        if self.scheme == "unix":
-            return f"unix://{self.host}"
-        host = f"[{self.host}]" if ":" in self.host else self.host
-        port = "" if self.port == PORTS[self.scheme] else f":{self.port}"
-        return f"{self.scheme}://{host}{port}"
-
-    @property
-    def is_loopback(self) -> bool:
-        try:
-            return ipaddress.ip_address(self.host).is_loopback
-        except ValueError:
-            return self.host == "localhost"
-
-
-class Address(NamedTuple):
-    """Holds the parts of a URL."""
-
-    origin: Origin
-    target: str
-    """The path and the query, URL-encoded."""
-    user_and_password: str
-
-    def basic_auth(self, header: str) -> dict[str, str]:
-        """Return the header that carries the URL's user and password, if it has any."""
-        login = self.user_and_password.encode()
-        return {header: f"Basic {base64.b64encode(login).decode()}"} if login else {}
-
-
-@functools.lru_cache(maxsize=256)
-def parse_url(url: str) -> Address | None:
-    """Return the parts of a URL, or None if it is not one that we can connect to.
-
-    A URL is parsed only here, so that the address which we check is the one that we connect to.
-    """
-    try:
-        parts = urllib.parse.urlsplit(url)
-        host, port = (parts.hostname or "").encode("idna").decode(), parts.port
-    except ValueError:
-        return None
-    if parts.scheme == "unix" and parts.path and url.isprintable():
-        return Address(Origin("unix", parts.netloc + parts.path, 0), "", "")
-    if parts.scheme not in PORTS or port == 0 or not re.fullmatch(r"[\w.:%-]+", host):
-        return None
-    query = f"?{parts.query}" if parts.query else ""
-    target = urllib.parse.quote(parts.path + query, safe="/%?&=+:@,;")
-    login = urllib.parse.unquote(f"{parts.username}:{parts.password or ''}") if parts.username else ""
-    return Address(Origin(parts.scheme, host, port or PORTS[parts.scheme]), target, login)
-
-
-# The setting retries
 
 
 @functools.lru_cache(maxsize=256, typed=True)

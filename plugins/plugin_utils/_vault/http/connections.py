@@ -15,7 +15,9 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from ..._imports.require import require
-from ..config.settings import Address, Origin, Server, parse_url
+from ..config import address
+from ..config.address import Address, Origin
+from ..config.settings import Server
 from ..errors import ForbiddenAddressError, UnansweredError, UnsentError, UntrustedError, VaultError
 
 # Ansible's tools import this file without third-party packages. For a request, `service.py` has required them.
@@ -148,7 +150,7 @@ class Connections:
         keys = (f"{origin.scheme}://{origin.host}", origin.scheme, f"all://{origin.host}", "all")
         if not (url := next((proxies[key] for key in keys if key in proxies), "")):
             return None
-        proxy = parse_url(url if "://" in url else f"http://{url}")
+        proxy = address.parse(url if "://" in url else f"http://{url}")
         if not proxy or proxy.origin.scheme == "unix":
             raise VaultError(
                 f"The proxy for {origin} must look like http://HOST:PORT, https://HOST:PORT or socks5h://HOST:PORT. "

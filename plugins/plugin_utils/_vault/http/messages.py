@@ -12,7 +12,7 @@ from typing import Any
 
 from ..._util.json_values import Json, depth
 from .. import paths
-from ..config.settings import Origin
+from ..config.address import Origin
 from ..config.sources import fits_a_header
 from ..errors import OversizeError, VaultError
 

@@ -15,7 +15,9 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from ..._util.threads import within
-from ..config.settings import Origin, Server, parse_url
+from ..config import address
+from ..config.address import Origin
+from ..config.settings import Server
 from ..config.sources import fits_a_header
 from ..errors import (
     CancelledError,
@@ -201,7 +203,7 @@ class Transport:
         # A relative redirect stays on a unix socket, for which this name stands.
         base = "http://socket.invalid" if origin.scheme == "unix" else str(origin)
         try:
-            to = parse_url(urllib.parse.urljoin(base + target, location))
+            to = address.parse(urllib.parse.urljoin(base + target, location))
         except ValueError:
             to = None
         if not to or to.origin.scheme not in ("http", "https"):
