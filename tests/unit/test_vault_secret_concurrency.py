@@ -83,7 +83,7 @@ def test_hosts_with_equal_retries_share_a_write(vault, run, forks, queue, retrie
     assert len(gate.writes()) <= 2
 
 
-def test_the_order_of_the_keys_in_retries_does_not_part_two_hosts():
+def test_the_order_of_the_keys_in_retries_makes_no_difference():
     one, other = (
         settings_from(Sources(DEFAULT_SETTINGS | {"url": "https://vault.invalid", "token": "t", "retries": text}, {}))
         for text in ("total=3 backoff_factor=1", "backoff_factor=1 total=3")

@@ -163,8 +163,8 @@ class Client:
     def shared(self, key: Hashable, create: Callable[[], T]) -> T:
         """Return the object that the run keeps for a key on this server, however a task spells the server's address.
 
-        One address, such as 127.0.0.1, can lead to another Vault on each `via` host. So add `via` to the key where
-        it would do harm to mistake one Vault for another, and leave it out of a lock's.
+        Two `via` hosts may reach the same Vault at one address, or two Vaults, as at 127.0.0.1. Put `via` into the key
+        of what is true of one Vault only. Leave it out of a lock's key, so that the lock holds in both cases.
         """
         return self.run.get_or_create((self.settings.server.location, key), create)
 

@@ -62,7 +62,7 @@ class Server:
 
     @property
     def location(self) -> tuple[Origin, str]:
-        """Names the Vault, whatever the other settings are. The URL's path counts, since a gateway may route by it."""
+        """The URL's scheme, host, port and path. The path counts, since a gateway may choose a Vault by it."""
         return self.address.origin, self.address.target
 
 
@@ -221,7 +221,10 @@ def _headers(sources: Sources) -> Pairs:
 
 @functools.lru_cache(maxsize=256, typed=True)
 def _shared_retry(**arguments: Any) -> Retry:
-    """Return one `Retry` for equal arguments. It has no `__eq__`, and hosts with unequal settings share no write."""
+    """Return the same `Retry` object whenever the arguments are equal.
+
+    Hosts share a write only if their settings are equal, and two `Retry` objects never are: the class has no `__eq__`.
+    """
     return Retry(**arguments)
 
 
