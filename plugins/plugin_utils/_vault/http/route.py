@@ -75,12 +75,13 @@ class Route:
     def notice_reply(self, reply: Reply) -> None:
         """Learn from the reply to any request. An active node becomes a standby when it steps down."""
         self._is_vault_proxy |= reply.has_cache_header
-        if reply.call is PROBE and not reply.is_standby_redirect:
-            self._probes_answered += 1
-        if self.peer is not Peer.ACTIVE or reply.ok:
-            return
         if reply.is_standby_redirect or reply.has_no_active_node or reply.lost_leadership or reply.is_sealed:
-            self.peer = Peer.STANDBY
+            # The nodes behind a load balancer learn of a new active node one by one, so earlier probes show nothing.
+            self._probes_answered = 0
+            if self.peer is Peer.ACTIVE:
+                self.peer = Peer.STANDBY
+        elif reply.call is PROBE:
+            self._probes_answered += 1
 
     def was_cut_off(self, reply: Reply) -> bool:
         """Tell whether the reply to a write shows that a standby may have forwarded it, and got no answer."""
