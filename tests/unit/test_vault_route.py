@@ -1,7 +1,9 @@
-"""A write through a load balancer whose nodes learn of an election one after the other.
+"""A write just after an election, while a standby does not yet forward to the new active node.
 
 A real cluster is in that state for moments only, so a stand-in plays the standbys in front of a real Vault.
 """
+
+import time
 
 import pytest
 
@@ -35,3 +37,27 @@ def test_a_write_waits_for_a_standby_that_learns_of_the_new_active_node_late(vau
 
     assert result.get("changed"), result
     assert vault.read("secret/metadata/app")["data"]["current_version"] == 2
+
+
+def test_a_write_through_vault_proxy_waits_until_the_standby_forwards_again(vault, run):
+    """For a second the standby redirects. The proxy follows that, and drops the data of a write."""
+    redirects_until = None
+
+    def proxy(exchange):
+        nonlocal redirects_until
+        if exchange.path == "/v1/sys/leader":
+            status, body = 200, {"ha_enabled": True, "is_self": False}
+        elif redirects_until is None:
+            redirects_until = time.monotonic() + 1.5  # The next probe comes after half a second.
+            status, body = NO_ACTIVE_NODE
+        elif exchange.command == "POST" and time.monotonic() < redirects_until:
+            status, body = 400, {"errors": ["no data provided"]}
+        else:
+            status, body = exchange.ask(vault.url)
+        exchange.reply(status, body, {"X-Cache": "MISS"})
+
+    with Server(proxy) as server:
+        result = run.task("vault_write", {"path": "secret/data/app", "data": {"data": {"n": 1}}}, url=server.url)
+
+    assert result.get("changed"), result
+    assert vault.get("app") == {"n": 1}

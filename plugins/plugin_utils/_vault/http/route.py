@@ -12,6 +12,7 @@ Proxy and Vault Agent follow the resulting redirect by themselves, and drop the 
 from __future__ import annotations
 
 import enum
+import time
 
 from ..config.settings import Server
 from .messages import Call, Reply
@@ -21,6 +22,9 @@ ASK_FOR_LEADER = Call("GET", "sys/leader")
 PROBE = Call("GET", "sys/internal/ui/mounts", is_probe=True)
 # A load balancer can pick the active node by chance, so we ask it up to this many times.
 BALANCER_SAMPLES = 3
+# After an election, a standby may redirect for about a second before it forwards again. Vault Proxy follows those
+# redirects, so no probe shows them, and it drops a write's body. So a write through it waits this many seconds.
+PROXY_PAUSE = 2
 
 
 class Peer(enum.Enum):
@@ -42,6 +46,8 @@ class Route:
         self._active_answers = 0
         self._probes_answered = 0
         self._is_vault_proxy = False
+        self._is_in_election = False
+        self._forwards_again_at = 0.0
         forbids_forwarding = dict(server.headers).get("X-Vault-No-Request-Forwarding")
         self.peer = Peer.NEVER_FORWARDS if forbids_forwarding else Peer.UNKNOWN
         self.has_answered_without_redirect = False
@@ -53,6 +59,11 @@ class Route:
     def knows_where_to_write(self) -> bool:
         """Whether enough probes were answered to show if the standbys forward a call, or redirect it."""
         return bool(self.active_node_url) or self._probes_answered >= BALANCER_SAMPLES
+
+    @property
+    def pause_before_write(self) -> float:
+        """The seconds for which a write must still wait, although a probe was answered."""
+        return max(self._forwards_again_at - time.monotonic(), 0) if self._is_vault_proxy else 0
 
     def forget_active_node(self) -> None:
         """Drop the address of an active node that has failed, so that probes look for the next one."""
@@ -78,10 +89,14 @@ class Route:
         if reply.is_standby_redirect or reply.has_no_active_node or reply.lost_leadership or reply.is_sealed:
             # The nodes behind a load balancer learn of a new active node one by one, so earlier probes show nothing.
             self._probes_answered = 0
+            self._is_in_election = True
             if self.peer is Peer.ACTIVE:
                 self.peer = Peer.STANDBY
         elif reply.call is PROBE:
             self._probes_answered += 1
+            if self._is_in_election:
+                self._forwards_again_at = time.monotonic() + PROXY_PAUSE
+                self._is_in_election = False
 
     def was_cut_off(self, reply: Reply) -> bool:
         """Tell whether the reply to a write shows that a standby may have forwarded it, and got no answer."""

@@ -10,6 +10,7 @@ import json
 import os
 import re
 import threading
+import time
 import urllib.parse
 from collections.abc import Callable
 from typing import TYPE_CHECKING
@@ -89,6 +90,7 @@ class Transport:
             probe = self._probe(write)
             if probe.has_no_active_node or probe.is_sealed:
                 return dataclasses.replace(probe, call=write.call)
+            time.sleep(route.pause_before_write)
         reply = self._send(dataclasses.replace(write, follows_standby=False, active_node_url=route.active_node_url))
         if route.was_cut_off(reply):
             raise ActiveNodeUnansweredError(f"{self._server.url} lost the active node while it forwarded a write.")
